@@ -1,0 +1,122 @@
+// Package column holds the types, vectors and batches in which rows move
+// through braid, and the conversions between values and text.
+package column
+
+import "fmt"
+
+// Kind is a SQL type without its parameters. The numbers are stored in plans,
+// so new kinds go at the end.
+type Kind uint8
+
+// The kinds. Null is the type of a bare NULL literal, and of no column.
+const (
+	Null Kind = iota
+	Bool
+	Int8
+	Int16
+	Int32
+	Int64
+	Uint8
+	Uint16
+	Uint32
+	Uint64
+	Float32
+	Float64
+	Decimal
+	String
+	Bytes
+	UUID
+	Date
+	Timestamp
+)
+
+var kindNames = [...]string{
+	Null: "NULL", Bool: "BOOLEAN",
+	Int8: "TINYINT", Int16: "SMALLINT", Int32: "INT", Int64: "BIGINT",
+	Uint8: "TINYINT UNSIGNED", Uint16: "SMALLINT UNSIGNED", Uint32: "INT UNSIGNED", Uint64: "BIGINT UNSIGNED",
+	Float32: "FLOAT", Float64: "DOUBLE", Decimal: "DECIMAL",
+	String: "STRING", Bytes: "BYTES", UUID: "UUID", Date: "DATE", Timestamp: "TIMESTAMP",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// IsSigned reports whether k is a signed integer.
+func (k Kind) IsSigned() bool { return Int8 <= k && k <= Int64 }
+
+// IsUnsigned reports whether k is an unsigned integer.
+func (k Kind) IsUnsigned() bool { return Uint8 <= k && k <= Uint64 }
+
+// IsInteger reports whether k is an integer of any sign and width.
+func (k Kind) IsInteger() bool { return Int8 <= k && k <= Uint64 }
+
+// IsFloat reports whether k is FLOAT or DOUBLE.
+func (k Kind) IsFloat() bool { return k == Float32 || k == Float64 }
+
+// IsNumber reports whether k is an integer, a float or a decimal.
+func (k Kind) IsNumber() bool { return Int8 <= k && k <= Decimal }
+
+// InWords reports whether a Vector keeps values of k in Words, not in Data.
+func (k Kind) InWords() bool { return k < Decimal || k > UUID }
+
+// Bits is the width of an integer kind.
+func (k Kind) Bits() int { return 8 << ((k - Int8) % 4) }
+
+// Limits of the type parameters.
+const (
+	MaxDecimalPrecision       = 38
+	MaxTimestampPrecision     = 9
+	DefaultTimestampPrecision = 6
+)
+
+// Type is a SQL type. Every type admits NULL.
+type Type struct {
+	Kind Kind
+	// Precision is a decimal's number of digits.
+	Precision uint8 `json:",omitempty"`
+	// Scale is the number of digits after the point, in a decimal or in a
+	// timestamp's seconds.
+	Scale uint8 `json:",omitempty"`
+}
+
+// Of returns the type of a kind that takes no parameters.
+func Of(k Kind) Type { return Type{Kind: k} }
+
+// DecimalOf returns DECIMAL(precision, scale).
+func DecimalOf(precision, scale uint8) Type {
+	return Type{Kind: Decimal, Precision: precision, Scale: scale}
+}
+
+// TimestampOf returns TIMESTAMP(digits).
+func TimestampOf(digits uint8) Type { return Type{Kind: Timestamp, Scale: digits} }
+
+// String spells the type as users do.
+func (t Type) String() string {
+	switch {
+	case t.Kind == Decimal:
+		return fmt.Sprintf("DECIMAL(%d,%d)", t.Precision, t.Scale)
+	case t.Kind == Timestamp && t.Scale != DefaultTimestampPrecision:
+		return fmt.Sprintf("TIMESTAMP(%d)", t.Scale)
+	}
+	return t.Kind.String()
+}
+
+var nanosPerTick = [...]int64{1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1}
+
+// NanosPerTick is the length of a timestamp's unit.
+func (t Type) NanosPerTick() int64 { return nanosPerTick[t.Scale] }
+
+// Field is a named column.
+type Field struct {
+	Name    string
+	Type    Type
+	NotNull bool `json:",omitempty"`
+}
+
+// Types lists the types of fields.
+func Types(fields []Field) []Type {
+	types := make([]Type, len(fields))
+	for i, f := range fields {
+		types[i] = f.Type
+	}
+	return types
+}

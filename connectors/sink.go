@@ -1,0 +1,47 @@
+package connectors
+
+import (
+	"context"
+
+	"braid/column"
+)
+
+// Sink writes a pipeline's result. Rows are encoded into blocks, the engine
+// stores each block in its outbox, and only then is it delivered, perhaps more
+// than once and by a later process.
+type Sink interface {
+	// NewEncoder returns an empty encoder. Encoders share nothing that changes,
+	// with each other or with Deliver.
+	NewEncoder() Encoder
+
+	// Deliver makes one attempt to write a block. It neither changes nor keeps
+	// the block's bytes. One goroutine calls it, in the outbox's order.
+	Deliver(ctx context.Context, block Block) error
+
+	Close() error
+}
+
+// Encoder gathers rows into one block. One goroutine uses it at a time.
+type Encoder interface {
+	// Append adds rows from to to-1 of a batch whose first columns are the
+	// result's. A row that the target cannot hold is left out and passed to
+	// reject, once, with its index in the batch.
+	Append(rows *column.Batch, from, to int, reject func(row int, reason error))
+
+	// Rows is the number of rows held.
+	Rows() int
+
+	// Size is about the number of bytes held.
+	Size() int
+
+	// Seal appends the block's bytes to dst and empties the encoder.
+	Seal(dst []byte) ([]byte, error)
+}
+
+// Block is a sealed run of result rows.
+type Block struct {
+	// Token is random, and the same on every attempt to deliver the block.
+	Token string
+	Rows  int
+	Data  []byte
+}

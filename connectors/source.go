@@ -1,0 +1,101 @@
+// Package connectors says what the engine needs of sources, formats and sinks.
+// Its subpackages turn bytes into batches and back, and know no SQL.
+package connectors
+
+import (
+	"context"
+
+	"braid/column"
+)
+
+// Source reads the partitions of one topic or file. One goroutine calls Poll and
+// Pause; Acknowledge may be called beside them.
+type Source interface {
+	// Poll returns what has arrived since the last call, at most one chunk for
+	// each partition and a few megabytes in all, and never waits for the
+	// network. The chunks and their bytes go stale at the next call.
+	//
+	// The first call returns a chunk for every partition, with no records, that
+	// says where reading starts. A partition that is added later is announced
+	// in the same way.
+	//
+	// A source that returned nothing calls the wake function that it was opened
+	// with once there is more. After a retryable error, Poll may be called again.
+	Poll() ([]Chunk, error)
+
+	// Pause stops or resumes the reading of a partition. Records that were
+	// already on their way may still arrive.
+	Pause(partition int32, paused bool)
+
+	// Acknowledge publishes that everything before the positions is safely
+	// stored as of an epoch, where the source has a place for that.
+	Acknowledge(ctx context.Context, epoch uint64, positions map[int32]Position) error
+
+	Close() error
+}
+
+// Chunk is a run of records from one partition, or just news of that partition.
+type Chunk struct {
+	Partition int32
+	Records   []Record
+	// Next is where to resume once Records are stored.
+	Next Position
+	// Lag is the number of records known to follow Next, or an estimate of it.
+	Lag int64
+	// CaughtUp is set once Next has reached the end found at opening.
+	CaughtUp bool
+	Supply   Supply
+}
+
+// Supply says whether a partition may have more records.
+type Supply uint8
+
+const (
+	// More means that records follow, or may: the partition is behind, out of
+	// reach or inside an open transaction.
+	More Supply = iota
+	// Drained means that the broker has just confirmed that nothing follows
+	// Next. A source repeats it about every second for as long as it holds, and
+	// reports More when it no longer can.
+	Drained
+	// Finished means that this run will read nothing more from the partition.
+	Finished
+)
+
+// Record is one message or line.
+type Record struct {
+	// Key and Value are nil where the record has none.
+	Key, Value []byte
+	// Offset is a Kafka offset, or a line number from 1.
+	Offset int64
+	// Time is the Kafka record's timestamp in Unix milliseconds, or NoTime.
+	Time int64
+}
+
+// NoTime is the Time of a record that carries no timestamp.
+const NoTime = -1
+
+// Position is a place in a partition. It is stored with each commit.
+type Position struct {
+	// Offset is that of the next record.
+	Offset int64
+	// LeaderEpoch is that of the last Kafka record read, or -1.
+	LeaderEpoch int32 `json:",omitempty"`
+	// Byte is where the next line of a file begins.
+	Byte int64 `json:",omitempty"`
+	// Identity tells the topic or file apart from a later one of the same name.
+	Identity string `json:",omitempty"`
+}
+
+// Decoder turns records into rows. One goroutine uses it at a time.
+type Decoder interface {
+	// Decode appends the row in value to out, whose columns are the fields that
+	// the decoder was made for. On an error, which tells a user what is wrong
+	// with the record, out is left as it was. A blank value gives no row.
+	Decode(value []byte, out *column.Batch) error
+
+	// DecodeKey appends a row that has only the given columns, read from the key
+	// of a record with no value. The other columns are NULL, whatever they were
+	// declared to be.
+	DecodeKey(key []byte, columns []int, out *column.Batch) error
+}

@@ -1,0 +1,222 @@
+package parser
+
+import (
+	"time"
+
+	"braid/column"
+)
+
+// Statement is one of the Create types, *Query or *Explain.
+type Statement interface{ Position() Pos }
+
+// Name is an identifier as it was spelled, without its quotes.
+type Name struct {
+	Pos
+	Text string
+}
+
+// Create is what every CREATE statement has.
+type Create struct {
+	Pos
+	Name        Name
+	OrReplace   bool
+	IfNotExists bool
+	Options     []Option
+}
+
+// Option is one name = value of a WITH list.
+type Option struct {
+	Name     Name
+	ValuePos Pos
+	// Value is a string's content, or a number or word as it was written. A span
+	// without quotes, such as 5 SECONDS, is given as that text.
+	Value string
+	// Secret is set for SECRET 'name', and Value is then the name.
+	Secret bool
+}
+
+// CreateConnection is CREATE CONNECTION name TO system.
+type CreateConnection struct {
+	Create
+	System Name
+}
+
+// CreateSource is CREATE STREAM or CREATE TABLE.
+type CreateSource struct {
+	Create
+	Table      bool
+	Columns    []ColumnDef
+	Watermark  *Watermark
+	PrimaryKey []Name
+	DeleteWhen Expr
+}
+
+// ColumnDef declares a column of a source.
+type ColumnDef struct {
+	Name    Name
+	Type    column.Type
+	NotNull bool
+}
+
+// Watermark is WATERMARK FOR column AS column - INTERVAL disorder.
+type Watermark struct {
+	Column   Name
+	Disorder time.Duration
+}
+
+// CreateView is CREATE VIEW name AS query.
+type CreateView struct {
+	Create
+	Query *Query
+}
+
+// CreatePipeline is CREATE PIPELINE name AS query INTO target.
+type CreatePipeline struct {
+	Create
+	Query *Query
+	// Target holds the parts of the dotted name after INTO.
+	Target []Name
+}
+
+// Explain is EXPLAIN [ANALYZE] of a *Query or a *CreatePipeline.
+type Explain struct {
+	Pos
+	Analyze   bool
+	Statement Statement
+}
+
+// Query is a SELECT.
+type Query struct {
+	Pos
+	Items []SelectItem
+	From  Input
+	Joins []Join
+	Where Expr
+	Limit *Limit
+}
+
+// Limit is LIMIT n.
+type Limit struct {
+	Pos
+	Rows int64
+}
+
+// SelectItem is an expression, or where Expr is nil, [input.]* [EXCEPT (names)].
+type SelectItem struct {
+	Pos
+	Expr Expr
+	// Text is the expression as it was written.
+	Text   string
+	Alias  *Name
+	Input  *Name
+	Except []Name
+}
+
+// Input is a named source or view, or where Query is set, a subquery.
+type Input struct {
+	Pos
+	Name        Name
+	Query       *Query
+	Alias       *Name
+	Deduplicate *Deduplicate
+}
+
+// Deduplicate is DEDUPLICATE BY (keys) WITHIN span.
+type Deduplicate struct {
+	Pos
+	Keys   []Expr
+	Within time.Duration
+}
+
+// JoinKind says which sides of a join keep their rows that have no pair.
+type JoinKind string
+
+// The kinds of join.
+const (
+	Inner JoinKind = "INNER"
+	Left  JoinKind = "LEFT"
+	Right JoinKind = "RIGHT"
+	Full  JoinKind = "FULL"
+)
+
+// Join joins an input to everything before it. It has either On or Using: ON
+// followed by bare names is given as Using.
+type Join struct {
+	Pos
+	Kind   JoinKind
+	Latest bool
+	Input  Input
+	Window *Window
+	On     Expr
+	Using  []Name
+}
+
+// Window is a WITHIN clause. One span sets both Back and Ahead.
+type Window struct {
+	Pos
+	Back, Ahead time.Duration
+	TwoSpans    bool
+	Tumbling    bool
+}
+
+// Expr is *ColumnRef, *Literal, *Interval, *Cast or *Call.
+type Expr interface{ Position() Pos }
+
+// ColumnRef is [input.]column.
+type ColumnRef struct {
+	Pos
+	Input  *Name
+	Column Name
+}
+
+// Literal is a constant. Kind is Null, Bool ("true", "false"), Int64 (digits, of
+// any length), Decimal (digits with a point), Float64 (with an exponent), String,
+// Bytes (x'..', already decoded), Date or Timestamp (DATE '..', TIMESTAMP '..').
+// A minus sign before a number is part of Text.
+type Literal struct {
+	Pos
+	Kind column.Kind
+	Text string
+}
+
+// Interval is INTERVAL count unit. It stands only as the second argument of
+// "+" or "-". Unit is singular and in lower case, from "microsecond" to "year".
+type Interval struct {
+	Pos
+	Count Expr
+	Unit  string
+}
+
+// Cast is CAST, TRY_CAST or the :: operator.
+type Cast struct {
+	Pos
+	Value Expr
+	Type  column.Type
+	Try   bool
+}
+
+// Call is a function or an operator. A function's Name is in lower case, and its
+// special spellings become plain arguments, as in extract('year', x). The
+// operators have the names below; a negated form is Not around the plain one.
+type Call struct {
+	Pos
+	Name string
+	Args []Expr
+}
+
+// The operators, beside = <> < <= > >= + - * / % and || which are their own names.
+const (
+	And      = "and"
+	Or       = "or"
+	Not      = "not"
+	Negate   = "negate"
+	IsNull   = "is null"
+	IsTrue   = "is true"
+	IsFalse  = "is false"
+	Distinct = "is distinct from"
+	In       = "in"      // value, candidates...
+	Between  = "between" // value, low, high
+	Like     = "like"    // value, pattern[, escape]
+	ILike    = "ilike"   // value, pattern[, escape]
+	Case     = "case"    // condition, result, ..., else. CASE x WHEN y is given as x = y.
+)
