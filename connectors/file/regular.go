@@ -1,0 +1,160 @@
+package file
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/zeebo/xxh3"
+
+	"braid/connectors"
+)
+
+// sampleSize is how much of each end of what has been read goes into an Identity.
+// Changing it makes every stored position look like another file's.
+const sampleSize = 4096
+
+const restoreOrReset = "restore it, or start over with --reset NAME"
+
+var errChanged = errors.New("it was shortened or rewritten while being read; " + restoreOrReset)
+
+// regular is a file on disk. It is known by its content and not by its inode or
+// times, so a copy or a restored backup is the same file, and so is one that grew.
+type regular struct {
+	file *os.File
+	// cursor is where Read goes on, and size where the file ended at opening.
+	cursor, size int64
+	// checked is the last position given out, to notice a change under way.
+	checked connectors.Position
+	sample  [2 * sampleSize]byte
+}
+
+func openRegular(path string, resume connectors.Position) (*regular, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &regular{file: file, checked: resume}
+	if err := f.seek(resume); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// seek checks that this is the file that resume was taken from, and sets the
+// cursor to the first line that has something new.
+func (f *regular) seek(resume connectors.Position) error {
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.size = info.Size()
+	if resume.Byte == 0 {
+		head, err := f.block(0, f.size)
+		if err != nil {
+			return err
+		}
+		return checkEncoding(head)
+	}
+	if f.size < resume.Byte {
+		return fmt.Errorf("it has %d bytes, but an earlier run read %d; %s", f.size, resume.Byte, restoreOrReset)
+	}
+	if identity, err := f.fingerprint(resume.Byte); err != nil {
+		return err
+	} else if identity != resume.Identity {
+		return fmt.Errorf("it no longer starts with the lines that an earlier run read, up to line %d; %s", resume.Offset-1, restoreOrReset)
+	}
+	if f.cursor, err = f.lineStart(resume.Byte); err != nil || f.cursor == resume.Byte {
+		return err
+	}
+	// The last line read had no newline. It is read again only if it has gained
+	// more than spaces and its ending.
+	for at := resume.Byte; at < f.size; at += sampleSize {
+		block, err := f.block(at, f.size)
+		if err != nil {
+			return err
+		}
+		if rest := bytes.TrimLeft(block, " \t\r"); len(rest) > 0 {
+			if rest[0] == '\n' {
+				f.cursor = at + int64(len(block)-len(rest)) + 1
+			}
+			return nil
+		}
+	}
+	f.cursor = f.size
+	return nil
+}
+
+// lineStart returns the place after the last newline before end.
+func (f *regular) lineStart(end int64) (int64, error) {
+	for end > 0 {
+		start := max(end-sampleSize, 0)
+		block, err := f.block(start, end)
+		if err != nil {
+			return 0, err
+		}
+		if i := bytes.LastIndexByte(block, '\n'); i >= 0 {
+			return start + int64(i) + 1, nil
+		}
+		end = start
+	}
+	return 0, nil
+}
+
+// block reads from start to end, but no more than sampleSize.
+func (f *regular) block(start, end int64) ([]byte, error) {
+	block := f.sample[:min(end-start, sampleSize)]
+	return block, f.readAt(block, start)
+}
+
+func (f *regular) readAt(p []byte, at int64) error {
+	_, err := f.file.ReadAt(p, at)
+	if errors.Is(err, io.EOF) {
+		return errChanged
+	}
+	return err
+}
+
+// fingerprint hashes the first and the last bytes before end.
+func (f *regular) fingerprint(end int64) (string, error) {
+	n := min(end, sampleSize)
+	if err := f.readAt(f.sample[:n], 0); err != nil {
+		return "", err
+	}
+	if err := f.readAt(f.sample[n:2*n], end-n); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%016x", xxh3.Hash(f.sample[:2*n])), nil
+}
+
+func (f *regular) identify(at int64) (string, error) {
+	if f.checked.Byte > 0 {
+		if identity, err := f.fingerprint(f.checked.Byte); err != nil {
+			return "", err
+		} else if identity != f.checked.Identity {
+			return "", errChanged
+		}
+	}
+	identity, err := f.fingerprint(at)
+	f.checked = connectors.Position{Byte: at, Identity: identity}
+	return identity, err
+}
+
+func (f *regular) remaining(at int64) int64 { return f.size - at }
+
+// Read reports the end together with the last bytes.
+func (f *regular) Read(p []byte) (int, error) {
+	p = p[:min(int64(len(p)), f.size-f.cursor)]
+	if err := f.readAt(p, f.cursor); err != nil {
+		return 0, err
+	}
+	if f.cursor += int64(len(p)); f.cursor == f.size {
+		return len(p), io.EOF
+	}
+	return len(p), nil
+}
+
+func (f *regular) Close() error { return f.file.Close() }

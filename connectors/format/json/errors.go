@@ -1,0 +1,94 @@
+package json
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"braid/column"
+)
+
+// expected is what a scan needed and did not find. It is a number and not an
+// error so that scans stay cheap.
+type expected uint8
+
+const (
+	nothing expected = iota
+	aValue
+	aName
+	aColon
+	aDigit
+	anEscape
+	closingQuote
+	commaOrBrace
+	commaOrBracket
+	endOfRecord
+	lessNesting
+)
+
+var expectations = [...]string{
+	aValue:         "a value",
+	aName:          "a field name in double quotes",
+	aColon:         "':'",
+	aDigit:         "a digit",
+	anEscape:       `an escape such as \n or \u00e9`,
+	closingQuote:   "a closing quote or an escape",
+	commaOrBrace:   "',' or '}'",
+	commaOrBracket: "',' or ']'",
+	endOfRecord:    "the end of the record",
+	lessNesting:    fmt.Sprintf("at most %d levels of nesting", maxDepth),
+}
+
+var (
+	errTooLarge  = fmt.Errorf("the record is larger than %d MiB; send smaller records, each on its own line in a file", maxRecordSize>>20)
+	errConfluent = errors.New("not JSON: it starts with a zero byte, as Confluent's schema registry framing and binary numbers do; send plain JSON")
+	errUTF16     = errors.New("not JSON: it looks like UTF-16 or UTF-32 text; send UTF-8")
+	errGzip      = errors.New("not JSON: it looks like gzip data; send plain JSON")
+	errBinary    = errors.New("not JSON: it looks like binary data, such as Avro or Protobuf; send plain JSON")
+)
+
+// syntaxError says where JSON breaks, counting bytes from 1.
+func syntaxError(data []byte, i int, want expected) error {
+	// A record that gets as far as a name is JSON, however badly it goes on.
+	if !bytes.Contains(data[:i], []byte(`{"`)) {
+		if err := foreignFormat(data); err != nil {
+			return err
+		}
+	}
+	if i == len(data) {
+		return fmt.Errorf("invalid JSON: the record ends after byte %d, expected %s; each record must be one whole object", i, expectations[want])
+	}
+	const shown = 20
+	return fmt.Errorf("invalid JSON at byte %d: expected %s, found %s", i+1, expectations[want], column.Quote(data[i:min(i+shown, len(data))]))
+}
+
+// foreignFormat recognises, by its first bytes, data that was never meant to be
+// UTF-8 text.
+func foreignFormat(data []byte) error {
+	head := string(data[:min(len(data), 16)])
+	switch {
+	case len(head) < 2:
+	case head[:2] == "\xff\xfe" || head[:2] == "\xfe\xff":
+		return errUTF16
+	case head[:2] == "\x1f\x8b":
+		return errGzip
+	case head[:2] == "\x00{" || head[:2] == "{\x00":
+		return errUTF16
+	case head[0] == 0 && len(head) >= 5: // The magic byte and a schema id.
+		return errConfluent
+	}
+	for _, c := range []byte(head) {
+		if c < ' ' && c != '\t' && c != '\n' && c != '\r' {
+			return errBinary
+		}
+	}
+	return nil
+}
+
+func nullError(name string, k kind) error {
+	return fmt.Errorf("field %q is %s, but its column is NOT NULL; send a value or drop NOT NULL", name, k)
+}
+
+func valueError(name string, err error) error {
+	return fmt.Errorf("field %q: %w (correct the record or the column's type)", name, err)
+}

@@ -1,0 +1,119 @@
+package json
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+)
+
+// match says how well a member's name fits a field. A better match wins, and of
+// equal ones the last.
+type match uint8
+
+const (
+	ignoringCase match = iota
+	exactly
+)
+
+// label is the text before a member's value: its name and colon, with the spaces
+// before each. Producers repeat their labels in the same order, so each label
+// remembers which came next, and one comparison with that guess replaces scanning
+// the name, unescaping it and looking it up.
+type label struct {
+	text  [maxLabelSize]byte
+	next  *label
+	field int32 // an index into Decoder.found
+	match match
+	size  uint8
+}
+
+const (
+	maxLabelSize = 64
+	labelSlots   = 1024
+)
+
+// labels is a hash table of fixed size, which starts over when half full. A label
+// is only ever used after its text has been compared, so a stale guess costs time
+// and nothing else.
+type labels struct {
+	slots [labelSlots]label
+	used  int
+	// opening stands before the first member.
+	opening label
+	// oversized stands for the last label that was too long to keep.
+	oversized label
+}
+
+// startsAt reports whether data[i:] begins with the label.
+func (l *label) startsAt(data []byte, i int) bool {
+	rest, size := data[i:], int(l.size)
+	if size > 16 || len(rest) < 16 {
+		return bytes.HasPrefix(rest, l.text[:size])
+	}
+	low := binary.LittleEndian.Uint64(rest) ^ binary.LittleEndian.Uint64(l.text[:])
+	high := binary.LittleEndian.Uint64(rest[8:]) ^ binary.LittleEndian.Uint64(l.text[8:])
+	return low&prefixMasks[size][0]|high&prefixMasks[size][1] == 0
+}
+
+// prefixMasks selects the first n bytes of two words.
+var prefixMasks = func() (masks [17][2]uint64) {
+	for n := range masks {
+		masks[n] = [2]uint64{1<<(8*n) - 1, 1<<(8*max(n-8, 0)) - 1}
+	}
+	return masks
+}()
+
+// learnLabel scans a label that was not foreseen, and makes it the guess that
+// follows previous.
+func (d *Decoder) learnLabel(data []byte, start int, previous *label) (*label, int, expected) {
+	name, end, want := scanLabel(data, start)
+	if want != nothing {
+		return nil, end, want
+	}
+	text := data[start:end]
+	if len(text) > maxLabelSize {
+		l := &d.labels.oversized
+		l.field, l.match = d.resolve(name)
+		return l, end, nothing
+	}
+	l := d.labels.slotFor(text)
+	if l.size == 0 {
+		l.size = uint8(copy(l.text[:], text))
+		l.field, l.match = d.resolve(name)
+		d.labels.used++
+	}
+	previous.next = l
+	return l, end, nothing
+}
+
+// slotFor returns the slot that holds text, or the empty one where it belongs.
+func (t *labels) slotFor(text []byte) *label {
+	if t.used == labelSlots/2 {
+		*t = labels{}
+	}
+	for i := xxh3.Hash(text); ; i++ {
+		if l := &t.slots[i%labelSlots]; l.size == 0 || bytes.Equal(l.text[:l.size], text) {
+			return l
+		}
+	}
+}
+
+// resolve finds the field for a name, which is given as it stands between its
+// quotes.
+func (d *Decoder) resolve(name []byte) (field int32, m match) {
+	field = int32(len(d.fields))
+	name, whole := d.unescape(name)
+	if !whole {
+		return field, ignoringCase
+	}
+	for i, wanted := range d.names {
+		if bytes.Equal(name, wanted) {
+			return int32(i), exactly
+		}
+		if bytes.EqualFold(name, wanted) {
+			field = int32(i)
+		}
+	}
+	return field, ignoringCase
+}
