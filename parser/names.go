@@ -1,0 +1,67 @@
+package parser
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// reserved words are names only in quotes or after a dot.
+var reserved = wordSet(`AND AS BETWEEN CASE CURRENT_DATE CURRENT_TIMESTAMP DISTINCT ELSE FALSE FROM ILIKE IN INTO IS
+	JOIN LIKE NOT NULL ON OR SELECT THEN TRUE USING WHEN WHERE WITH`)
+
+// clauseWords can follow an input or a select item, so they are not taken for an
+// input or for an alias without AS. They are fine as column names.
+var clauseWords = wordSet(`ANTI ANY ASOF CREATE CROSS DEDUPLICATE EMIT EXCEPT FETCH FINAL FOR FULL GLOBAL GROUP HAVING
+	INNER INTERSECT LATERAL LATEST LEFT LIMIT MATCH_RECOGNIZE NATURAL OFFSET ORDER OUTER OVER PARTITION PREWHERE QUALIFY
+	RIGHT SEMI SETTINGS STRAIGHT_JOIN TABLESAMPLE UNION WINDOW WITHIN`)
+
+func wordSet(words string) map[string]bool {
+	set := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}
+
+// QuoteName spells a name so that it reads back as itself wherever a name can
+// stand. It adds quotes only where they are needed for that.
+func QuoteName(name string) string {
+	key := keyOf(name)
+	if name != "" && wordEnd(name, 0) == len(name) && !reserved[key] && !clauseWords[key] {
+		return name
+	}
+	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+}
+
+// Nearest returns the candidate that word is most likely a slip for, if one is
+// close enough. It ignores letter case, and of equals it takes the first.
+func Nearest(word string, candidates []string) (string, bool) {
+	word = strings.ToLower(word)
+	length := utf8.RuneCountInString(word)
+	best, found := "", false
+	bound := min(length, 2+length/4) // the distance to beat
+	for _, candidate := range candidates {
+		lower := strings.ToLower(candidate)
+		distance := levenshtein.ComputeDistance(word, lower)
+		if distance == 2 && swapsNeighbours(word, lower) {
+			distance = 1
+		}
+		if distance < bound {
+			best, found, bound = candidate, true, distance
+		}
+	}
+	return best, found
+}
+
+// swapsNeighbours reports whether a and b differ by two neighbouring letters
+// changing places, which is one slip but two edits.
+func swapsNeighbours(a, b string) bool {
+	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {
+		if a[i] != b[i] {
+			return a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
+		}
+	}
+	return false
+}

@@ -1,0 +1,185 @@
+package parser
+
+import (
+	"strings"
+
+	tidb "github.com/pingcap/tidb/pkg/parser"
+)
+
+// Parse reads the statements of a file. Its error is an *Error.
+func Parse(file *File) (statements []Statement, err error) {
+	tokens, fault := tokenize(file)
+	if fault != nil {
+		return nil, fault
+	}
+	p := &parser{file: file, tokens: tokens}
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case *Error:
+			statements, err = nil, r
+		default:
+			statements, err = nil, p.peek().Errorf("the parser failed near here: %v", r).Hintf("this is a fault in braid; please report it")
+		}
+	}()
+	for p.peek().kind != endToken {
+		if !p.accept(";") {
+			statements = append(statements, p.statement())
+			p.endOfStatement()
+		}
+	}
+	return statements, nil
+}
+
+// fail unwinds to Parse, which returns err. Only the first error is of use, and
+// the grammar reads better without a check after every step.
+func fail(err *Error) { panic(err) }
+
+// parser is a cursor over tokens.
+type parser struct {
+	file    *File
+	tokens  []token
+	index   int
+	nesting int
+	// repeated counts the nodes that CASE x WHEN ... has put into the tree more than once.
+	repeated int
+	tidb     *tidb.Parser
+}
+
+func (p *parser) peek() token { return p.ahead(0) }
+
+func (p *parser) ahead(n int) token { return p.tokens[min(p.index+n, len(p.tokens)-1)] }
+
+func (p *parser) next() token {
+	t := p.peek()
+	p.index = min(p.index+1, len(p.tokens)-1)
+	return t
+}
+
+// at reports whether the next tokens are these keywords or symbols.
+func (p *parser) at(keys ...string) bool {
+	for i, key := range keys {
+		if p.ahead(i).key != key {
+			return false
+		}
+	}
+	return true
+}
+
+// accept moves past these keywords or symbols if they all come next.
+func (p *parser) accept(keys ...string) bool {
+	if !p.at(keys...) {
+		return false
+	}
+	p.index += len(keys)
+	return true
+}
+
+func (p *parser) expect(keys ...string) {
+	for _, key := range keys {
+		if !p.accept(key) {
+			if wordEnd(key, 0) == 0 {
+				key = `"` + key + `"`
+			}
+			fail(p.expected(key))
+		}
+	}
+}
+
+func (p *parser) expected(what string) *Error {
+	return p.peek().Errorf("expected %s, found %s", what, p.peek().describe())
+}
+
+// describe names a token in a message. A string may be a secret, so it is not shown.
+func (t token) describe() string {
+	switch t.kind {
+	case endToken:
+		return "the end of the text"
+	case stringToken, bytesToken:
+		return "a string"
+	}
+	return t.File.quote(t.Offset, t.end)
+}
+
+func (t token) isWordOrQuoted() bool { return t.kind == wordToken || t.kind == quotedToken }
+
+func (t token) isName() bool { return t.isWordOrQuoted() && !reserved[t.key] }
+
+func (t token) isInputName() bool { return t.isName() && !clauseWords[t.key] }
+
+func (t token) name() Name { return Name{t.Pos, t.text} }
+
+// name reads an identifier. what says which, for the error.
+func (p *parser) name(what string) Name {
+	if !p.peek().isName() {
+		fail(p.notAName(what))
+	}
+	return p.next().name()
+}
+
+// nameAfterDot reads the later part of a dotted name, where no word is reserved.
+func (p *parser) nameAfterDot(what string) Name {
+	if !p.peek().isWordOrQuoted() {
+		fail(p.notAName(what))
+	}
+	return p.next().name()
+}
+
+func (p *parser) notAName(what string) *Error {
+	err := p.expected(what)
+	switch t := p.peek(); {
+	case p.index > 0 && p.tokens[p.index-1].key == "," && (t.key == ")" || t.key == "FROM"):
+		return err.Hintf("remove the comma before it")
+	case t.kind == stringToken:
+		return err.Hintf("single quotes make text; a name takes double quotes or none")
+	case reserved[t.key] || clauseWords[t.key]:
+		return err.Hintf("%s is a keyword; as a name it needs double quotes", t.key)
+	}
+	return err
+}
+
+// list reads items between parentheses, with commas between them.
+func (p *parser) list(item func()) {
+	p.expect("(")
+	for item(); !p.accept(")"); item() {
+		if !p.accept(",") {
+			fail(p.expected(`"," or ")"`))
+		}
+	}
+}
+
+func (p *parser) columnNames() (names []Name) {
+	p.list(func() { names = append(names, p.name("a column name")) })
+	return names
+}
+
+// afterBrackets returns how far ahead the token is that follows the "(" n ahead and its ")".
+func (p *parser) afterBrackets(n int) int {
+	for depth := 0; p.ahead(n).kind != endToken; n++ {
+		switch p.ahead(n).key {
+		case "(":
+			depth++
+		case ")":
+			if depth--; depth == 0 {
+				return n + 1
+			}
+		}
+	}
+	return n
+}
+
+func (p *parser) enter() {
+	if p.nesting++; p.nesting > maxNesting {
+		fail(p.peek().Errorf("this is nested more than %d levels deep", maxNesting).Hintf("move a part of it into a view"))
+	}
+}
+
+func (p *parser) leave() { p.nesting-- }
+
+// suggest adds to err the keyword that the next word looks like, or else the fallback hint.
+func (p *parser) suggest(err *Error, keywords, fallback string) *Error {
+	if near, ok := Nearest(p.peek().key, strings.Fields(keywords)); ok && near != p.peek().key {
+		return err.Hintf("did you mean %s?", near)
+	}
+	return err.Hintf("%s", fallback)
+}

@@ -1,0 +1,208 @@
+package parser
+
+import "strconv"
+
+func (p *parser) query() *Query {
+	if p.at("WITH") {
+		fail(p.peek().Errorf("WITH before a query (a common table expression) is not supported").
+			Hintf("write CREATE VIEW name AS SELECT ..., or put the query in FROM (SELECT ...) AS name"))
+	}
+	query := &Query{Pos: p.peek().Pos}
+	p.expect("SELECT")
+	if p.at("DISTINCT") {
+		fail(p.peek().Errorf("DISTINCT is not supported").Hintf("to drop repeats, write FROM name DEDUPLICATE BY (columns) WITHIN 1 HOUR"))
+	}
+	if next := p.ahead(1); p.at("TOP") && next.kind == numberToken {
+		fail(p.peek().Errorf("TOP is not supported").Hintf("end the query with LIMIT n"))
+	} else if next.isName() || next.key == "*" && (p.ahead(2).key == "FROM" || p.ahead(2).key == ",") {
+		p.accept("ALL")
+	}
+	for more := true; more; more = p.accept(",") {
+		query.Items = append(query.Items, p.selectItem())
+	}
+	if !p.accept("FROM") {
+		fail(p.expected(`"," or FROM`).Hintf("a query is SELECT a, b FROM name"))
+	}
+	query.From = p.input()
+	for p.atJoin() {
+		query.Joins = append(query.Joins, p.join())
+	}
+	if p.accept("WHERE") {
+		query.Where = p.expression()
+	}
+	if p.at("LIMIT") {
+		query.Limit = p.limit()
+	}
+	p.refuse(refusedClauses)
+	return query
+}
+
+func (p *parser) subquery() *Query {
+	p.enter()
+	defer p.leave()
+	p.expect("(")
+	query := p.query()
+	p.expect(")")
+	p.refuse(refusedSetOperations)
+	return query
+}
+
+func (p *parser) selectItem() SelectItem {
+	item := SelectItem{Pos: p.peek().Pos}
+	if p.peek().isName() && p.ahead(1).key == "." && p.ahead(2).key == "*" {
+		item.Input = new(p.next().name())
+		p.next()
+	}
+	if !p.accept("*") {
+		item.Expr = p.expression()
+		item.Text = p.writtenSince(item.Pos)
+		item.Alias = p.alias()
+		return item
+	}
+	item.Text = p.writtenSince(item.Pos)
+	switch {
+	case p.accept("EXCEPT"):
+		item.Except = p.columnNames()
+	case p.at("EXCLUDE"), p.at("REPLACE"):
+		fail(p.peek().Errorf("* %s is not supported", p.peek().key).Hintf("leave columns out with * EXCEPT (a, b)"))
+	}
+	return item
+}
+
+// writtenSince returns the text from start to the last token read, with no variable filled in.
+func (p *parser) writtenSince(start Pos) string {
+	from, to := p.file.writtenRange(start.Offset, p.tokens[p.index-1].end)
+	return p.file.written()[from:to]
+}
+
+func (p *parser) alias() *Name {
+	if p.accept("AS") || p.peek().isInputName() {
+		return new(p.name("an alias"))
+	}
+	return nil
+}
+
+func (p *parser) input() Input {
+	input := Input{Pos: p.peek().Pos}
+	switch {
+	case p.at("(") && (p.ahead(1).key == "SELECT" || p.ahead(1).key == "WITH"):
+		input.Query = p.subquery()
+	case p.at("("):
+		fail(p.peek().Errorf("only a SELECT can stand in parentheses here").Hintf("joins chain from left to right without them"))
+	case p.at("UNNEST", "("), p.at("LATERAL"):
+		fail(p.peek().Errorf("%s is not supported", p.peek().key).Hintf(unnestHint))
+	case !p.peek().isInputName():
+		fail(p.notAName("a stream, table or view"))
+	case p.ahead(1).key == "(":
+		fail(p.peek().Errorf("table functions are not supported").Hintf("declare the source with CREATE STREAM or CREATE TABLE, and name it here"))
+	default:
+		input.Name = p.next().name()
+		p.refuseLongerName()
+	}
+	input.Alias = p.alias()
+	if p.at("DEDUPLICATE") {
+		input.Deduplicate = p.deduplicate()
+	}
+	p.refuse(refusedInputClauses)
+	return input
+}
+
+func (p *parser) deduplicate() *Deduplicate {
+	const hint = "write DEDUPLICATE BY (id) WITHIN 1 HOUR"
+	clause := &Deduplicate{Pos: p.next().Pos}
+	if !p.accept("BY") || !p.at("(") {
+		fail(p.expected("BY and a key in parentheses").Hintf(hint))
+	}
+	p.list(func() { clause.Keys = append(clause.Keys, p.expression()) })
+	if !p.accept("WITHIN") {
+		fail(p.expected("WITHIN").Hintf("say how long to remember a key: %s", hint))
+	}
+	clause.Within = p.span()
+	return clause
+}
+
+func (p *parser) atJoin() bool {
+	p.refuse(refusedJoins)
+	switch p.peek().key {
+	case "JOIN", "INNER", "LEFT", "RIGHT", "FULL":
+		return true
+	}
+	return false
+}
+
+func (p *parser) join() Join {
+	join := Join{Pos: p.peek().Pos, Kind: Inner}
+	if !p.at("JOIN") {
+		if join.Kind = JoinKind(p.next().key); join.Kind != Inner {
+			p.accept("OUTER")
+		}
+		p.refuse(refusedJoins)
+	}
+	p.expect("JOIN")
+	join.Latest = p.accept("LATEST")
+	join.Input = p.input()
+	if p.at("WITHIN") {
+		join.Window = p.window()
+	}
+	switch {
+	case p.accept("USING"):
+		join.Using = p.columnNames()
+	case p.accept("ON"):
+		join.On, join.Using = p.joinCondition()
+	default:
+		fail(p.expected("ON or USING").Hintf("a join needs a key, as in JOIN users WITHIN 1 MINUTE ON user_id"))
+	}
+	return join
+}
+
+// joinCondition reads what follows ON: a condition, or bare names.
+func (p *parser) joinCondition() (Expr, []Name) {
+	if p.at("(") && p.ahead(1).isName() && p.ahead(2).key == "," {
+		return nil, p.columnNames()
+	}
+	condition := p.expression()
+	first, ok := condition.(*ColumnRef)
+	if !ok || first.Input != nil {
+		return condition, nil
+	}
+	names := []Name{first.Column}
+	for p.accept(",") {
+		names = append(names, p.name("a column name"))
+	}
+	return nil, names
+}
+
+func (p *parser) window() *Window {
+	window := &Window{Pos: p.next().Pos}
+	if p.accept("(") {
+		window.TwoSpans = true
+		window.Back = p.span()
+		if !p.accept(",") {
+			fail(p.expected(`","`).Hintf("say how far back and how far ahead, as in WITHIN (1 HOUR, 10 SECONDS)"))
+		}
+		window.Ahead = p.span()
+		p.expect(")")
+		return window
+	}
+	window.Tumbling = p.accept("TUMBLING")
+	start := p.peek()
+	window.Back = p.span()
+	window.Ahead = window.Back
+	if window.Tumbling && window.Back == 0 {
+		fail(start.Errorf("a TUMBLING window cannot be empty").Hintf("give it a length, as in WITHIN TUMBLING 1 MINUTE"))
+	}
+	return window
+}
+
+func (p *parser) limit() *Limit {
+	pos := p.next().Pos
+	rows, err := strconv.ParseInt(p.peek().text, 10, 64)
+	if p.peek().kind != numberToken || err != nil {
+		fail(p.expected("a number of rows").Hintf("write LIMIT 10"))
+	}
+	p.next()
+	if p.at(",") {
+		fail(p.peek().Errorf("LIMIT with an OFFSET is not supported").Hintf(offsetHint))
+	}
+	return &Limit{Pos: pos, Rows: rows}
+}

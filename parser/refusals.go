@@ -1,0 +1,147 @@
+package parser
+
+import (
+	"slices"
+	"strings"
+)
+
+// refusal is SQL that braid knows by name and does not run.
+type refusal struct {
+	keys    []string
+	problem string
+	hint    string
+}
+
+// unsupported refuses each of the phrases, which " | " separates.
+func unsupported(phrases, hint string) []refusal {
+	return refusedAs("%s is not supported", phrases, hint)
+}
+
+// refusedAs is unsupported with its own wording, in which %s stands for the phrase.
+func refusedAs(problem, phrases, hint string) (refusals []refusal) {
+	for phrase := range strings.SplitSeq(phrases, " | ") {
+		refusals = append(refusals, refusal{strings.Fields(phrase), strings.ReplaceAll(problem, "%s", phrase), hint})
+	}
+	return refusals
+}
+
+// refuse fails if one of the refusals comes next.
+func (p *parser) refuse(refusals []refusal) {
+	for _, r := range refusals {
+		if p.at(r.keys...) {
+			fail(p.peek().Errorf("%s", r.problem).Hintf("%s", r.hint))
+		}
+	}
+}
+
+const (
+	pipelineForm = "CREATE PIPELINE name AS SELECT ... INTO target"
+	offsetHint   = "to skip old records, set the source's start option"
+	unnestHint   = "write the rows to ClickHouse and use ARRAY JOIN there"
+	nestedHint   = "braid reads the top-level fields of a record, each into a column of a scalar type"
+
+	aggregateHint = `write the rows INTO clickhouse.events, and let ClickHouse add them up as they arrive:
+  CREATE MATERIALIZED VIEW events_per_minute
+  ENGINE = SummingMergeTree ORDER BY (minute, user_id) AS
+  SELECT toStartOfMinute(ts) AS minute, user_id, count() AS total
+  FROM events GROUP BY minute, user_id`
+
+	windowHint = `write the rows INTO clickhouse.events, and let ClickHouse compute it:
+  CREATE MATERIALIZED VIEW events_ranked REFRESH EVERY 1 MINUTE
+  ENGINE = MergeTree ORDER BY tuple() AS
+  SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY ts) AS n
+  FROM events`
+)
+
+var aggregates = wordSet(`ANY_VALUE APPROX_COUNT_DISTINCT ARGMAX ARGMIN ARRAY_AGG AVG AVGIF BOOL_AND BOOL_OR COLLECT_LIST
+	COLLECT_SET COUNT COUNTIF COUNT_DISTINCT COUNT_IF EARLIEST_BY_OFFSET FIRST_VALUE GROUPARRAY GROUP_CONCAT LAST_VALUE
+	LATEST_BY_OFFSET LISTAGG MAX MEDIAN MIN PERCENTILE_CONT PERCENTILE_DISC QUANTILE STDDEV STDDEV_POP STDDEV_SAMP
+	STRING_AGG SUM SUMIF TOPK UNIQ UNIQEXACT VARIANCE VAR_POP VAR_SAMP`)
+
+var refusedStatements = slices.Concat(
+	unsupported("SHOW | DESCRIBE | DESC", "EXPLAIN SELECT * FROM name shows what braid reads from a source"),
+	unsupported("PRINT", "declare the topic with CREATE STREAM, then SELECT * FROM name LIMIT 10"),
+	unsupported("VALIDATE", "a connection is checked when a pipeline that uses it starts"),
+	unsupported("PAUSE | RESUME", "stop braid run and start it again: a pipeline goes on from where it stopped"),
+	unsupported("RESET | DROP | ALTER", "change the SQL file; braid run --reset NAME starts a pipeline over"),
+	unsupported("RETRY | PURGE", "dead letters stay in the pipeline's state; braid run --reset NAME starts it over"),
+	unsupported("INSERT", "write "+pipelineForm),
+	unsupported("UPDATE | DELETE | TRUNCATE", "a table changes only through the records of its source"),
+	unsupported("SET | USE", "settings are options of a connection, source or pipeline: WITH (name = 'value')"),
+)
+
+var refusedColumnClauses = slices.Concat(
+	unsupported("PATH", nestedHint),
+	unsupported("FORMAT", "TIMESTAMP reads ISO 8601 and epoch numbers; for another form, declare a STRING and parse it in the SELECT"),
+	unsupported("METADATA | KEY | HEADERS", "columns are read from the record's value"),
+	unsupported("DEFAULT", "a missing field is NULL; write COALESCE(name, value) in the SELECT"),
+	unsupported("COMMENT", "write a comment after --"),
+	unsupported("UNIQUE | CHECK | REFERENCES | COLLATE", "a column takes only NOT NULL and PRIMARY KEY"),
+	refusedAs("arrays are not supported", "[ | ARRAY", nestedHint),
+)
+
+var refusedTypes = slices.Concat(
+	refusedAs("the type %s is not supported", "ARRAY | MAP | JSON | JSONB | STRUCT | ROW | TUPLE", nestedHint),
+	refusedAs("the type %s is not supported", "TIME | INTERVAL", "use TIMESTAMP for an instant, or a number of seconds"),
+	refusedAs("the type %s is not supported", "NULLABLE | LOWCARDINALITY", "write the inner type alone; every type admits NULL"),
+	refusedAs("INT8 is 8 bits in ClickHouse and 8 bytes in PostgreSQL", "INT8", "write TINYINT or BIGINT"),
+)
+
+var refusedInputClauses = slices.Concat(
+	unsupported("FOR SYSTEM_TIME", "give the table a WATERMARK: a plain JOIN then takes the version in force at each row's time"),
+	unsupported("FINAL | TABLESAMPLE | MATCH_RECOGNIZE", "write the rows to ClickHouse and query them there"),
+)
+
+var refusedJoins = slices.Concat(
+	refusedAs("a join with a comma is not supported", ",", "write a JOIN b WITHIN 1 MINUTE ON a.id = b.id"),
+	unsupported("CROSS JOIN UNNEST", unnestHint),
+	refusedAs("%s JOIN is not supported", "CROSS | NATURAL", "name the key, as in a JOIN b WITHIN 1 MINUTE ON id"),
+	refusedAs("%s JOIN is not supported", "ASOF | ANY | SEMI", "for at most one match a row, write a JOIN LATEST b WITHIN 1 HOUR ON id"),
+	refusedAs("%s JOIN is not supported", "ANTI", "write a LEFT JOIN b WITHIN 1 MINUTE ON a.id = b.id WHERE b.id IS NULL"),
+	refusedAs("%s is not supported", "GLOBAL | STRAIGHT_JOIN", "write a plain JOIN"),
+	refusedAs("OUTER JOIN needs a side", "OUTER", "write LEFT JOIN, RIGHT JOIN or FULL JOIN"),
+	refusedAs("LATEST comes after JOIN", "LATEST", "write a LEFT JOIN LATEST b WITHIN 1 HOUR ON id"),
+)
+
+var refusedSetOperations = unsupported("UNION | INTERSECT | EXCEPT", "write each query INTO ClickHouse with a pipeline of its own, and combine the rows there")
+
+var refusedClauses = slices.Concat(
+	refusedSetOperations,
+	unsupported("GROUP BY | HAVING | WINDOW TUMBLING | WINDOW HOPPING | WINDOW SESSION", aggregateHint),
+	unsupported("WINDOW | QUALIFY", windowHint),
+	unsupported("ORDER BY", "a stream has no end to sort up to; sort when you query ClickHouse"),
+	unsupported("OFFSET", offsetHint),
+	unsupported("FETCH", "write LIMIT n"),
+	unsupported("PREWHERE", "write WHERE"),
+	unsupported("EMIT", "leave it out: a query always writes its rows as they come"),
+	unsupported("PARTITION BY", "leave it out: braid joins topics however they are partitioned"),
+	unsupported("SETTINGS", "a pipeline takes options after its target: INTO target WITH (name = 'value')"),
+	unsupported("FOR UPDATE | FOR SHARE", "leave it out: braid locks no rows"),
+	refusedAs("WITHIN is out of place", "WITHIN", "it comes between a joined input and ON: a JOIN b WITHIN 1 MINUTE ON id"),
+	refusedAs("DEDUPLICATE is out of place", "DEDUPLICATE", "it comes right after an input and its alias: FROM logs l DEDUPLICATE BY (id) WITHIN 1 HOUR"),
+)
+
+// refusedOperators are looked for where an operator could stand.
+var refusedOperators = slices.Concat(
+	refusedAs("the operator %s is not supported", "-> | ->>", nestedHint),
+	refusedAs("indexing with [ ] is not supported", "[", nestedHint),
+	refusedAs("nested fields are not supported", ".", nestedHint),
+	refusedAs("the operator %s is not supported", "&&", "write AND"),
+	refusedAs("the operator %s is not supported", "<=>", "write IS NOT DISTINCT FROM"),
+	refusedAs("the operator %s is not supported", "& | ^ | << | >> | |", "braid has no operators on bits; || joins strings"),
+	refusedAs("the operator %s is not supported", "=>", "write >= to compare, and give a function's arguments in order"),
+	unsupported("~ | ! ~ | REGEXP | RLIKE | SIMILAR TO | NOT REGEXP | NOT RLIKE | NOT SIMILAR TO", "write regexp_like(text, pattern)"),
+	unsupported("XOR", "write (a) <> (b)"),
+	unsupported("ISNULL | NOTNULL | NOT NULL", "write IS NULL or IS NOT NULL"),
+	unsupported("COLLATE", "strings compare byte by byte; lower(text) ignores case"),
+	unsupported("AT TIME ZONE", "a TIMESTAMP is an instant; give the zone to the function that formats or cuts it"),
+)
+
+// refusedOperands are looked for where a value should stand.
+var refusedOperands = slices.Concat(
+	refusedAs("a subquery in an expression is not supported", "SELECT | WITH", "put it in FROM, and JOIN it on its key"),
+	refusedAs("arrays are not supported", "[ | ARRAY [", nestedHint),
+	refusedAs("parameters are not supported", "? | :", "write the value, or ${NAME} in a file"),
+	refusedAs("the operator %s is not supported", "!", "write NOT"),
+	refusedAs("the operator %s is not supported", "~", "braid has no operators on bits"),
+)

@@ -1,0 +1,98 @@
+package parser
+
+import "strings"
+
+// source reads the rest of CREATE STREAM or CREATE TABLE.
+func (p *parser) source(head Create, table bool) *CreateSource {
+	source := &CreateSource{Create: head, Table: table}
+	const hint = "list the fields to read, as in (ts TIMESTAMP, user_id BIGINT)"
+	switch {
+	case p.at("AS"):
+		fail(p.peek().Errorf("a stream or table cannot be made from a query").Hintf("write CREATE VIEW name AS SELECT ..., or %s", pipelineForm))
+	case p.at("WITH"), p.at(";"), p.peek().kind == endToken:
+		fail(p.peek().Errorf("a source without a column list is not supported").Hintf(hint))
+	case !p.at("("):
+		fail(p.expected("a column list").Hintf(hint))
+	}
+	p.list(func() { p.sourceElement(source) })
+	if p.at("WATERMARK") || p.at("PRIMARY") || p.at("DELETE") {
+		fail(p.peek().Errorf("this clause belongs inside the column list").Hintf(`put it after the last column, with a comma before it`))
+	}
+	source.Options = p.options()
+	return source
+}
+
+func (p *parser) sourceElement(source *CreateSource) {
+	start := p.peek()
+	switch {
+	case p.accept("WATERMARK", "FOR"):
+		if source.Watermark != nil {
+			fail(start.Errorf("WATERMARK is given twice").Hintf("a source has one event time"))
+		}
+		source.Watermark = p.watermark()
+	case p.at("PRIMARY", "KEY"):
+		p.primaryKey(source, p.columnNames)
+	case p.accept("DELETE", "WHEN"):
+		if source.DeleteWhen != nil {
+			fail(start.Errorf("DELETE WHEN is given twice").Hintf("join the conditions with OR"))
+		}
+		source.DeleteWhen = p.expression()
+	default:
+		p.columnDef(source)
+	}
+}
+
+func (p *parser) primaryKey(source *CreateSource, names func() []Name) {
+	if source.PrimaryKey != nil {
+		fail(p.peek().Errorf("PRIMARY KEY is given twice").Hintf("for a key of several columns, write PRIMARY KEY (a, b) after the columns"))
+	}
+	p.expect("PRIMARY", "KEY")
+	source.PrimaryKey = names()
+	p.accept("NOT", "ENFORCED") // true of every key: a second row replaces the first
+}
+
+func (p *parser) watermark() *Watermark {
+	watermark := &Watermark{Column: p.name("a column name")}
+	malformed := func() {
+		fail(p.peek().Errorf("a watermark is its own column, minus the disorder to allow").
+			Hintf("write WATERMARK FOR %[1]s AS %[1]s - INTERVAL 5 SECOND", QuoteName(watermark.Column.Text)))
+	}
+	if !p.accept("AS") || !p.peek().isName() || !strings.EqualFold(p.peek().text, watermark.Column.Text) {
+		malformed()
+	}
+	p.next()
+	if p.accept("-") {
+		watermark.Disorder = p.span()
+	} else if !p.at(",") && !p.at(")") {
+		malformed()
+	}
+	return watermark
+}
+
+func (p *parser) columnDef(source *CreateSource) {
+	def := ColumnDef{Name: p.name("a column name")}
+	if p.at("AS") {
+		fail(p.peek().Errorf("computed columns are not supported").Hintf("compute the value in a view or in the pipeline's SELECT"))
+	}
+	p.refuseLongerName()
+	def.Type = p.dataType()
+	for nullable := false; ; {
+		start := p.peek()
+		switch {
+		case p.accept("NOT"):
+			p.expect("NULL")
+			def.NotNull = true
+		case p.accept("NULL"):
+			nullable = true
+		case p.at("PRIMARY", "KEY") && p.ahead(2).key != "(":
+			p.primaryKey(source, func() []Name { return []Name{def.Name} })
+		default:
+			p.refuse(refusedColumnClauses)
+			source.Columns = append(source.Columns, def)
+			return
+		}
+		if nullable && def.NotNull {
+			fail(start.Errorf("NULL and NOT NULL contradict each other").Hintf("keep one of them"))
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package parser
+
+import "strings"
+
+func (p *parser) statement() Statement {
+	switch {
+	case p.at("CREATE"):
+		return p.create()
+	case p.at("EXPLAIN"):
+		return p.explain()
+	case p.at("SELECT"), p.at("WITH"):
+		query := p.query()
+		if p.at("INTO") {
+			fail(p.peek().Errorf("only a pipeline has INTO").Hintf("put CREATE PIPELINE name AS before the SELECT"))
+		}
+		return query
+	}
+	p.refuse(refusedStatements)
+	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN", "a statement starts with CREATE, SELECT or EXPLAIN"))
+}
+
+func (p *parser) endOfStatement() {
+	if p.peek().kind == endToken || p.at(";") {
+		return
+	}
+	err := p.expected("the end of the statement")
+	if p.at("CREATE") || p.at("SELECT") || p.at("EXPLAIN") {
+		fail(err.Hintf(`put ";" between statements`))
+	}
+	fail(p.suggest(err, "WHERE LIMIT WITH JOIN", "check the spelling and the order of the clauses"))
+}
+
+func (p *parser) explain() *Explain {
+	explain := &Explain{Pos: p.next().Pos, Analyze: p.accept("ANALYZE")}
+	start := p.peek()
+	if p.at("SELECT") || p.at("WITH") || p.at("CREATE") {
+		explain.Statement = p.statement()
+	}
+	switch explain.Statement.(type) {
+	case *Query, *CreatePipeline:
+		return explain
+	}
+	panic(start.Errorf("EXPLAIN takes a SELECT or a CREATE PIPELINE").Hintf("write EXPLAIN SELECT * FROM name"))
+}
+
+func (p *parser) create() Statement {
+	head := Create{Pos: p.next().Pos}
+	if p.accept("OR") {
+		p.expect("REPLACE")
+		head.OrReplace = true
+	}
+	switch {
+	case p.accept("CONNECTION"):
+		return p.connection(p.named(head))
+	case p.accept("STREAM"):
+		return p.source(p.named(head), false)
+	case p.accept("TABLE"):
+		return p.source(p.named(head), true)
+	case p.accept("VIEW"):
+		return p.view(p.named(head))
+	case p.accept("PIPELINE"):
+		return p.pipeline(p.named(head))
+	case p.at("MATERIALIZED"):
+		fail(p.peek().Errorf("CREATE MATERIALIZED VIEW is not supported").Hintf("to keep a query's rows, write %s", pipelineForm))
+	}
+	panic(p.suggest(p.expected("CONNECTION, STREAM, TABLE, VIEW or PIPELINE"), "CONNECTION STREAM TABLE VIEW PIPELINE",
+		"a topic of events is a STREAM, and a topic of rows to look up is a TABLE"))
+}
+
+// named reads [IF NOT EXISTS] name.
+func (p *parser) named(head Create) Create {
+	if p.at("IF", "NOT") || p.at("IF", "EXISTS") {
+		if head.OrReplace {
+			fail(p.peek().Errorf("OR REPLACE and IF NOT EXISTS contradict each other").Hintf("keep one of them"))
+		}
+		p.expect("IF", "NOT", "EXISTS")
+		head.IfNotExists = true
+	}
+	head.Name = p.name("a name")
+	p.refuseLongerName()
+	return head
+}
+
+// refuseLongerName catches a topic's name, such as app-logs or app.logs, written without quotes.
+func (p *parser) refuseLongerName() {
+	if p.at("-") || p.at(".") {
+		fail(p.peek().Errorf("a name with %s in it needs double quotes", p.peek().describe()).Hintf(`write it as in "app%slogs"`, p.peek().key))
+	}
+}
+
+func (p *parser) connection(head Create) *CreateConnection {
+	if !p.accept("TO") {
+		fail(p.expected("TO").Hintf("write CREATE CONNECTION name TO KAFKA or TO CLICKHOUSE, then WITH (options)"))
+	}
+	system := p.name("KAFKA or CLICKHOUSE")
+	head.Options = p.options()
+	return &CreateConnection{Create: head, System: system}
+}
+
+func (p *parser) view(head Create) *CreateView {
+	if !p.accept("AS") {
+		fail(p.expected("AS").Hintf("write CREATE VIEW name AS SELECT ..., and name the columns in the SELECT"))
+	}
+	view := &CreateView{Create: head, Query: p.body()}
+	if p.at("INTO") || p.at("WITH") {
+		fail(p.peek().Errorf("a view takes no %s", p.peek().key).Hintf("to write its rows somewhere, use %s", pipelineForm))
+	}
+	return view
+}
+
+func (p *parser) pipeline(head Create) *CreatePipeline {
+	if p.at("INTO") || p.at("WITH", "(") {
+		fail(p.peek().Errorf("%s comes after the query", p.peek().key).Hintf("write %s WITH (options)", pipelineForm))
+	}
+	p.accept("AS")
+	pipeline := &CreatePipeline{Create: head, Query: p.body()}
+	if !p.accept("INTO") {
+		fail(p.suggest(p.expected("INTO"), "INTO WHERE JOIN", "a pipeline ends with its target, as in INTO clickhouse.events or INTO stdout"))
+	}
+	pipeline.Target = []Name{p.name("a target such as clickhouse.events or stdout")}
+	for p.accept(".") {
+		pipeline.Target = append(pipeline.Target, p.nameAfterDot("a table name"))
+	}
+	p.refuseLongerName()
+	pipeline.Options = p.options()
+	return pipeline
+}
+
+// body reads the query of a view or a pipeline, which may stand in parentheses.
+func (p *parser) body() *Query {
+	if p.at("(") {
+		return p.subquery()
+	}
+	return p.query()
+}
+
+func (p *parser) options() (options []Option) {
+	if !p.accept("WITH") {
+		return nil
+	}
+	seen := map[string]bool{}
+	p.list(func() {
+		option := p.option()
+		key := strings.ToLower(option.Name.Text)
+		if seen[key] {
+			fail(option.Name.Errorf("option %s is given twice", QuoteName(option.Name.Text)).Hintf("keep one of them"))
+		}
+		seen[key] = true
+		options = append(options, option)
+	})
+	return options
+}
+
+const optionHint = "an option is written name = 'value', with commas between options"
+
+func (p *parser) option() Option {
+	if t := p.peek(); !t.isWordOrQuoted() && t.kind != stringToken {
+		fail(p.notAName("an option's name"))
+	}
+	option := Option{Name: p.next().name()}
+	// Kafka's own settings have dots. Read whole, they are refused by name as unknown options.
+	for p.accept(".") {
+		option.Name.Text += "." + p.nameAfterDot("an option's name").Text
+	}
+	// No error from here on says what it found, as that may be part of a secret.
+	if !p.accept("=") {
+		fail(p.peek().Errorf(`expected "=" after the option's name`).Hintf(optionHint))
+	}
+	option.ValuePos = p.peek().Pos
+	option.Secret = p.accept("SECRET")
+	switch value := p.next(); {
+	case value.kind == stringToken:
+		option.Value = value.text
+	case option.Secret:
+		fail(value.Errorf("expected the secret's name in single quotes").Hintf("write SECRET 'name'"))
+	case value.kind == wordToken:
+		option.Value = value.text
+	case value.key == "-" && p.peek().kind == numberToken:
+		option.Value = "-" + p.next().text
+	case value.kind == numberToken:
+		option.Value = value.text
+		if p.peek().kind == wordToken && p.ahead(1).key != "=" {
+			option.Value += " " + p.next().text
+		}
+	default:
+		fail(value.Errorf("expected the option's value, in single quotes").Hintf(optionHint))
+	}
+	if !p.at(",") && !p.at(")") {
+		fail(p.peek().Errorf(`expected "," or ")" after the option's value`).Hintf(optionHint))
+	}
+	return option
+}

@@ -1,0 +1,233 @@
+package parser
+
+import (
+	"slices"
+	"strings"
+
+	"braid/column"
+)
+
+// value reads what MySQL's grammar lacks or would change the meaning of: a
+// literal, a column, an interval, or a function with keywords among its arguments.
+func (p *parser) value() Expr {
+	t, next := p.peek(), p.ahead(1)
+	switch {
+	case t.kind == numberToken:
+		return numberLiteral(p.next())
+	case t.kind == stringToken:
+		return &Literal{t.Pos, column.String, p.next().text}
+	case t.kind == bytesToken:
+		return &Literal{t.Pos, column.Bytes, p.next().text}
+	case p.accept("NULL"):
+		return &Literal{Pos: t.Pos, Kind: column.Null}
+	case p.accept("TRUE"), p.accept("FALSE"):
+		return &Literal{t.Pos, column.Bool, strings.ToLower(t.key)}
+	case p.accept("CURRENT_DATE"), p.accept("CURRENT_TIMESTAMP"):
+		p.accept("(", ")")
+		return &Call{Pos: t.Pos, Name: strings.ToLower(t.key)}
+	case p.atInterval():
+		return p.interval()
+	case keywordCalls[t.key] && next.key == "(":
+		return p.keywordCall()
+	case next.kind == stringToken && p.accept("DATE"):
+		return &Literal{t.Pos, column.Date, p.next().text}
+	case next.kind == stringToken && p.accept("TIMESTAMP"):
+		return &Literal{t.Pos, column.Timestamp, p.next().text}
+	case next.kind == stringToken && t.isName() && t.kind == wordToken:
+		fail(t.Errorf("%s cannot stand before a string", t.describe()).
+			Hintf("only DATE, TIMESTAMP and INTERVAL can; check for a missing operator, or write CAST('...' AS type)"))
+	}
+	ref := &ColumnRef{Pos: t.Pos, Column: p.name("an expression")}
+	if p.accept(".") {
+		ref.Input, ref.Column = new(ref.Column), p.nameAfterDot("a column name")
+	}
+	if p.at("(") {
+		fail(t.Errorf("a function's name takes no quotes and no prefix").Hintf("write it as in lower(name)"))
+	}
+	return ref
+}
+
+func numberLiteral(t token) *Literal {
+	literal := &Literal{t.Pos, column.Int64, t.text}
+	switch {
+	case strings.ContainsAny(t.text, "eE"):
+		literal.Kind = column.Float64
+	case strings.Contains(t.text, "."):
+		literal.Kind = column.Decimal
+	}
+	return literal
+}
+
+var keywordCalls = wordSet("CAST TRY_CAST EXTRACT SUBSTRING SUBSTR TRIM POSITION")
+
+// atPlainCall reports whether a function with only commas between its arguments
+// comes next. It refuses those that work on many rows.
+func (p *parser) atPlainCall() bool {
+	t := p.peek()
+	if t.kind != wordToken || reserved[t.key] || p.ahead(1).key != "(" || keywordCalls[t.key] || t.key == "INTERVAL" {
+		return false
+	}
+	end := p.afterBrackets(1)
+	if p.ahead(end+1).key == "NULLS" { // IGNORE NULLS or RESPECT NULLS
+		end += 2
+	}
+	after, name := p.ahead(end), strings.ToLower(t.text)
+	switch {
+	case after.key == "OVER":
+		fail(t.Errorf("window functions (%s with OVER) are not supported", name).Hintf(windowHint))
+	case aggregates[t.key], p.ahead(2).key == "DISTINCT",
+		after.key == "FILTER" && p.ahead(end+1).key == "(", after.key == "WITHIN" && p.ahead(end+1).key == "GROUP":
+		fail(t.Errorf("aggregate functions such as %s, and GROUP BY, are not supported", name).Hintf(aggregateHint))
+	}
+	return true
+}
+
+func (p *parser) keywordCall() Expr {
+	name := p.next()
+	p.next()
+	call := &Call{Pos: name.Pos, Name: strings.ToLower(name.key)}
+	switch name.key {
+	case "CAST", "TRY_CAST":
+		return p.cast(name)
+	case "EXTRACT":
+		p.extractArguments(call)
+	case "SUBSTRING", "SUBSTR":
+		p.substringArguments(call)
+	case "TRIM":
+		p.trimArguments(call)
+	case "POSITION":
+		p.positionArguments(call)
+	}
+	p.expect(")")
+	return call
+}
+
+func (p *parser) cast(name token) *Cast {
+	cast := &Cast{Pos: name.Pos, Value: p.expression(), Try: name.key == "TRY_CAST"}
+	if !p.accept("AS") {
+		fail(p.expected("AS").Hintf("write %s(value AS BIGINT)", name.key))
+	}
+	cast.Type = p.dataType()
+	p.expect(")")
+	return cast
+}
+
+// plainArguments finishes a call that turned out to use commas.
+func (p *parser) plainArguments(call *Call, first Expr) {
+	call.Args = []Expr{first}
+	for p.accept(",") {
+		call.Args = append(call.Args, p.expression())
+	}
+}
+
+func (p *parser) extractArguments(call *Call) {
+	unit := p.peek()
+	if p.ahead(1).key != "FROM" || unit.kind != wordToken && unit.kind != stringToken {
+		p.plainArguments(call, p.expression())
+		return
+	}
+	p.index += 2
+	call.Args = []Expr{&Literal{unit.Pos, column.String, strings.ToLower(unit.text)}, p.expression()}
+}
+
+func (p *parser) substringArguments(call *Call) {
+	text := p.expression()
+	switch {
+	case p.accept("FROM"):
+		call.Args = []Expr{text, p.expression()}
+	case p.at("FOR"):
+		call.Args = []Expr{text, &Literal{p.peek().Pos, column.Int64, "1"}}
+	default:
+		p.plainArguments(call, text)
+		return
+	}
+	if p.accept("FOR") {
+		call.Args = append(call.Args, p.expression())
+	}
+}
+
+var trimSides = map[string]string{"LEADING": "ltrim", "TRAILING": "rtrim", "BOTH": "trim"}
+
+func (p *parser) trimArguments(call *Call) {
+	if name, ok := trimSides[p.peek().key]; ok && p.ahead(1).key != ")" && p.ahead(1).key != "," {
+		call.Name = name
+		p.next()
+	}
+	if p.accept("FROM") {
+		call.Args = []Expr{p.expression()}
+		return
+	}
+	if first := p.expression(); p.accept("FROM") {
+		call.Args = []Expr{p.expression(), first}
+	} else {
+		p.plainArguments(call, first)
+	}
+}
+
+func (p *parser) positionArguments(call *Call) {
+	if first := p.arithmetic(); p.accept("IN") {
+		call.Args = []Expr{p.expression(), first}
+	} else {
+		p.plainArguments(call, first)
+	}
+}
+
+var intervalUnits = strings.Fields("microsecond millisecond second minute hour day week month quarter year")
+
+func intervalUnit(word string) (string, bool) {
+	unit := strings.TrimSuffix(strings.ToLower(word), "s")
+	return unit, slices.Contains(intervalUnits, unit)
+}
+
+// atInterval tells INTERVAL -n DAY from a column named interval, as in interval - n,
+// by whether a unit ends what follows.
+func (p *parser) atInterval() bool {
+	if !p.at("INTERVAL") {
+		return false
+	}
+	if next := p.ahead(1); next.kind == numberToken || next.kind == stringToken || next.key == "(" || next.key == "CASE" {
+		return true
+	}
+	for n, afterValue := 1, false; ; n++ {
+		t := p.ahead(n)
+		switch _, isUnit := intervalUnit(t.key); {
+		case afterValue && isUnit:
+			return true
+		case t.key == "(":
+			n, afterValue = p.afterBrackets(n)-1, true
+		case t.key == "-", t.key == "+", afterValue && (isArithmetic(t.key) || t.key == "." || t.key == "::"):
+			afterValue = false
+		case !afterValue && t.key != "INTERVAL" && (t.isName() || t.kind == numberToken || t.key == "NULL"):
+			afterValue = true
+		default:
+			return false
+		}
+	}
+}
+
+func (p *parser) interval() *Interval {
+	interval := &Interval{Pos: p.next().Pos}
+	var known bool
+	if t := p.peek(); t.kind == stringToken {
+		p.next()
+		text := strings.TrimSpace(t.text)
+		sign := len(text) - len(strings.TrimPrefix(text, "-"))
+		end := digitsEnd(text, sign)
+		unit := strings.TrimSpace(text[end:])
+		if interval.Unit, known = intervalUnit(unit); end == sign || unit != "" && !known {
+			fail(t.Errorf("an interval is one whole number and one unit").Hintf("write INTERVAL '90 minutes' or INTERVAL 90 MINUTE"))
+		}
+		interval.Count = &Literal{t.Pos, column.Int64, text[:end]}
+	} else {
+		interval.Count = p.arithmetic()
+	}
+	if known {
+		return interval
+	}
+	if interval.Unit, known = intervalUnit(p.peek().key); !known {
+		units := strings.ToUpper(strings.Join(intervalUnits, " "))
+		fail(p.suggest(p.expected("a unit of time"), units, "the units are "+strings.ReplaceAll(units, " ", ", ")))
+	}
+	p.next()
+	return interval
+}
