@@ -61,7 +61,8 @@ func (d *Decoder) locateKey(key []byte, columns []int) (raw bool, err error) {
 	}
 	target := d.fields[columns[0]].Type.Kind
 	if want != nothing {
-		if target == column.Bytes {
+		// Raw text may well have a control character between its parts.
+		if target == column.Bytes || target == column.String && key[0] != 0 {
 			return true, nil
 		}
 		return true, foreignFormat(key)

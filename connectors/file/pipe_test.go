@@ -1,0 +1,50 @@
+//go:build unix
+
+package file
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"braid/connectors"
+)
+
+func TestPipe(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := start(t, path, nil)
+	if chunk := poll(t, s); chunk.Supply != connectors.Drained || chunk.CaughtUp {
+		t.Fatalf("with no writer: %+v", chunk)
+	}
+
+	w, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	send := func(text string) {
+		if _, err := w.WriteString(text); err != nil {
+			t.Fatal(err)
+		}
+	}
+	send("a\nb")
+	chunk := poll(t, s)
+	for len(chunk.Records) == 0 {
+		chunk = poll(t, s)
+	}
+	if len(chunk.Records) != 1 || string(chunk.Records[0].Value) != "a" {
+		t.Fatalf("while the writer is open: %+v", chunk)
+	}
+
+	send("c\nd")
+	w.Close()
+	lines, next := drain(t, s)
+	if !slices.Equal(lines, []string{"2:bc", "3:d"}) {
+		t.Fatalf("got %q", lines)
+	}
+	expectRefusal(t, path, next, "cannot be resumed")
+}
