@@ -149,7 +149,7 @@ func (r *rewriter) operator() bool {
 			return true
 		case r.accept("::"):
 			// COLLATE is MySQL's one postfix operator that binds as tightly.
-			r.add(part{sql: "COLLATE c", token: t, castTo: r.dataType()})
+			r.add(part{sql: "COLLATE binary", token: t, castTo: r.dataType()})
 		case r.accept("||"):
 			// MySQL's | binds as the standard's || does: looser than +, tighter than =.
 			r.add(part{sql: "|", token: t})

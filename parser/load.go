@@ -40,15 +40,22 @@ func Load(path string, lookup func(string) (string, bool)) (*File, error) {
 		}
 	}
 	file := &File{Name: path, Text: string(data), Dir: filepath.Dir(path)}
-	if err := checkText(file); err != nil {
+	if err := file.fillVariables(lookup); err != nil {
 		return nil, err
 	}
-	f := filler{file: file, lookup: lookup}
-	if err := f.run(); err != nil {
-		return nil, err
-	}
-	file.original, file.Text, file.fills = file.Text, f.out.String(), f.fills
 	return file, nil
+}
+
+func (f *File) fillVariables(lookup func(string) (string, bool)) *Error {
+	if err := checkText(f); err != nil {
+		return err
+	}
+	filled := filler{file: f, lookup: lookup}
+	if err := filled.run(); err != nil {
+		return err
+	}
+	f.original, f.Text, f.fills = f.Text, filled.out.String(), filled.fills
+	return nil
 }
 
 // filler copies a file's text and replaces its variables on the way.

@@ -41,22 +41,23 @@ func Nearest(word string, candidates []string) (string, bool) {
 	word = strings.ToLower(word)
 	length := utf8.RuneCountInString(word)
 	best, found := "", false
-	bound := min(length, 2+length/4) // the distance to beat
+	bound := min(length, 2+length/5) // the distance to beat
 	for _, candidate := range candidates {
-		lower := strings.ToLower(candidate)
-		distance := levenshtein.ComputeDistance(word, lower)
-		if distance == 2 && swapsNeighbours(word, lower) {
-			distance = 1
-		}
-		if distance < bound {
+		if distance := slips(word, strings.ToLower(candidate)); distance < bound {
 			best, found, bound = candidate, true, distance
 		}
 	}
 	return best, found
 }
 
-// swapsNeighbours reports whether a and b differ by two neighbouring letters
-// changing places, which is one slip but two edits.
+// slips is the edit distance, except that two letters in the wrong order count once.
+func slips(a, b string) int {
+	if swapsNeighbours(a, b) {
+		return 1
+	}
+	return levenshtein.ComputeDistance(a, b)
+}
+
 func swapsNeighbours(a, b string) bool {
 	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {
 		if a[i] != b[i] {

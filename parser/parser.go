@@ -133,7 +133,7 @@ func (p *parser) notAName(what string) *Error {
 	case t.kind == stringToken:
 		return err.Hintf("single quotes make text; a name takes double quotes or none")
 	case reserved[t.key] || clauseWords[t.key]:
-		return err.Hintf("%s is a keyword; as a name it needs double quotes", t.key)
+		return err.Hintf("if %s is meant as a name, put it in double quotes", t.key)
 	}
 	return err
 }

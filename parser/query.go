@@ -99,12 +99,34 @@ func (p *parser) input() Input {
 		input.Name = p.next().name()
 		p.refuseLongerName()
 	}
+	p.refuseMisspelledClause()
 	input.Alias = p.alias()
 	if p.at("DEDUPLICATE") {
 		input.Deduplicate = p.deduplicate()
 	}
 	p.refuse(refusedInputClauses)
 	return input
+}
+
+// refuseMisspelledClause keeps a slip from being read as an alias. Otherwise
+// a LEFFT JOIN b would run as an inner join.
+func (p *parser) refuseMisspelledClause() {
+	word, next := p.peek(), p.ahead(1)
+	if word.kind != wordToken || !word.isInputName() {
+		return
+	}
+	var keywords []string
+	switch {
+	case next.key == "JOIN":
+		keywords = []string{"LEFT", "RIGHT", "FULL"}
+	case next.isInputName(), next.kind == numberToken:
+		keywords = []string{"WHERE", "JOIN", "WITHIN", "LIMIT", "INTO", "DEDUPLICATE"}
+	}
+	for _, keyword := range keywords {
+		if slips(word.key, keyword) == 1 {
+			fail(word.Errorf("unexpected %s", word.describe()).Hintf("did you mean %s? If it is an alias, write AS before it", keyword))
+		}
+	}
 }
 
 func (p *parser) deduplicate() *Deduplicate {

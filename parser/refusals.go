@@ -42,7 +42,7 @@ const (
 
 	aggregateHint = `write the rows INTO clickhouse.events, and let ClickHouse add them up as they arrive:
   CREATE MATERIALIZED VIEW events_per_minute
-  ENGINE = SummingMergeTree ORDER BY (minute, user_id) AS
+  ENGINE = SummingMergeTree ORDER BY (minute, user_id) SETTINGS allow_nullable_key = 1 AS
   SELECT toStartOfMinute(ts) AS minute, user_id, count() AS total
   FROM events GROUP BY minute, user_id`
 

@@ -197,7 +197,8 @@ type Cast struct {
 
 // Call is a function or an operator. A function's Name is in lower case, and its
 // special spellings become plain arguments, as in extract('year', x). The
-// operators have the names below; a negated form is Not around the plain one.
+// operators have the names below; a negated form is Not around the plain one. An
+// operator's Pos is that of the operator itself, not of its first operand.
 type Call struct {
 	Pos
 	Name string

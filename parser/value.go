@@ -197,7 +197,7 @@ func (p *parser) atInterval() bool {
 			n, afterValue = p.afterBrackets(n)-1, true
 		case t.key == "-", t.key == "+", afterValue && (isArithmetic(t.key) || t.key == "." || t.key == "::"):
 			afterValue = false
-		case !afterValue && t.key != "INTERVAL" && (t.isName() || t.kind == numberToken || t.key == "NULL"):
+		case !afterValue && (n == 1 || t.key != "INTERVAL") && (t.isName() || t.kind == numberToken || t.key == "NULL"):
 			afterValue = true
 		default:
 			return false
