@@ -144,11 +144,12 @@ func parseISO(text []byte) (isoTime, error) {
 // without. It reports how many of the three it found.
 func cutClock(text []byte) (seconds int64, parts int, rest []byte, err error) {
 	var clock [3]int64
-	if len(text) >= 8 && text[2] == ':' && text[5] == ':' {
+	switch {
+	case len(text) >= 8 && text[2] == ':' && text[5] == ':':
 		clock, parts, text = [3]int64{pair(text, 0), pair(text, 3), pair(text, 6)}, 3, text[8:]
-	} else if len(text) >= 5 && text[2] == ':' {
+	case len(text) >= 5 && text[2] == ':':
 		clock, parts, text = [3]int64{pair(text, 0), pair(text, 3)}, 2, text[5:]
-	} else {
+	default:
 		for ; parts < 3 && len(text) >= 2 && pair(text, 0) >= 0; parts++ {
 			clock[parts], text = pair(text, 0), text[2:]
 		}
