@@ -1,0 +1,281 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"braid/column"
+	"braid/parser"
+)
+
+// PartKind is a kind of place in a printed plan.
+type PartKind int
+
+// The kinds of part.
+const (
+	SourcePart PartKind = iota
+	StagePart
+	InputPart
+	OutputPart
+)
+
+// Part names a place in a printed plan.
+type Part struct {
+	Kind PartKind
+	// Index is in Plan.Sources for a source, and in Plan.Stages for a stage or its input.
+	Index int
+	// Side is an input's index in Stage.Inputs.
+	Side int
+}
+
+func (p *Plan) String() string { return p.Explain(nil) }
+
+// Explain prints the plan as a tree in which rows move upwards, from the sources
+// to the target. Notes, which may be nil, gives more lines for a part.
+func (p *Plan) Explain(notes func(Part) []string) string {
+	if notes == nil {
+		notes = func(Part) []string { return nil }
+	}
+	e := explainer{plan: p, notes: notes, shown: map[int]bool{}}
+	var out strings.Builder
+	e.output().write(&out, "", "")
+	return out.String()
+}
+
+// branch is a part of the printed tree.
+type branch struct {
+	title    string
+	lines    []string
+	children []branch
+}
+
+func (b *branch) addf(format string, args ...any) {
+	b.lines = append(b.lines, fmt.Sprintf(format, args...))
+}
+
+func (b branch) write(out *strings.Builder, first, indent string) {
+	fmt.Fprintf(out, "%s%s\n", first, escapeUnprintable(b.title))
+	rail := "│  "
+	if len(b.children) == 0 {
+		rail = "   "
+	}
+	for _, line := range b.lines {
+		fmt.Fprintf(out, "%s%s%s\n", indent, rail, escapeUnprintable(line))
+	}
+	for i, child := range b.children {
+		if i < len(b.children)-1 {
+			child.write(out, indent+"├─ ", indent+"│  ")
+		} else {
+			child.write(out, indent+"└─ ", indent+"   ")
+		}
+	}
+}
+
+type explainer struct {
+	plan  *Plan
+	notes func(Part) []string
+	// shown holds the sources that are already described.
+	shown map[int]bool
+}
+
+func (e explainer) output() branch {
+	p := e.plan
+	b := branch{title: "query"}
+	if p.Name != "" {
+		b.title = fmt.Sprintf("pipeline %s into %s", parser.QuoteName(p.Name), describeTarget(p.Target))
+	}
+	b.addf("columns: %s", describeFields(p.Output.Columns))
+	if p.Target.Kind == ClickHouse {
+		if p.Target.OrderBy != "" {
+			b.addf("a new table is ordered by: %s", parser.QuoteName(p.Target.OrderBy))
+		}
+		delivery := "exactly once"
+		if p.Options.AtLeastOnce {
+			delivery = "at least once"
+		}
+		b.addf("delivery: %s, every %d rows or %s", delivery, p.Options.BatchRows, parser.FormatSpan(p.Options.FlushInterval))
+	}
+	if p.Name != "" && slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Kafka != nil }) {
+		b.addf("group: %s", p.Options.Group)
+	}
+	if p.Limit != nil {
+		b.addf("limit: %d", *p.Limit)
+	}
+	return e.withFlow(b, p.Output, Part{Kind: OutputPart})
+}
+
+func describeTarget(t Target) string {
+	if t.Kind != ClickHouse {
+		return string(t.Kind)
+	}
+	parts := slices.DeleteFunc([]string{t.Connection, t.Database, t.Table}, func(s string) bool { return s == "" })
+	return strings.Join(mapSlice(parts, parser.QuoteName), ".")
+}
+
+func describeFields(fields []column.Field) string {
+	if len(fields) == 0 {
+		return "none"
+	}
+	return strings.Join(mapSlice(fields, func(f column.Field) string {
+		text := parser.QuoteName(f.Name) + " " + f.Type.String()
+		if f.NotNull {
+			text += " NOT NULL"
+		}
+		return text
+	}), ", ")
+}
+
+// withFlow adds to b the flow that leads to it, last step first.
+func (e explainer) withFlow(b branch, f Flow, part Part) branch {
+	names := mapSlice(f.Columns, fieldName)
+	for _, step := range slices.Backward(f.Steps) {
+		if step.Filter != nil {
+			b.addf("filter: %s", step.Filter)
+			names = withNamesRead(names, step.Filter)
+			continue
+		}
+		for i, value := range step.Project {
+			if value.Op != OpColumn {
+				b.addf("compute: %s AS %s", value, parser.QuoteName(names[i]))
+			}
+		}
+		names = withNamesRead(nil, step.Project...)
+	}
+	b.lines = append(b.lines, e.notes(part)...)
+	if f.FromStage {
+		b.children = []branch{e.stage(f.From)}
+	} else {
+		b.children = []branch{e.source(f.From)}
+	}
+	return b
+}
+
+// withNamesRead adds the names by which exprs read columns. Between two steps,
+// that is the only place where a plan has them.
+func withNamesRead(names []string, exprs ...*Expr) []string {
+	for _, e := range exprs {
+		visitColumns(e, func(c *Expr) {
+			for len(names) <= c.Column {
+				names = append(names, "")
+			}
+			if names[c.Column] == "" {
+				names[c.Column] = c.Name
+			}
+		})
+	}
+	return names
+}
+
+func (e explainer) stage(index int) branch {
+	s := e.plan.Stages[index]
+	var b branch
+	sides := []string{"left", "right"}
+	if s.Join != nil {
+		b = describeJoin(s.ID, s.Join)
+	} else {
+		b.title, sides = fmt.Sprintf("%s: within %s", s.ID, parser.FormatSpan(s.Deduplicate.Within)), []string{"input"}
+	}
+	b.addf("shards: %d", e.plan.Options.Shards)
+	b.lines = append(b.lines, e.notes(Part{Kind: StagePart, Index: index})...)
+
+	for side, in := range s.Inputs {
+		names := mapSlice(in.Flow.Columns, fieldName)
+		input := branch{title: sides[side] + ": " + in.Name}
+		input.addf("key: %s", strings.Join(mapSlice(in.Key, func(i int) string { return names[i] }), ", "))
+		input.addf("columns: %s", strings.Join(names, ", "))
+		b.children = append(b.children, e.withFlow(input, in.Flow, Part{Kind: InputPart, Index: index, Side: side}))
+	}
+	return b
+}
+
+func describeJoin(id string, j *Join) branch {
+	kind := parser.Inner
+	switch {
+	case j.KeepLeft && j.KeepRight:
+		kind = parser.Full
+	case j.KeepLeft:
+		kind = parser.Left
+	case j.KeepRight:
+		kind = parser.Right
+	}
+	back, ahead := parser.FormatSpan(j.Back), parser.FormatSpan(j.Ahead)
+	window := fmt.Sprintf("from %s before to %s after", back, ahead)
+	if j.Back == j.Ahead {
+		window = "within " + ahead
+	}
+	pairs := map[JoinForm]string{
+		WindowJoin:    "every pair " + window,
+		TumblingJoin:  "every pair in a tumbling window of " + ahead,
+		LatestJoin:    "the latest right row " + window,
+		VersionedJoin: "the table's row as of the left row's time",
+		CurrentJoin:   "the table's current row",
+	}[j.Form]
+
+	b := branch{title: fmt.Sprintf("%s: %s, %s", id, kind, pairs)}
+	if (j.Form == VersionedJoin || j.Form == CurrentJoin) && j.Ahead > 0 {
+		b.addf("waits for a missing key: %s", ahead)
+	}
+	if j.TTL > 0 {
+		b.addf("ttl: %s", parser.FormatSpan(j.TTL))
+	}
+	if j.Condition != nil {
+		b.addf("condition: %s", j.Condition)
+	}
+	return b
+}
+
+func (e explainer) source(index int) branch {
+	s := e.plan.Sources[index]
+	title := "stream " + parser.QuoteName(s.Name)
+	if s.Table != nil {
+		title = "table " + parser.QuoteName(s.Name)
+	}
+	if e.shown[index] {
+		return branch{title: title + ": as above, read once"}
+	}
+	e.shown[index] = true
+
+	var b branch
+	if k := s.Kafka; k != nil {
+		b.title = fmt.Sprintf("%s: topic %s on %s, from %s", title, k.Topic, parser.QuoteName(k.Connection), k.Start)
+	} else {
+		b.title = fmt.Sprintf("%s: file %s", title, s.File.Path)
+	}
+	b.addf("reads: %s", describeFields(s.Fields))
+	if s.Table != nil {
+		b.addf("primary key: %s", nameList(mapSlice(s.Table.Key, func(i int) string { return s.Fields[i].Name })))
+		if s.Table.DeleteWhen != nil {
+			b.addf("delete when: %s", s.Table.DeleteWhen)
+		}
+	}
+	if s.Time.Kind != Untimed {
+		b.addf("time: %s", describeTime(s))
+	}
+	if s.FailOnError {
+		b.addf("on error: fail")
+	}
+	b.lines = append(b.lines, e.notes(Part{Kind: SourcePart, Index: index})...)
+	return b
+}
+
+func describeTime(s Source) string {
+	t := s.Time
+	if t.Kind == ProcessingTime {
+		return "when read"
+	}
+	parts := []string{"the record's timestamp", "in order", "never idle"}
+	if t.Kind == ColumnTime {
+		parts[0] = parser.QuoteName(s.Fields[t.Column].Name)
+	}
+	if t.Disorder > 0 {
+		parts[1] = parser.FormatSpan(t.Disorder) + " of disorder"
+	}
+	if t.IdleTimeout > 0 {
+		parts[2] = "idle after " + parser.FormatSpan(t.IdleTimeout)
+	}
+	if t.SetLateAside {
+		parts = append(parts, "late rows set aside")
+	}
+	return strings.Join(parts, ", ")
+}

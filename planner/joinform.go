@@ -1,0 +1,114 @@
+package planner
+
+import "braid/parser"
+
+// joinForm decides how a join pairs rows, from its words and from which of its
+// sides are tables. A combination with no meaning gets the form to write instead.
+func joinForm(j parser.Join, left, right *relation) (*Join, error) {
+	join := &Join{
+		KeepLeft:  j.Kind == parser.Left || j.Kind == parser.Full,
+		KeepRight: j.Kind == parser.Right || j.Kind == parser.Full,
+	}
+	l, r := left.sketch, right.sketch
+	switch {
+	case left.table != nil && right.table != nil:
+		return nil, j.Errorf("joining two tables is not supported yet").
+			Hintf("start from a stream, and look up each table: FROM stream JOIN %s ON ... JOIN %s ON ...", l, r)
+	case left.table != nil:
+		words := "JOIN"
+		if join.KeepRight {
+			words = "LEFT JOIN"
+		}
+		return nil, j.Errorf("the table %q cannot come before the stream %q in a join", left.name(), right.name()).
+			Hintf("put the stream first: FROM %s %s %s ON ...", r, words, l)
+	case right.table != nil:
+		return join, lookupForm(join, j, l, right)
+	}
+	return join, streamForm(join, j, l, r)
+}
+
+// joinWords spells the join's kind as a hint repeats it.
+func joinWords(j parser.Join) string {
+	if j.Kind == parser.Inner {
+		return "JOIN"
+	}
+	return string(j.Kind) + " JOIN"
+}
+
+func streamForm(join *Join, j parser.Join, l, r string) error {
+	w := j.Window
+	switch {
+	case j.Latest && join.KeepRight:
+		return j.Errorf("%s JOIN cannot be LATEST, which gives each left row at most once", j.Kind).
+			Hintf("write %s LEFT JOIN LATEST %s WITHIN ..., or remove LATEST to get every pair", l, r)
+	case j.Latest && w == nil:
+		return j.Errorf("JOIN LATEST needs WITHIN, to say how long rows are held").
+			Hintf("write %s LATEST %s WITHIN 1 HOUR ON ..., or use CREATE TABLE to hold each key for good", joinWords(j), r)
+	case w == nil:
+		return j.Errorf("a join of two streams needs WITHIN, to say how far apart in time a pair may be").
+			Hintf("write %s %s WITHIN 1 MINUTE ON ..., or use CREATE TABLE to look rows up by key", joinWords(j), r)
+	case j.Latest && w.Tumbling:
+		return w.Errorf("JOIN LATEST cannot have a TUMBLING window").
+			Hintf("write %s LATEST %s WITHIN %s ON ...", joinWords(j), r, parser.FormatSpan(w.Ahead))
+	case w.Tumbling:
+		join.Form, join.Ahead = TumblingJoin, w.Ahead
+	case j.Latest:
+		join.Form, join.Back, join.Ahead = LatestJoin, w.Back, w.Ahead
+	default:
+		join.Form, join.Back, join.Ahead = WindowJoin, w.Back, w.Ahead
+	}
+	return nil
+}
+
+func lookupForm(join *Join, j parser.Join, l string, table *relation) error {
+	const waitHint = "write %s %s WITHIN %s ON ..., which waits that long for a missing key"
+	r, w := table.sketch, j.Window
+	switch {
+	case join.KeepRight:
+		return j.Errorf("%s JOIN would keep the unmatched rows of %q, but a table is only looked up", j.Kind, table.name()).
+			Hintf("write %s JOIN %s ON ..., or %[1]s LEFT JOIN %[2]s ON ... to keep rows that find nothing", l, r)
+	case j.Latest:
+		return j.Errorf("LATEST is for streams, and %q is a table", table.name()).
+			Hintf("write %s %s ON ...: a table already gives one row for each key", joinWords(j), r)
+	case w != nil && w.Tumbling:
+		return w.Errorf("a join with the table %q cannot have a TUMBLING window", table.name()).
+			Hintf(waitHint, joinWords(j), r, parser.FormatSpan(w.Ahead))
+	case w != nil && w.TwoSpans:
+		return w.Errorf("a join with the table %q takes one span, since it looks back without limit", table.name()).
+			Hintf(waitHint, joinWords(j), r, parser.FormatSpan(w.Ahead))
+	case w != nil:
+		join.Ahead = w.Ahead
+	}
+	join.Form, join.TTL = VersionedJoin, table.timedBy.ttl
+	if table.timedBy.Time.Kind == Untimed {
+		join.Form = CurrentJoin
+	}
+	return nil
+}
+
+// checkJoinTime makes sure that the sides of a join have times that it can compare.
+func (b *binder) checkJoinTime(j parser.Join, join *Join, left, right *relation) error {
+	if join.Form == CurrentJoin && join.Ahead == 0 {
+		return nil
+	}
+	b.timed = true
+	l, r := left.timedBy, right.timedBy
+	if join.Form == CurrentJoin {
+		return l.requireTime(j.Window.Pos, "waiting for a missing key")
+	}
+	if l.Time.Kind == ProcessingTime && right.table != nil {
+		return j.Errorf("%q has time = 'processing', but the table %q has a WATERMARK", l.Name, r.Name).
+			Hintf("remove the WATERMARK to look up current rows, or time the stream by a WATERMARK too")
+	}
+	if (l.Time.Kind == ProcessingTime) != (r.Time.Kind == ProcessingTime) {
+		if r.Time.Kind == ProcessingTime {
+			l, r = r, l
+		}
+		return j.Errorf("%q has time = 'processing', but %q does not", l.Name, r.Name).
+			Hintf("set it on both sides of the join or on neither")
+	}
+	if err := l.requireTime(j.Pos, "the join"); err != nil {
+		return err
+	}
+	return r.requireTime(j.Pos, "the join")
+}
