@@ -1,0 +1,56 @@
+package storage
+
+import "encoding/binary"
+
+// FormatVersion is stamped on a state folder. It covers the keys below, the
+// values drawn beside their encoders, and the hash that picks a key's shard.
+const FormatVersion = 1
+
+// Keys sort bytewise, and numbers in them are big-endian.
+//
+//	'c' name                             a pipeline: id[8], then its definition
+//	'p' id[8] 'a'                        how far the outbox has been delivered
+//	'p' id[8] 'd' number[8]              a dead letter
+//	'p' id[8] 'h'                        the head: what the last commit made live
+//	'p' id[8] 'o' number[8]              an outbox block
+//	'p' id[8] 's' task[6]                a task's summary
+//	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
+//	'p' id[8] 't' task[6] 'l' log[1] number[8]
+//	                                     a segment of one of a task's row logs
+//
+// A task is its group[2] and its index[4] in the group.
+const (
+	catalogSpace  = 'c'
+	pipelineSpace = 'p'
+
+	deliveredSpace  = 'a'
+	deadLetterSpace = 'd'
+	headSpace       = 'h'
+	outboxSpace     = 'o'
+	summarySpace    = 's'
+	taskSpace       = 't'
+
+	entrySpace = 'k'
+	logSpace   = 'l'
+)
+
+// prefix is the start of a key. Extending it never changes it.
+type prefix []byte
+
+func (p prefix) with(tail ...byte) prefix { return append(p[:len(p):len(p)], tail...) }
+
+func (p prefix) numbered(n uint64) prefix { return binary.BigEndian.AppendUint64(p[:len(p):len(p)], n) }
+
+func (p prefix) task(id TaskID) prefix {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(p[:len(p):len(p)], id.Group), id.Index)
+}
+
+// end is the first key after all those that start with p.
+func (p prefix) end() []byte {
+	end := append([]byte(nil), p...)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}

@@ -1,0 +1,154 @@
+package storage
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Pipeline is one pipeline's part of a store. It is safe for concurrent use.
+//
+// Outbox blocks and dead letters are written ahead of their epoch's commit, so
+// that an epoch of any size takes bounded memory. They are numbered, and the
+// head that Commit writes says up to which numbers they are live. Pebble's log
+// keeps its order, so a head that survives a crash has all that it names.
+type Pipeline struct {
+	store *Store
+	space prefix
+	// sending is the buffer of DeliverNext.
+	sending []byte
+
+	mu sync.Mutex
+	// ahead holds dead letters that are not yet in Pebble, and is the buffer of
+	// every other write.
+	ahead *pebble.Batch
+	// Each of these is at or behind the one before it.
+	staged, committed, durable head
+	delivered                  outboxMark
+}
+
+// head is stored as five uint64s, little-endian, in the order of the fields.
+type head struct {
+	Epoch       uint64
+	Outbox      outboxMark
+	DeadLetters uint64
+}
+
+// OpenPipeline opens the state of a pipeline that was created and is not open.
+func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
+	id, _, found, err := s.lookUp(name)
+	if err != nil {
+		return nil, err
+	} else if !found {
+		return nil, fmt.Errorf("the state folder has no pipeline %q", name)
+	}
+	p := &Pipeline{
+		store: s,
+		space: prefix{pipelineSpace}.with(id...),
+		ahead: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(16 << 20)),
+	}
+	if err := errors.Join(p.read(headSpace, &p.committed), p.read(deliveredSpace, &p.delivered)); err != nil {
+		return nil, err
+	}
+	p.staged = p.committed
+	// What an unfinished epoch wrote ahead will be computed again.
+	for space, live := range map[byte]uint64{outboxSpace: p.committed.Outbox.Blocks, deadLetterSpace: p.committed.DeadLetters} {
+		space := p.space.with(space)
+		err := s.scan(space, prefix{}.numbered(live), func(number, _ []byte) error {
+			return p.ahead.Delete(space.with(number...), nil)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := p.applyAhead(); err != nil {
+		return nil, err
+	}
+	if err := p.Sync(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Pipeline) read(space byte, into any) error {
+	value, found, err := p.store.get(nil, p.space.with(space))
+	if !found {
+		return err
+	}
+	if n, err := binary.Decode(value, binary.LittleEndian, into); err != nil || n != len(value) {
+		return fmt.Errorf("%w: the pipeline's record %q", ErrCorrupt, space)
+	}
+	return nil
+}
+
+func (p *Pipeline) write(batch *pebble.Batch, space byte, from any) error {
+	value, err := binary.Append(nil, binary.LittleEndian, from)
+	if err != nil {
+		return err
+	}
+	return batch.Set(p.space.with(space), value, nil)
+}
+
+// ID is random, and changes when the pipeline is dropped and created again.
+func (p *Pipeline) ID() string { return hex.EncodeToString(p.space[1:]) }
+
+// Epoch is the number of commits so far.
+func (p *Pipeline) Epoch() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.committed.Epoch
+}
+
+// Commit ends an epoch. It applies the tasks' writes, empties them, and makes
+// live all that was written ahead, in one atomic step. Reads see the epoch at
+// once, but a crash may undo it until Sync has returned. An epoch that changed
+// nothing is not counted or written.
+func (p *Pipeline) Commit(tasks []*Task) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, task := range tasks {
+		if err := task.moveWrites(p.ahead); err != nil {
+			return err
+		}
+	}
+	if p.ahead.Empty() && p.staged == p.committed {
+		return nil
+	}
+	p.staged.Epoch++
+	if err := p.write(p.ahead, headSpace, p.staged); err != nil {
+		return err
+	}
+	if err := p.applyAhead(); err != nil {
+		return err
+	}
+	p.committed = p.staged
+	return nil
+}
+
+// Sync makes the commits so far durable, and their blocks deliverable. It does not
+// hold up the next commit.
+func (p *Pipeline) Sync() error {
+	p.mu.Lock()
+	committed, needed := p.committed, p.committed != p.durable
+	p.mu.Unlock()
+	if needed {
+		if err := p.store.db.LogData(nil, p.store.durably); err != nil {
+			return err
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if committed.Epoch > p.durable.Epoch {
+		p.durable = committed
+	}
+	return nil
+}
+
+func (p *Pipeline) applyAhead() error {
+	defer p.ahead.Reset()
+	return p.ahead.Commit(pebble.NoSync)
+}

@@ -1,0 +1,119 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// TaskID names the owner of a piece of state: a partition of a source, or a
+// shard of a stage.
+type TaskID struct {
+	Group uint16
+	Index uint32
+}
+
+// Task is one task's state: a summary, row logs and a table. Changes gather in a
+// self-contained list of writes until Pipeline.Commit, and reads do not see them
+// before that. One goroutine uses a Task at a time.
+type Task struct {
+	store      *Store
+	summaryKey prefix
+	space      prefix
+	entries    prefix
+	summary    []byte
+	key        []byte
+
+	writes pebble.Batch
+	// err is the first failure to add to writes. The commit reports it.
+	err error
+}
+
+// Task returns a task's state, which is empty if nothing was ever stored.
+func (p *Pipeline) Task(id TaskID) *Task {
+	space := p.space.with(taskSpace).task(id)
+	return &Task{
+		store:      p.store,
+		summaryKey: p.space.with(summarySpace).task(id),
+		space:      space,
+		entries:    space.with(entrySpace),
+	}
+}
+
+// Tasks lists the indexes of a group's tasks that have stored a summary.
+func (p *Pipeline) Tasks(group uint16) ([]uint32, error) {
+	var indexes []uint32
+	space := binary.BigEndian.AppendUint16(p.space.with(summarySpace), group)
+	err := p.store.scan(space, nil, func(index, _ []byte) error {
+		if len(index) != 4 {
+			return fmt.Errorf("%w: the key of a task", ErrCorrupt)
+		}
+		indexes = append(indexes, binary.BigEndian.Uint32(index))
+		return nil
+	})
+	return indexes, err
+}
+
+// LoadSummary reads the task's summary into a struct, and leaves that as it is
+// where none was stored. A summary is small, and is stored as JSON.
+func (t *Task) LoadSummary(into any) error {
+	summary, found, err := t.store.get(nil, t.summaryKey)
+	if !found {
+		return err
+	}
+	if err := json.Unmarshal(summary, into); err != nil {
+		return fmt.Errorf("%w: a task's summary: %w", ErrCorrupt, err)
+	}
+	t.summary = summary
+	return nil
+}
+
+// SaveSummary replaces the task's summary, if it has changed.
+func (t *Task) SaveSummary(from any) {
+	summary, err := json.Marshal(from)
+	t.note(err)
+	if !bytes.Equal(summary, t.summary) {
+		t.summary = summary
+		t.note(t.writes.Set(t.summaryKey, summary, nil))
+	}
+}
+
+// Entry appends to dst the value under a key of the task's table.
+func (t *Task) Entry(dst, key []byte) (value []byte, found bool, err error) {
+	return t.store.get(dst, t.entryKey(key))
+}
+
+// PutEntry sets the value under a key.
+func (t *Task) PutEntry(key, value []byte) { t.note(t.writes.Set(t.entryKey(key), value, nil)) }
+
+// DeleteEntry removes a key.
+func (t *Task) DeleteEntry(key []byte) { t.note(t.writes.Delete(t.entryKey(key), nil)) }
+
+// Entries visits the table in key order from a key on. The visitor copies what it
+// keeps, and may return ErrStopScan.
+func (t *Task) Entries(from []byte, visit func(key, value []byte) error) error {
+	return t.store.scan(t.entries, from, visit)
+}
+
+func (t *Task) entryKey(key []byte) []byte {
+	t.key = append(append(t.key[:0], t.entries...), key...)
+	return t.key
+}
+
+func (t *Task) note(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
+
+func (t *Task) moveWrites(to *pebble.Batch) error {
+	if t.writes.Empty() {
+		return t.err
+	}
+	defer t.writes.Reset()
+	return errors.Join(t.err, to.Apply(&t.writes, nil))
+}
