@@ -1,0 +1,126 @@
+// Package api is what a client can ask of an engine, and what it is told.
+package api
+
+import "time"
+
+// State is what a pipeline is doing.
+type State string
+
+// The states of a pipeline.
+const (
+	// Starting is connecting and loading state.
+	Starting State = "starting"
+	Running  State = "running"
+	// Waiting is held up by something that it will keep trying.
+	Waiting State = "waiting"
+	// Stopped was told to stop, and Finished came to the end of its input.
+	Stopped  State = "stopped"
+	Finished State = "finished"
+	Failed   State = "failed"
+)
+
+// Pipeline is a pipeline's status. Its counts run from its creation or last reset.
+type Pipeline struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Reason says why a pipeline is waiting or has failed, and what to do.
+	Reason string `json:"reason,omitempty"`
+	// Warnings point at things that run, but may not be what was meant.
+	Warnings []string `json:"warnings,omitempty"`
+
+	Sources []Source `json:"sources"`
+	Stages  []Stage  `json:"stages"`
+	Target  Target   `json:"target"`
+
+	DeadLetters int64 `json:"dead_letters"`
+	// StateRows and StateBytes are what the stages hold in memory.
+	StateRows  int64 `json:"state_rows"`
+	StateBytes int64 `json:"state_bytes"`
+}
+
+// Source is the status of a stream or table in a pipeline.
+type Source struct {
+	Name string `json:"name"`
+	// Tallies has one for each place where the query reads the source.
+	Tallies []Tally `json:"tallies"`
+	Read    int64   `json:"read"`
+	Late    int64   `json:"late"`
+	Lag     int64   `json:"lag"`
+	// Watermark is zero until every partition has one. HeldBackBy is the partition
+	// with the lowest, in a source that has event time.
+	Watermark  time.Time   `json:"watermark,omitzero"`
+	HeldBackBy *int32      `json:"held_back_by,omitempty"`
+	Partitions []Partition `json:"partitions"`
+}
+
+// Partition is the status of a source's partition.
+type Partition struct {
+	ID        int32     `json:"id"`
+	Watermark time.Time `json:"watermark,omitzero"`
+	Lag       int64     `json:"lag"`
+	Idle      bool      `json:"idle"`
+	Paused    bool      `json:"paused"`
+}
+
+// Tally follows the rows of a source or join as far as the next join or the
+// target: In = Passed + Filtered + Duplicate + Rejected + Skipped.
+type Tally struct {
+	In        int64 `json:"in"`
+	Passed    int64 `json:"passed"`
+	Filtered  int64 `json:"filtered"`
+	Duplicate int64 `json:"duplicate"`
+	Rejected  int64 `json:"rejected"`
+	Skipped   int64 `json:"skipped"`
+	// To is the name under which the rows enter that join, or empty.
+	To string `json:"to,omitempty"`
+}
+
+// Stage is the status of a join, which has Sides and Out, or of a deduplication.
+type Stage struct {
+	ID         string `json:"id"`
+	Sides      []Side `json:"sides,omitempty"`
+	Out        *Tally `json:"out,omitempty"`
+	Duplicates int64  `json:"duplicates"`
+	StateRows  int64  `json:"state_rows"`
+	StateBytes int64  `json:"state_bytes"`
+}
+
+// Side says what became of the rows of one side of a join. For a stream,
+// In = Matched + Unmatched + Waiting. A table has only In.
+type Side struct {
+	Name      string `json:"name"`
+	Table     bool   `json:"table"`
+	In        int64  `json:"in"`
+	Matched   int64  `json:"matched"`
+	Unmatched int64  `json:"unmatched"`
+	Waiting   int64  `json:"waiting"`
+	// Causes divides Unmatched, the commonest first.
+	Causes []Cause `json:"causes,omitempty"`
+	// SetAside counts the unmatched rows that were late and became dead letters.
+	SetAside int64 `json:"set_aside"`
+}
+
+// Cause counts the rows that found no pair for one reason, with a few of their keys.
+type Cause struct {
+	Name string   `json:"name"`
+	Rows int64    `json:"rows"`
+	Keys []string `json:"keys,omitempty"`
+}
+
+// Target is the status of a pipeline's output.
+type Target struct {
+	Name    string `json:"name"`
+	Written int64  `json:"written"`
+	// OutboxRows and OutboxBytes are committed, but not yet known to be written.
+	OutboxRows  int64 `json:"outbox_rows"`
+	OutboxBytes int64 `json:"outbox_bytes"`
+	// Retries counts the failed attempts to write, since the pipeline last started.
+	Retries int64 `json:"retries"`
+}
+
+// Notice is something that a pipeline wants its operator to hear.
+type Notice struct {
+	Pipeline string
+	Warning  bool
+	Text     string
+}

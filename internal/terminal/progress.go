@@ -1,0 +1,120 @@
+package terminal
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"braid/api"
+)
+
+// Notice writes what a pipeline has to say.
+func (s *Screen) Notice(notice api.Notice) {
+	level := ""
+	if notice.Warning {
+		level = "warning: "
+	}
+	s.Println(fmt.Sprintf("%s: %s%s", notice.Pipeline, level, notice.Text))
+}
+
+// ShowProgress keeps a live line for each pipeline until ctx ends.
+func (s *Screen) ShowProgress(ctx context.Context, pipelines func() []api.Pipeline) {
+	if _, _, ok := Size(s.out); !ok {
+		return
+	}
+	defer s.Show()
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	var meters []meter
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			var lines []string
+			for i, p := range pipelines() {
+				if i == len(meters) {
+					meters = append(meters, meter{})
+				}
+				lines = append(lines, progressLine(&p, &meters[i], now))
+			}
+			s.Show(lines...)
+		}
+	}
+}
+
+// meter turns a count into a rate over the last two seconds or so.
+type meter struct {
+	counts []int64
+	times  []time.Time
+}
+
+func (m *meter) rate(count int64, now time.Time) int64 {
+	const samples = 5
+	m.counts, m.times = append(m.counts, count), append(m.times, now)
+	if len(m.counts) > samples {
+		m.counts, m.times = m.counts[1:], m.times[1:]
+	}
+	if len(m.counts) == 1 {
+		return 0
+	}
+	return int64(float64(count-m.counts[0]) / now.Sub(m.times[0]).Seconds())
+}
+
+func progressLine(p *api.Pipeline, m *meter, now time.Time) string {
+	if p.State == api.Starting {
+		return p.Name + "  starting"
+	}
+	var read, lag int64
+	var watermark time.Time
+	timed := false
+	for _, source := range p.Sources {
+		read, lag = read+source.Read, lag+source.Lag
+		if source.HeldBackBy != nil && (!timed || source.Watermark.Before(watermark)) {
+			watermark, timed = source.Watermark, true
+		}
+	}
+	parts := []string{p.Name}
+	if p.State != api.Running {
+		parts = append(parts, string(p.State))
+	}
+	parts = append(parts, humanize.Comma(m.rate(read, now))+" rows/s", "lag "+humanize.Comma(lag))
+	if timed && watermark.IsZero() {
+		parts = append(parts, "no watermark yet")
+	} else if timed {
+		parts = append(parts, "watermark "+watermark.Format(time.RFC3339))
+	}
+	parts = append(parts, "state "+humanize.IBytes(uint64(p.StateBytes)), humanize.Comma(p.Target.Written)+" written")
+	if p.DeadLetters > 0 {
+		parts = append(parts, humanize.Comma(p.DeadLetters)+" rejected")
+	}
+	if p.State == api.Waiting {
+		parts = append(parts, p.Reason)
+	}
+	return strings.Join(parts, "  ")
+}
+
+// Summarize writes where the rows of each pipeline went.
+func (s *Screen) Summarize(pipelines []api.Pipeline) {
+	for _, p := range pipelines {
+		if len(p.Sources) == 0 || p.State == api.Failed && !hasRead(&p) {
+			continue
+		}
+		s.Println(fmt.Sprintf("%s %s\n  %s", p.Name, p.State, strings.Join(p.Counts(), "\n  ")))
+		for _, warning := range p.Warnings {
+			s.Notice(api.Notice{Pipeline: p.Name, Warning: true, Text: warning})
+		}
+	}
+}
+
+func hasRead(p *api.Pipeline) bool {
+	for _, source := range p.Sources {
+		if source.Read > 0 {
+			return true
+		}
+	}
+	return false
+}
