@@ -67,6 +67,11 @@ linters:
           list-mode: lax
           allow: [braid/api, braid/column, braid/connectors, braid/exec, braid/parser, braid/planner, braid/storage]
           deny: *braid
+        ways-in:
+          files: ["${base-path}/repl/**", "${base-path}/server/**", "!$test"]
+          list-mode: lax
+          allow: [braid/api, braid/column, braid/internal/terminal, braid/parser, braid/planner, braid/repl, braid/server]
+          deny: *braid
         pebble:
           files: ["!${base-path}/storage/**", "!$test"]
           list-mode: lax

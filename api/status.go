@@ -13,7 +13,9 @@ const (
 	Running  State = "running"
 	// Waiting is held up by something that it will keep trying.
 	Waiting State = "waiting"
-	// Stopped was told to stop, and Finished came to the end of its input.
+	// Paused stays so until it is resumed, through restarts too.
+	Paused State = "paused"
+	// Stopped ended with its engine, and Finished came to the end of its input.
 	Stopped  State = "stopped"
 	Finished State = "finished"
 	Failed   State = "failed"
@@ -36,7 +38,52 @@ type Pipeline struct {
 	// StateRows and StateBytes are what the stages hold in memory.
 	StateRows  int64 `json:"state_rows"`
 	StateBytes int64 `json:"state_bytes"`
+
+	Latency Latency `json:"latency"`
+	*Detail
 }
+
+// Detail is what does not change while a pipeline runs, and its graph.
+type Detail struct {
+	// SQL is the statement that created the pipeline, and Plan what EXPLAIN prints.
+	SQL  string `json:"sql"`
+	Plan string `json:"plan"`
+	// Graph lists each node after its inputs, so the target is last.
+	Graph []Node `json:"graph"`
+}
+
+// Node is a source, a stage or the target.
+type Node struct {
+	ID string `json:"id"`
+	// Kind is stream, table, join, deduplicate or target.
+	Kind  string `json:"kind"`
+	Title string `json:"title"`
+	// Details are a few short lines, such as the topic or the window.
+	Details []string `json:"details"`
+	Inputs  []Edge   `json:"inputs"`
+}
+
+// Edge leads into a node, and counts the rows that have come along it.
+type Edge struct {
+	From string `json:"from"`
+	Rows int64  `json:"rows"`
+	// Label names the side of a join, and any filter on the way.
+	Label string `json:"label,omitempty"`
+}
+
+// Latency is a histogram, since the pipeline last started, with one observation for
+// each delivered epoch that read Kafka records: the seconds from the timestamp of
+// its oldest record until the target had all its rows.
+type Latency struct {
+	Last  float64 `json:"last_seconds"`
+	Count uint64  `json:"count"`
+	Sum   float64 `json:"sum_seconds"`
+	// Buckets counts the observations at or under each of LatencyBounds.
+	Buckets [len(LatencyBounds)]uint64 `json:"buckets"`
+}
+
+// LatencyBounds are in seconds.
+var LatencyBounds = [...]float64{0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600}
 
 // Source is the status of a stream or table in a pipeline.
 type Source struct {
@@ -120,7 +167,7 @@ type Target struct {
 
 // Notice is something that a pipeline wants its operator to hear.
 type Notice struct {
-	Pipeline string
-	Warning  bool
-	Text     string
+	Pipeline string `json:"pipeline,omitempty"`
+	Warning  bool   `json:"warning"`
+	Text     string `json:"text"`
 }
