@@ -1,0 +1,156 @@
+package expr
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"braid/column"
+)
+
+// ordersAsWords reports whether values of a and b order as signed words do.
+func ordersAsWords(a, b column.Type) bool {
+	plain := func(k column.Kind) bool { return k.IsInteger() && k != column.Uint64 }
+	return plain(a.Kind) && plain(b.Kind) || a == b && !a.Kind.IsNumber() && a.Kind.InWords()
+}
+
+// comparer returns a function that gives -1, 0 or 1 as a's value in a row is
+// below, equal to or above b's. It is safe, but means nothing, on a NULL.
+func comparer(a, b *node) func(row int) int {
+	switch ka, kb := a.typ.Kind, b.typ.Kind; {
+	case ordersAsWords(a.typ, b.typ):
+		return func(row int) int { return cmp.Compare(a.word(row), b.word(row)) }
+	case ka.IsUnsigned() && kb.IsUnsigned():
+		return func(row int) int { return cmp.Compare(uint64(a.word(row)), uint64(b.word(row))) }
+	case ka.IsFloat() && kb.IsFloat():
+		return func(row int) int { return cmp.Compare(a.float(row), b.float(row)) }
+	case ka == column.String || ka == column.Bytes || ka == column.UUID:
+		return func(row int) int { return bytes.Compare(a.bytes(row), b.bytes(row)) }
+	}
+	return func(row int) int { return a.exact(row).compare(b.exact(row)) }
+}
+
+// comparison takes the result for each way in which two values can be ordered.
+func comparison(below, equal, above int64) func(*node) kernel {
+	outcomes := [...]int64{below, equal, above}
+	return func(n *node) kernel {
+		a, b := n.args[0], n.args[1]
+		switch {
+		case ordersAsWords(a.typ, b.typ):
+			return n.perBatch(func(out []int64) {
+				xs, xMask, ys, yMask := a.vec.Words, a.rowMask, b.vec.Words, b.rowMask
+				for row := range out {
+					x, y := xs[row&xMask], ys[row&yMask]
+					out[row] = outcomes[boolWord(x >= y)+boolWord(x > y)]
+				}
+			})
+		case below == above && a.typ == b.typ && !a.typ.Kind.InWords():
+			return n.perBatch(func(out []int64) {
+				for row := range out {
+					out[row] = outcomes[boolWord(bytes.Equal(a.bytes(row), b.bytes(row)))]
+				}
+			})
+		}
+		compare := comparer(a, b)
+		return n.perBatch(func(out []int64) {
+			for row := range out {
+				out[row] = outcomes[compare(row)+1]
+			}
+		})
+	}
+}
+
+func distinct(n *node) kernel {
+	a, b := n.args[0], n.args[1]
+	compare := comparer(a, b)
+	return n.neverNull(func(row int) bool {
+		if a.isNull(row) || b.isNull(row) {
+			return a.isNull(row) != b.isNull(row)
+		}
+		return compare(row) != 0
+	})
+}
+
+// between is value >= low AND value <= high, with the value evaluated once.
+func between(n *node) kernel {
+	value, low, high := n.args[0], n.args[1], n.args[2]
+	toLow, toHigh := comparer(value, low), comparer(value, high)
+	var open []bool
+	return func(f *frame, active []bool) {
+		value.eval(f, active)
+		low.eval(f, active)
+		open = resize(open, len(active))
+		for row, on := range active {
+			open[row] = on && (value.isNull(row) || low.isNull(row) || toLow(row) >= 0)
+		}
+		high.eval(f, open)
+		out := n.resetWords(len(active))
+		clear(out)
+		for row, on := range open {
+			switch {
+			case !on, !value.isNull(row) && !high.isNull(row) && toHigh(row) > 0:
+			case n.anyNull(row):
+				n.vec.MarkNull(row)
+			default:
+				out[row] = 1
+			}
+		}
+	}
+}
+
+func in(n *node) kernel {
+	value, candidates := n.args[0], n.args[1:]
+	if !slices.ContainsFunc(candidates, func(c *node) bool { return !c.isConstant() || c.typ != value.typ || c.isNull(0) }) {
+		return inSet(n)
+	}
+	comparers := make([]func(int) int, len(candidates))
+	for i, candidate := range candidates {
+		comparers[i] = comparer(value, candidate)
+	}
+	var open []bool
+	return func(f *frame, active []bool) {
+		value.eval(f, active)
+		open = append(open[:0], active...)
+		out := n.resetWords(len(active))
+		clear(out)
+		for i, candidate := range candidates {
+			candidate.eval(f, open)
+			for row, on := range open {
+				if on && !value.isNull(row) && !candidate.isNull(row) && comparers[i](row) == 0 {
+					out[row], open[row] = 1, false
+				}
+			}
+		}
+		for row, on := range open {
+			if on && n.anyNull(row) {
+				n.vec.MarkNull(row)
+			}
+		}
+	}
+}
+
+// inSet is IN over constants of the value's own type, whose cost does not grow with the list.
+func inSet(n *node) kernel {
+	value, candidates := n.args[0], n.args[1:]
+	n.args = n.args[:1]
+	if value.typ.Kind.InWords() {
+		set := make(map[int64]int64)
+		for _, candidate := range candidates {
+			set[candidate.word(0)] = 1
+		}
+		return n.perBatch(func(out []int64) {
+			for row := range out {
+				out[row] = set[value.word(row)]
+			}
+		})
+	}
+	set := make(map[string]int64)
+	for _, candidate := range candidates {
+		set[string(candidate.bytes(0))] = 1
+	}
+	return n.perBatch(func(out []int64) {
+		for row := range out {
+			out[row] = set[string(value.bytes(row))]
+		}
+	})
+}

@@ -1,0 +1,72 @@
+package expr
+
+import (
+	"bytes"
+
+	"braid/planner"
+)
+
+// builder makes the kernel of a node whose arguments are compiled.
+type builder func(n *node) (kernel, error)
+
+// kernels has every operation that the planner writes.
+var kernels = map[planner.Op]builder{
+	"and": batchwise(connective(0)), "or": batchwise(connective(1)), "not": batchwise(not),
+	"is null": batchwise(isNull), "is true": batchwise(isTruth(1)), "is false": batchwise(isTruth(0)),
+
+	"=": batchwise(comparison(0, 1, 0)), "<>": batchwise(comparison(1, 0, 1)),
+	"<": batchwise(comparison(1, 0, 0)), "<=": batchwise(comparison(1, 1, 0)),
+	">": batchwise(comparison(0, 0, 1)), ">=": batchwise(comparison(0, 1, 1)),
+	"is distinct from": batchwise(distinct), "between": batchwise(between), "in": batchwise(in),
+
+	"case": batchwise(caseWhen), "coalesce": batchwise(coalesce), "nullif": batchwise(nullIf),
+	"least": batchwise(extreme(-1)), "greatest": batchwise(extreme(1)),
+
+	planner.OpCast: rowwise(cast), planner.OpTryCast: forgiving(rowwise(cast)),
+	planner.OpNumberKey: rowwise(numberKey), planner.OpUnhex: rowwise(unhex),
+
+	"+": rowwise(arithmetic(add)), "-": rowwise(arithmetic(subtract)), "*": rowwise(arithmetic(multiply)),
+	"/": rowwise(arithmetic(divide)), "%": rowwise(arithmetic(remainder)), "int_div": rowwise(arithmetic(quotient)),
+	"negate": rowwise(changeSign(true)), "abs": rowwise(changeSign(false)),
+	"round": rowwise(round(halfAway)), "floor": rowwise(round(down)), "ceil": rowwise(round(up)), "trunc": rowwise(round(towardZero)),
+
+	"lower": rowwise(transform(appendLower)), "upper": rowwise(transform(appendUpper)),
+	"trim": rowwise(trim(bytes.Trim)), "ltrim": rowwise(trim(bytes.TrimLeft)), "rtrim": rowwise(trim(bytes.TrimRight)),
+	"length": rowwise(length), "octet_length": rowwise(octetLength), "position": rowwise(position),
+	"substr": rowwise(substr), "split_part": rowwise(splitPart), "replace": rowwise(replace), "concat": rowwise(concat),
+	"starts_with": rowwise(textTest(bytes.HasPrefix)), "ends_with": rowwise(textTest(bytes.HasSuffix)),
+	"sha256": rowwise(transform(appendSHA256)), "md5": rowwise(transform(appendMD5)),
+
+	"like": rowwise(like(false)), "ilike": rowwise(like(true)),
+	"regexp_like": rowwise(withRegexp(regexpLike)), "regexp_extract": rowwise(withRegexp(regexpExtract)),
+	"regexp_replace": rowwise(withRegexp(regexpReplace)),
+
+	"url_protocol": rowwise(textPart(urlProtocol)), "url_host": rowwise(textPart(urlHost)), "url_port": rowwise(urlPort),
+	"url_path": rowwise(textPart(urlPath)), "url_query": rowwise(textPart(urlQuery)), "url_fragment": rowwise(textPart(urlFragment)),
+	"url_parameter": rowwise(urlParameter), "url_decode": rowwise(transform(appendURLDecoded)),
+
+	planner.OpAddInterval: withUnit(2, addInterval(1)), planner.OpSubtractInterval: withUnit(2, addInterval(-1)),
+	"date_trunc": withUnit(0, dateTrunc), "date_diff": withUnit(0, dateDiff), "extract": extract,
+	"to_local": rowwise(toLocal), "from_local": rowwise(fromLocal),
+	"format_timestamp": withFormat(formatTime), "parse_timestamp": withFormat(parseTime),
+	"try_parse_timestamp": forgiving(withFormat(parseTime)),
+
+	"to_epoch": rowwise(toEpoch(0)), "to_epoch_ms": rowwise(toEpoch(3)), "to_epoch_us": rowwise(toEpoch(6)), "to_epoch_ns": rowwise(toEpoch(9)),
+	"from_epoch": rowwise(fromEpoch(0)), "from_epoch_ms": rowwise(fromEpoch(3)),
+	"from_epoch_us": rowwise(fromEpoch(6)), "from_epoch_ns": rowwise(fromEpoch(9)),
+}
+
+func batchwise(build func(*node) kernel) builder {
+	return func(n *node) (kernel, error) { return build(n), nil }
+}
+
+func rowwise(build func(*node) rowFunc) builder {
+	return func(n *node) (kernel, error) { return n.perRow(build(n)), nil }
+}
+
+func forgiving(build builder) builder {
+	return func(n *node) (kernel, error) {
+		n.forgiving = true
+		return build(n)
+	}
+}

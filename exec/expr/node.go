@@ -1,0 +1,168 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"braid/column"
+	"braid/planner"
+)
+
+// maxVectorBytes keeps a result well within the 32 bits of its offsets.
+const maxVectorBytes = 1 << 30
+
+var errBatchTooLarge = errors.New("the results for one batch take more than 1 GiB")
+
+// node is a compiled expression and its latest result.
+type node struct {
+	expr *planner.Expr
+	typ  column.Type
+	args []*node
+	eval kernel
+	// vec has a value for each row. That of a row that was not active means nothing.
+	vec *column.Vector
+	// rowMask turns a row into its index in vec. It is zero for a constant, which
+	// has one value for all rows, and otherwise all ones.
+	rowMask int
+	// forgiving nodes give NULL where others would fail.
+	forgiving bool
+	text      string
+}
+
+// kernel evaluates a node for a batch of len(active) rows.
+type kernel func(f *frame, active []bool)
+
+// rowFunc appends one row's result to its node's vector, or says why it cannot.
+type rowFunc func(row int) error
+
+func compile(e *planner.Expr) (*node, error) {
+	n := &node{expr: e, typ: e.Type, vec: column.NewVector(e.Type), rowMask: -1}
+	switch e.Op {
+	case planner.OpColumn:
+		n.eval = func(f *frame, _ []bool) { n.vec = f.in.Columns[e.Column] }
+		return n, nil
+	case planner.OpNull:
+		n.eval, n.rowMask = func(*frame, []bool) {}, 0
+		n.vec.AppendNull()
+		return n, nil
+	case planner.OpLiteral:
+		n.eval, n.rowMask = func(*frame, []bool) {}, 0
+		return n, n.vec.AppendText([]byte(e.Text))
+	}
+	build, ok := kernels[e.Op]
+	if !ok {
+		return nil, fmt.Errorf("the plan has an unknown operation %q", e.Op)
+	}
+	for _, arg := range e.Args {
+		compiled, err := compile(arg)
+		if err != nil {
+			return nil, err
+		}
+		n.args = append(n.args, compiled)
+	}
+	var err error
+	if n.eval, err = build(n); err != nil {
+		return nil, fmt.Errorf("%s: %w", e, err)
+	}
+	return n, nil
+}
+
+func (n *node) isConstant() bool      { return n.rowMask == 0 }
+func (n *node) isNull(row int) bool   { return n.vec.IsNull(row & n.rowMask) }
+func (n *node) word(row int) int64    { return n.vec.Words[row&n.rowMask] }
+func (n *node) float(row int) float64 { return n.vec.Float(row & n.rowMask) }
+func (n *node) bytes(row int) []byte  { return n.vec.Bytes(row & n.rowMask) }
+
+// optional returns argument i, or nil if it was left out.
+func (n *node) optional(i int) *node {
+	if i < len(n.args) {
+		return n.args[i]
+	}
+	return nil
+}
+
+func (n *node) describe() string {
+	if n.text == "" {
+		n.text = n.expr.String()
+	}
+	return n.text
+}
+
+// evalArgs evaluates every argument, and reports whether any may hold a NULL.
+func (n *node) evalArgs(f *frame, active []bool) (nullable bool) {
+	for _, arg := range n.args {
+		arg.eval(f, active)
+		nullable = nullable || len(arg.vec.Nulls) > 0
+	}
+	return nullable
+}
+
+func (n *node) anyNull(row int) bool {
+	for _, arg := range n.args {
+		if arg.isNull(row) {
+			return true
+		}
+	}
+	return false
+}
+
+// perRow is the kernel of an operation that is NULL where any argument is.
+func (n *node) perRow(compute rowFunc) kernel {
+	return func(f *frame, active []bool) {
+		nullable := n.evalArgs(f, active)
+		out := n.vec
+		out.Reset()
+		for row, on := range active {
+			if !on || nullable && n.anyNull(row) {
+				out.AppendNull()
+			} else if err := compute(row); err != nil {
+				n.reject(f, row, err)
+			} else if len(out.Data) > maxVectorBytes {
+				n.reject(f, row, errBatchTooLarge)
+			}
+		}
+	}
+}
+
+// perBatch is perRow for an operation on words that cannot fail. It is cheaper to
+// fill every row, and clear the NULLs afterwards, than to test each.
+func (n *node) perBatch(fill func(out []int64)) kernel {
+	return func(f *frame, active []bool) {
+		nullable := n.evalArgs(f, active)
+		out := n.resetWords(len(active))
+		fill(out)
+		for row := 0; nullable && row < len(out); row++ {
+			if n.anyNull(row) {
+				out[row] = 0
+				n.vec.MarkNull(row)
+			}
+		}
+	}
+}
+
+// resetWords gives the result that many rows, none NULL, for the caller to fill.
+func (n *node) resetWords(rows int) []int64 {
+	n.vec.Reset()
+	n.vec.Words = resize(n.vec.Words, rows)
+	return n.vec.Words
+}
+
+// reject replaces the row that is being appended with a NULL.
+func (n *node) reject(f *frame, row int, cause error) {
+	n.vec.Truncate(row)
+	n.vec.AppendNull()
+	if !n.forgiving {
+		f.failed = append(f.failed, row)
+		f.failures.add(n, row, cause)
+	}
+}
+
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+func boolWord(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,66 @@
+// Package expr evaluates typed expressions over batches, a column at a time.
+//
+// Each node is evaluated under a mask of active rows. CASE, COALESCE, AND, OR
+// and IN narrow the mask for their later arguments, and only an active row can
+// fail, so a branch that a row does not reach cannot reject it.
+package expr
+
+import (
+	"slices"
+
+	"braid/column"
+	"braid/planner"
+)
+
+// Program is a compiled expression. It reuses its buffers, and so belongs to one goroutine.
+type Program struct {
+	root  *node
+	frame frame
+	every []bool
+	// cleared is the root's result with the failed rows made NULL.
+	cleared *column.Vector
+}
+
+// frame is the state of one Eval.
+type frame struct {
+	in       *column.Batch
+	failures *Failures
+	failed   []int
+}
+
+// Compile prepares an expression that the planner has typed.
+func Compile(e *planner.Expr) (*Program, error) {
+	if e.Op == planner.OpLiteral || e.Op == planner.OpNull {
+		// A constant is one value, which COALESCE repeats for every row.
+		e = &planner.Expr{Op: "coalesce", Type: e.Type, Args: []*planner.Expr{e}}
+	}
+	root, err := compile(e)
+	if err != nil {
+		return nil, err
+	}
+	return &Program{root: root, cleared: column.NewVector(e.Type)}, nil
+}
+
+// Eval gives a value for each row of in. The caller must not change the result,
+// which lasts until the next Eval and may be one of in's own vectors. A row that
+// fails is NULL, and is added to failures.
+func (p *Program) Eval(in *column.Batch, failures *Failures) *column.Vector {
+	for len(p.every) < in.Rows {
+		p.every = append(p.every, true)
+	}
+	f := &p.frame
+	f.in, f.failures, f.failed = in, failures, f.failed[:0]
+	p.root.eval(f, p.every[:in.Rows])
+	if len(f.failed) == 0 {
+		return p.root.vec
+	}
+	// IS NULL, COALESCE and the like have turned the NULL of a failure into a value.
+	slices.Sort(f.failed)
+	p.cleared.Reset()
+	for _, row := range slices.Compact(f.failed) {
+		p.cleared.AppendRange(p.root.vec, p.cleared.Len(), row)
+		p.cleared.AppendNull()
+	}
+	p.cleared.AppendRange(p.root.vec, p.cleared.Len(), in.Rows)
+	return p.cleared
+}

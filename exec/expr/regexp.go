@@ -1,0 +1,81 @@
+package expr
+
+import (
+	"errors"
+	"regexp"
+
+	"braid/planner"
+)
+
+var errNoGroup = errors.New("the pattern has no such group")
+
+// withRegexp compiles the second argument, again only when it differs from the row before.
+func withRegexp(apply func(n *node, re *regexp.Regexp, row int) error) func(*node) rowFunc {
+	return func(n *node) rowFunc {
+		var source string
+		re, err := planner.CompileRegexp(source)
+		return func(row int) error {
+			if next := n.args[1].bytes(row); string(next) != source {
+				source = string(next)
+				re, err = planner.CompileRegexp(source)
+			}
+			if err != nil {
+				return err
+			}
+			return apply(n, re, row)
+		}
+	}
+}
+
+func regexpLike(n *node, re *regexp.Regexp, row int) error {
+	n.vec.AppendBool(re.Match(n.args[0].bytes(row)))
+	return nil
+}
+
+func regexpExtract(n *node, re *regexp.Regexp, row int) error {
+	text, group := n.args[0].bytes(row), int64(min(1, re.NumSubexp()))
+	if given := n.optional(2); given != nil {
+		if group = given.word(row); group < 0 || group > int64(re.NumSubexp()) {
+			return errNoGroup
+		}
+	}
+	n.vec.AppendBytes(submatch(text, re.FindSubmatchIndex(text), int(group)))
+	return nil
+}
+
+func submatch(text []byte, match []int, group int) []byte {
+	if match == nil || match[2*group] < 0 {
+		return nil
+	}
+	return text[match[2*group]:match[2*group+1]]
+}
+
+func regexpReplace(n *node, re *regexp.Regexp, row int) error {
+	text, template, out := n.args[0].bytes(row), n.args[2].bytes(row), n.vec
+	start, copied := len(out.Data), 0
+	for _, match := range re.FindAllSubmatchIndex(text, -1) {
+		out.Data, copied = append(out.Data, text[copied:match[0]]...), match[1]
+		for i := 0; i < len(template); i++ {
+			switch escapes := template[i] == '\\' && i+1 < len(template); {
+			case escapes && isDigit(template[i+1]):
+				i++
+				group := int(template[i] - '0')
+				if group > re.NumSubexp() {
+					return errNoGroup
+				}
+				out.Data = append(out.Data, submatch(text, match, group)...)
+			case escapes && template[i+1] == '\\':
+				i++
+				fallthrough
+			default:
+				out.Data = append(out.Data, template[i])
+			}
+			if len(out.Data)-start > maxBuiltBytes {
+				return errTooLong
+			}
+		}
+	}
+	return endBuilt(out, start, text[copied:])
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }

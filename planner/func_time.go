@@ -1,0 +1,219 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // Zones must work on a host that has no database of them.
+	"unicode/utf8"
+
+	"braid/column"
+)
+
+var (
+	timeUnitNames  = []string{"microsecond", "millisecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"}
+	timeFieldNames = slices.Concat(timeUnitNames, []string{"nanosecond", "dow", "isodow", "doy", "epoch"})
+)
+
+var errUnknownZone = errors.New("unknown time zone")
+
+// LoadZone finds a zone by its IANA name, or makes one from an offset such as +05:30.
+func LoadZone(name string) (*time.Location, error) {
+	if t, err := time.Parse("-07:00", name); err == nil {
+		_, offset := t.Zone()
+		return time.FixedZone(name, offset), nil
+	}
+	// "Local", and files such as "localtime", would give the host's own zone.
+	if name == "" || name == "Local" || name[0] < 'A' || name[0] > 'Z' {
+		return nil, errUnknownZone
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, errUnknownZone
+	}
+	return zone, nil
+}
+
+// TimePiece is a part of a time format: a directive such as 'Y', or where Verb is zero, plain Text.
+type TimePiece struct {
+	Verb byte
+	Text string
+}
+
+const timeVerbs = "YymdejHIMSfLNpbBaAuwzZs"
+
+var timeShorthands = map[byte]string{'F': "%Y-%m-%d", 'T': "%H:%M:%S", 'R': "%H:%M", 'D': "%m/%d/%y", 'i': "%M"}
+
+// SplitTimeFormat takes a format such as '%d/%m/%Y' apart.
+func SplitTimeFormat(format string) ([]TimePiece, error) {
+	var pieces []TimePiece
+	for format != "" {
+		text, rest, found := strings.Cut(format, "%")
+		if text != "" {
+			pieces = append(pieces, TimePiece{Text: text})
+		}
+		switch {
+		case !found:
+			return pieces, nil
+		case rest == "":
+			return nil, errors.New("it ends in %")
+		case rest[0] == '%':
+			pieces, format = append(pieces, TimePiece{Text: "%"}), rest[1:]
+		case timeShorthands[rest[0]] != "":
+			format = timeShorthands[rest[0]] + rest[1:]
+		case strings.IndexByte(timeVerbs, rest[0]) >= 0:
+			pieces, format = append(pieces, TimePiece{Verb: rest[0]}), rest[1:]
+		default:
+			verb, _ := utf8.DecodeRuneInString(rest)
+			return nil, fmt.Errorf("%q is not a directive", "%"+string(verb))
+		}
+	}
+	return pieces, nil
+}
+
+// clickHouseFormat rewrites the directives to which ClickHouse gives another meaning.
+var clickHouseFormat = strings.NewReplacer("%%", "%%", "%M", "%B", "%W", "%A", "%c", "%m", "%h", "%I", "%s", "%S")
+
+// withClickHouseFormat is the rule of op under a name that takes ClickHouse's directives.
+func withClickHouseFormat(op Op, rule typingRule) typingRule {
+	return func(c *invocation) (*Expr, error) {
+		c.op, c.args[1] = op, stringLiteral(clickHouseFormat.Replace(c.args[1].Text))
+		return rule(c)
+	}
+}
+
+func bindTimeFormat(c *invocation) (*Expr, error) {
+	const hint = "write a format such as '%Y-%m-%d %T'; docs/functions.md lists the directives"
+	pieces, err := SplitTimeFormat(c.args[1].Text)
+	if err != nil {
+		return nil, c.at.Errorf("bad format %s: %v", c.args[1], err).Hintf("%s", hint)
+	}
+	has := func(verbs string) bool {
+		return slices.ContainsFunc(pieces, func(p TimePiece) bool { return strings.IndexByte(verbs, p.Verb) >= 0 })
+	}
+	switch {
+	case !has(timeVerbs):
+		return nil, c.at.Errorf("format %s has no %% directive", c.args[1]).Hintf("%s", hint)
+	case c.op == "format_timestamp":
+		return c.returning(column.Of(column.String)), nil
+	case !has("Yys"):
+		return nil, c.at.Errorf("format %s has no year", c.args[1]).Hintf("add %%Y to the format, and with concat the year to the text")
+	case has("Z"):
+		return nil, c.at.Errorf("%%Z cannot be parsed, because several zones share an abbreviation").Hintf("use %%z for an offset, or pass the zone")
+	case has("I") && !has("p"):
+		return nil, c.at.Errorf("format %s has a 12-hour clock but no %%p", c.args[1]).Hintf("use %%H for hours from 0 to 23")
+	case has("N"):
+		return c.returning(column.TimestampOf(column.MaxTimestampPrecision)), nil
+	}
+	return c.returning(column.TimestampOf(column.DefaultTimestampPrecision)), nil
+}
+
+// chooseUnit checks a unit's name, in any letter case and in the plural too.
+func (c *invocation) chooseUnit(name string, choices []string) (*Expr, error) {
+	unit := strings.TrimSuffix(strings.ToLower(name), "s")
+	if !slices.Contains(choices, unit) {
+		return nil, c.at.Errorf("%s has no unit %s", c.name, stringLiteral(name)).Hintf("use one of: %s", strings.Join(choices, ", "))
+	}
+	return stringLiteral(unit), nil
+}
+
+// bindTimeUnit types date_trunc, date_diff and extract, whose first argument is a unit.
+func bindTimeUnit(c *invocation) (e *Expr, err error) {
+	choices, t := timeUnitNames, column.Of(column.Int64)
+	switch c.op {
+	case "extract":
+		choices = timeFieldNames
+	case "date_trunc":
+		t = c.args[1].Type
+	}
+	if c.args[0], err = c.chooseUnit(c.args[0].Text, choices); err != nil {
+		return nil, err
+	}
+	return c.returning(t), nil
+}
+
+// withUnit is the rule of a name that stands for op with a fixed unit.
+func withUnit(op Op, unit string) typingRule {
+	return func(c *invocation) (*Expr, error) {
+		c.op, c.args = op, slices.Insert(c.args, 0, stringLiteral(unit))
+		return bindTimeUnit(c)
+	}
+}
+
+// startDate is the rule of a function that gives the first day of a unit, as a DATE.
+func startDate(unit string) typingRule {
+	return func(c *invocation) (*Expr, error) {
+		day, err := bindToDate(c)
+		if err != nil {
+			return nil, err
+		}
+		c.args = []*Expr{day}
+		return withUnit("date_trunc", unit)(c)
+	}
+}
+
+func bindToDate(c *invocation) (*Expr, error) {
+	value := c.args[0]
+	if value.Type.Kind == column.String {
+		// Text may have a time of day, which a CAST to DATE would refuse to drop.
+		value = convertTo(value, column.TimestampOf(column.DefaultTimestampPrecision))
+	}
+	if len(c.args) == 2 && value.Type.Kind == column.Timestamp {
+		value = &Expr{Op: "to_local", Type: value.Type, Args: []*Expr{value, c.args[1]}}
+	}
+	return bindCast(c.at, value, column.Of(column.Date), false)
+}
+
+func bindToDateTime(c *invocation) (*Expr, error) {
+	if c.args[0].Type.Kind.IsNumber() {
+		return actsAs("from_epoch", returnsTimestamp(0))(c)
+	}
+	return bindCast(c.at, c.args[0], column.TimestampOf(0), false)
+}
+
+func returnsTimestamp(digits uint8) typingRule {
+	return func(c *invocation) (*Expr, error) { return c.returning(column.TimestampOf(digits)), nil }
+}
+
+// bindZoneShift types to_local and from_local.
+func bindZoneShift(c *invocation) (*Expr, error) {
+	if c.args[0].Type.Kind == column.Date {
+		c.args[0] = convertTo(c.args[0], column.TimestampOf(column.DefaultTimestampPrecision))
+	}
+	return c.returning(c.args[0].Type), nil
+}
+
+// bindInterval types a time plus or minus a count of units.
+func bindInterval(c *invocation, unitName string) (*Expr, error) {
+	c.op, c.name = Op(c.name+" interval"), c.name+" INTERVAL"
+	value, err := timeParameter(c, c.args[0])
+	if err != nil {
+		return nil, err
+	}
+	count := c.args[1]
+	if count.isStringLiteral() {
+		if count, err = readLiteral(c.at, count.Text, column.Of(column.Int64)); err != nil {
+			return nil, err
+		}
+	}
+	if count, err = integerParameter(c, count); err != nil {
+		return nil, err
+	}
+	unit, err := c.chooseUnit(unitName, timeUnitNames)
+	if err != nil {
+		return nil, err
+	}
+	t := value.Type
+	switch {
+	case t.Kind == column.Date && slices.Index(timeUnitNames, unit.Text) < slices.Index(timeUnitNames, "day"):
+		t = column.TimestampOf(column.DefaultTimestampPrecision)
+	case unit.Text == "millisecond":
+		t.Scale = max(t.Scale, 3)
+	case unit.Text == "microsecond":
+		t.Scale = max(t.Scale, 6)
+	}
+	c.args = []*Expr{value, count, unit}
+	return c.returning(t), nil
+}
