@@ -1,0 +1,220 @@
+package localch
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/ch-go/compress"
+	chproto "github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/proto"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// front serves ClickHouse's HTTP interface over an engine. Like a new server, it
+// has one user, "default", with no password.
+type front struct {
+	engine *engine
+	// running holds the query_id of each request in progress.
+	running sync.Map
+}
+
+var (
+	insertPattern = regexp.MustCompile(`(?is)^\s*(INSERT\s+INTO\s.*?)\s+FORMAT\s+(\w+)\s*$`)
+	formatPattern = regexp.MustCompile(`(?is)\sFORMAT\s+(\w+)\s*;?\s*$`)
+	codePattern   = regexp.MustCompile(`Code: (\d+)`)
+
+	// notSettings are the URL parameters that belong to the HTTP interface.
+	notSettings = map[string]bool{
+		"query": true, "database": true, "default_format": true, "query_id": true, "user": true, "password": true,
+		"client_protocol_version": true, "compress": true, "decompress": true, "quota_key": true,
+		"wait_end_of_query": true, "buffer_size": true,
+	}
+
+	// statuses lists the error codes that a server does not answer with 500.
+	statuses = map[int][]string{
+		http.StatusBadRequest:     {"6", "26", "27", "36", "38", "41", "53", "62", "72", "117", "376"},
+		http.StatusForbidden:      {"497", "516"},
+		http.StatusNotFound:       {"46", "47", "50", "56", "60", "73", "81", "115"},
+		http.StatusNotImplemented: {"48"},
+		http.StatusRequestTimeout: {"159"},
+	}
+)
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/ping" || r.Method == http.MethodGet && r.URL.RequestURI() == "/" {
+		fmt.Fprintln(w, "Ok.")
+		return
+	}
+	if r.URL.Path != "/" {
+		http.NotFound(w, r)
+		return
+	}
+	out, err := f.answer(r)
+	if err != nil {
+		writeException(w, err.Error())
+		return
+	}
+	_, _ = w.Write(out)
+}
+
+func writeException(w http.ResponseWriter, message string) {
+	status := http.StatusInternalServerError
+	if match := codePattern.FindStringSubmatch(message); match != nil {
+		w.Header().Set("X-ClickHouse-Exception-Code", match[1])
+		for s, codes := range statuses {
+			if slices.Contains(codes, match[1]) {
+				status = s
+			}
+		}
+	}
+	http.Error(w, message, status)
+}
+
+func exception(code int, name, message string) error {
+	return fmt.Errorf("Code: %d. DB::Exception: %s. (%s)", code, message, name) //nolint:staticcheck // the server's wording
+}
+
+func (f *front) answer(r *http.Request) ([]byte, error) {
+	args := r.URL.Query()
+	if err := authenticate(r, args); err != nil {
+		return nil, err
+	}
+	if id := args.Get("query_id"); id != "" {
+		if _, taken := f.running.LoadOrStore(id, true); taken {
+			return nil, exception(216, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING", "Query with id = "+id+" is already running")
+		}
+		defer f.running.Delete(id)
+	}
+	body, err := readBody(r, args.Get("decompress") == "1")
+	if err != nil {
+		return nil, exception(33, "CANNOT_READ_ALL_DATA", "Cannot read the request: "+err.Error())
+	}
+
+	session, err := f.engine.open()
+	if err != nil {
+		return nil, err
+	}
+	defer session.close()
+	setup, params := sessionSetup(r, args)
+	for _, sql := range setup {
+		if _, err := session.run(sql, "TSV", nil); err != nil {
+			return nil, err
+		}
+	}
+	if match := insertPattern.FindStringSubmatch(args.Get("query")); match != nil {
+		return nil, session.insert(match[1], match[2], body)
+	}
+
+	sql, format := args.Get("query")+"\n"+string(body), cmp.Or(args.Get("default_format"), "TSV")
+	if strings.TrimSpace(sql) == "" {
+		return nil, exception(62, "SYNTAX_ERROR", "Empty query")
+	}
+	if match := formatPattern.FindStringSubmatch(sql); match != nil {
+		sql, format = strings.TrimSuffix(sql, match[0]), match[1]
+	}
+	out, err := session.run(sql, format, params)
+	if err == nil && format == "Native" && args.Has("client_protocol_version") {
+		out, err = reframe(out)
+	}
+	if err == nil && args.Get("compress") == "1" && len(out) > 0 {
+		frame := compress.NewWriter(0, compress.LZ4)
+		err = frame.Compress(out)
+		out = frame.Data
+	}
+	return out, err
+}
+
+func authenticate(r *http.Request, args url.Values) error {
+	user, password, _ := r.BasicAuth()
+	user = cmp.Or(user, r.Header.Get("X-ClickHouse-User"), args.Get("user"), "default")
+	password = cmp.Or(password, r.Header.Get("X-ClickHouse-Key"), args.Get("password"))
+	if user != "default" || password != "" {
+		return exception(516, "AUTHENTICATION_FAILED", user+": Authentication failed")
+	}
+	return nil
+}
+
+// sessionSetup returns the statements that give a session the request's database
+// and settings, and the values of the query's parameters.
+func sessionSetup(r *http.Request, args url.Values) (statements []string, params map[string]string) {
+	escape := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "`", "\\`").Replace
+	if database := cmp.Or(args.Get("database"), r.Header.Get("X-ClickHouse-Database")); database != "" {
+		statements = append(statements, "USE `"+escape(database)+"`")
+	}
+	params = map[string]string{}
+	// Unlike a server, the library takes a bare expression for a SELECT.
+	settings := []string{"implicit_select = 0"}
+	for key := range args {
+		if name, ok := strings.CutPrefix(key, "param_"); ok {
+			params[name] = args.Get(key)
+		} else if !notSettings[key] {
+			settings = append(settings, fmt.Sprintf("`%s` = '%s'", escape(key), escape(args.Get(key))))
+		}
+	}
+	if r.Method != http.MethodPost {
+		settings = append(settings, "readonly = 2")
+	}
+	return append(statements, "SET "+strings.Join(settings, ", ")), params
+}
+
+// readBody undoes the HTTP encoding and then, if framed, ClickHouse's own.
+func readBody(r *http.Request, framed bool) ([]byte, error) {
+	var in io.Reader = r.Body
+	switch encoding := r.Header.Get("Content-Encoding"); encoding {
+	case "":
+	case "gzip":
+		unzipped, err := gzip.NewReader(in)
+		if err != nil {
+			return nil, err
+		}
+		in = unzipped
+	case "zstd":
+		unzipped, err := zstd.NewReader(in)
+		if err != nil {
+			return nil, err
+		}
+		defer unzipped.Close()
+		in = unzipped
+	default:
+		return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
+	}
+	body, err := io.ReadAll(in)
+	if err != nil || !framed {
+		return body, err
+	}
+	body, err = io.ReadAll(compress.NewReader(bytes.NewReader(body)))
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return body, err
+}
+
+// reframe turns the library's plain Native blocks into those of the protocol
+// revision that clickhouse-go asks for.
+func reframe(plain []byte) ([]byte, error) {
+	var out chproto.Buffer
+	in := chproto.NewReader(bytes.NewReader(plain))
+	for {
+		block := proto.Block{ServerContext: &column.ServerContext{Timezone: time.UTC}}
+		if err := block.Decode(in, 0); errors.Is(err, io.EOF) {
+			return out.Buf, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if err := block.Encode(&out, proto.DBMS_TCP_PROTOCOL_VERSION); err != nil {
+			return nil, err
+		}
+	}
+}
