@@ -124,13 +124,13 @@ func (e *Expr) CanFail() bool {
 		return !castIsTotal(e.Args[0].Type, e.Type)
 	case parser.Like, parser.ILike, "regexp_like", "regexp_extract":
 		return e.Args[1].Op != OpLiteral
-	case "extract", "format_timestamp":
+	case "extract", "format_timestamp", "split_part":
 		return len(e.Args) == 3 && e.Args[2].Op != OpLiteral
 	case OpColumn, OpLiteral, OpNull, OpTryCast, OpNumberKey, OpUnhex,
 		"=", "<>", "<", "<=", ">", ">=", parser.Distinct, parser.In, parser.Between,
 		parser.And, parser.Or, parser.Not, parser.IsNull, parser.IsTrue, parser.IsFalse,
 		parser.Case, "coalesce", "nullif", "least", "greatest",
-		"lower", "upper", "trim", "ltrim", "rtrim", "length", "octet_length", "substr", "split_part",
+		"lower", "upper", "trim", "ltrim", "rtrim", "length", "octet_length", "substr",
 		"starts_with", "ends_with", "position", "sha256", "md5", "to_epoch", "to_epoch_ms", "to_epoch_us",
 		"url_protocol", "url_host", "url_port", "url_path", "url_query", "url_fragment", "url_parameter", "url_decode":
 		return false

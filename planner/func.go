@@ -76,11 +76,6 @@ var refusedFunctions = []struct{ names, reason, hint string }{
 		"derive the value from the row, as in md5(id)",
 	},
 	{
-		"count sum avg min max any argmin argmax uniq uniqexact countif sumif grouparray quantile median",
-		"braid does not aggregate",
-		"send the rows to ClickHouse and aggregate there: CREATE MATERIALIZED VIEW ... AS SELECT ... GROUP BY ...",
-	},
-	{
 		"totimezone",
 		"a TIMESTAMP is an instant and has no zone",
 		"pass the zone to the function that needs it, as in toHour(ts, 'Europe/Paris')",

@@ -70,7 +70,7 @@ var Functions = slices.Concat(
 			"ends_with('app.log', '.gz')", "false"),
 		defineFunction("position(text, part)", "positionUTF8 strpos", returnsKind(column.Int64),
 			"The character at which a part first occurs, from 1, or 0. Also `position(part IN text)`. ClickHouse's `position` counts bytes.",
-			"position('c' IN 'école')", "2"),
+			"position('école', 'c')", "2"),
 		defineFunction("regexp_like(text, pattern)", "match", returnsKind(column.Bool),
 			"Whether the pattern matches anywhere in the text.",
 			"regexp_like('error 503', '5[0-9]{2}')", "true"),
