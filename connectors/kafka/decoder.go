@@ -1,0 +1,167 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"braid/connectors"
+)
+
+const (
+	// maxBatchBytes is the most that one batch may expand to.
+	maxBatchBytes = 128 << 20
+	// maxArenaBytes leaves room for the batch that takes a Poll past pollBytes.
+	maxArenaBytes = pollBytes + 2<<20
+
+	recordSize = int(unsafe.Sizeof(connectors.Record{}))
+)
+
+var errMalformed = errors.New("a record batch is malformed")
+
+// A decoder turns batches into records, in memory that it reuses after reset.
+//
+// It stands in for kgo.ProcessFetchPartition, which allocates for each batch
+// and for each record with headers. BenchmarkDecode compares the two.
+type decoder struct {
+	codecs  kgo.Decompressor
+	records []connectors.Record
+	size    int // of the records and the bytes behind them
+
+	// The arena holds expanded batches. It grows with demand, so a quiet source
+	// keeps a small one.
+	arena    []byte
+	expanded int // bytes since reset, whether or not they fitted the arena
+}
+
+// options makes a client's decompressor fit to be d.codecs.
+func (d *decoder) options() []kgo.Opt {
+	return []kgo.Opt{kgo.WithPools(d), kgo.MaxDecompressBatchBytes(maxBatchBytes)}
+}
+
+// GetDecompressBytes implements kgo.PoolDecompressBytes with the arena's free end.
+func (d *decoder) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return d.free() }
+
+// PutDecompressBytes has nothing to do, since reset takes back the whole arena.
+func (d *decoder) PutDecompressBytes([]byte) {}
+
+func (d *decoder) free() []byte { return d.arena[len(d.arena):cap(d.arena)] }
+
+func (d *decoder) reset() {
+	if want := min(d.expanded+d.expanded/8, maxArenaBytes); want > cap(d.arena) {
+		d.arena = make([]byte, 0, min(2*want, maxArenaBytes))
+	}
+	clear(d.records) // they would keep fetch replies alive
+	d.records, d.arena, d.size, d.expanded = d.records[:0], d.arena[:0], 0, 0
+}
+
+// decode checks a batch and, if it is committed, appends its records with
+// offsets from from to to-1. On an error it appends none.
+func (d *decoder) decode(b batch, committed bool, from, to int64) error {
+	d.size += batchHeaderSize
+	if !b.intact() {
+		return errors.New("a record batch fails its checksum")
+	}
+	if !committed || b.count() == 0 {
+		return nil
+	}
+	data, err := d.expand(b)
+	if errors.Is(err, kgo.ErrMaxDecompress) {
+		return fmt.Errorf("a record batch expands to more than %d MiB; have its producer send smaller batches", maxBatchBytes>>20)
+	} else if err != nil {
+		return fmt.Errorf("a record batch cannot be decompressed: %w", err)
+	}
+	records, ok := appendRecords(d.records, b, data, from, to)
+	if !ok {
+		return errMalformed
+	}
+	d.size += len(data) + (len(records)-len(d.records))*recordSize
+	d.records = records
+	return nil
+}
+
+func (d *decoder) expand(b batch) (data []byte, err error) {
+	if b.codec() == kgo.CodecNone {
+		return b.payload(), nil
+	}
+	free, done := d.free(), false
+	if b.codec() == kgo.CodecLz4 {
+		data, done = expandLZ4(free, b.payload())
+	}
+	if !done {
+		if data, err = d.codecs.Decompress(b.payload(), b.codec()); err != nil {
+			return nil, err
+		}
+	}
+	if unsafe.SliceData(data) == unsafe.SliceData(free) {
+		d.arena = d.arena[:len(d.arena)+len(data)]
+	}
+	d.expanded += len(data)
+	return data, nil
+}
+
+// appendRecords reads the records of b from its expanded payload. Each is:
+//
+//	length, attributes (1 byte), timestamp delta, offset delta,
+//	key length, key, value length, value, headers
+//
+// The numbers are zigzag varints, and a length of -1 means null.
+func appendRecords(dst []connectors.Record, b batch, data []byte, from, to int64) (_ []connectors.Record, ok bool) {
+	baseOffset, baseTime, stamped := b.baseOffset(), b.baseTimestamp(), b.has(logAppendTimeFlag)
+	rest := reader{data: data}
+	for range b.count() {
+		r := reader{data: rest.bytes(), at: 1}
+		time := baseTime + r.varint()
+		offset := baseOffset + r.varint()
+		key := r.bytes()
+		value := r.bytes()
+		if r.bad {
+			return nil, false
+		}
+		if stamped {
+			time = b.maxTimestamp()
+		}
+		if from <= offset && offset < to {
+			dst = append(dst, connectors.Record{Key: key, Value: value, Offset: offset, Time: max(time, connectors.NoTime)})
+		}
+	}
+	return dst, rest.at == len(data)
+}
+
+// A reader takes fields from data, and sets bad if one is not there.
+type reader struct {
+	data []byte
+	at   int
+	bad  bool
+}
+
+func (r *reader) varint() int64 {
+	var u uint64
+	for shift := 0; r.at < len(r.data) && shift < 7*binary.MaxVarintLen64; shift += 7 {
+		c := r.data[r.at]
+		r.at++
+		u |= uint64(c&0x7f) << (shift & 63)
+		if c < 0x80 {
+			return int64(u>>1) ^ -int64(u&1)
+		}
+	}
+	r.bad = true
+	return 0
+}
+
+func (r *reader) bytes() []byte {
+	n := r.varint()
+	if n < 0 {
+		return nil
+	}
+	if n > int64(len(r.data)-r.at) {
+		r.bad = true
+		return nil
+	}
+	start := r.at
+	r.at += int(n)
+	return r.data[start:r.at:r.at]
+}

@@ -1,0 +1,116 @@
+package kafka
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"braid/connectors"
+)
+
+const (
+	// layoutInterval is how often a source looks for new partitions.
+	layoutInterval = 5 * time.Second
+	// minLayoutInterval spaces the looks that failures ask for.
+	minLayoutInterval = 250 * time.Millisecond
+
+	noBroker = -1
+)
+
+// A layout says which topic has a name, and who leads its partitions.
+type layout struct {
+	id      topicID
+	leaders []leader // by partition
+}
+
+type leader struct{ broker, epoch int32 }
+
+// A topicID is all zeros on brokers before Kafka 2.8.
+type topicID [16]byte
+
+// String spells the id as Kafka's tools do, and is empty if there is none.
+func (id topicID) String() string {
+	if id == (topicID{}) {
+		return ""
+	}
+	return base64.RawURLEncoding.EncodeToString(id[:])
+}
+
+// beginning is the position of a partition's first record ever.
+func (l layout) beginning() connectors.Position {
+	return connectors.Position{LeaderEpoch: noEpoch, Identity: l.id.String()}
+}
+
+// watchLayout follows new partitions, new leaders and the fate of the topic.
+func (s *Source) watchLayout() {
+	for {
+		sleep(s.ctx, layoutInterval, s.refresh)
+		ctx, cancel := context.WithTimeout(s.ctx, attemptTimeout)
+		l, err := s.cluster.layout(ctx, s.cfg.Topic)
+		cancel()
+		if s.ctx.Err() != nil {
+			return
+		}
+		s.update(func(now time.Time) {
+			switch {
+			case errors.Is(err, kerr.UnknownTopicOrPartition):
+				// Not fatal, since a broker that is starting may say so wrongly.
+				s.complain(connectors.Retryable(s.cfg.vanished()), now)
+			case err != nil:
+				s.complain(s.cluster.classify(err, "look up topic %q", s.cfg.Topic), now)
+			default:
+				s.adopt(l, now)
+			}
+		})
+		sleep(s.ctx, minLayoutInterval, nil)
+	}
+}
+
+// adopt brings the partitions and their fetchers in line with l. The caller
+// holds the lock.
+func (s *Source) adopt(l layout, now time.Time) {
+	known := s.id != topicID{}
+	switch {
+	case known && l.id != s.id:
+		s.fail(s.cfg.recreated(s.id.String(), l.id.String()))
+	case !known && len(l.leaders) < len(s.partitions):
+		// Under the same id, fewer partitions could only be a broker's old news.
+		s.fail(s.cfg.shrunk(len(s.partitions), len(l.leaders)))
+	}
+	if s.fatal != nil {
+		return
+	}
+
+	for id, to := range l.leaders {
+		if id == len(s.partitions) {
+			s.partitions = append(s.partitions, newPartition(int32(id), l.beginning(), extent{}, s.cfg.UntilEnd))
+		}
+		p := s.partitions[id]
+		if to != p.leader && (to.epoch >= p.leader.epoch || to.epoch == noEpoch) {
+			s.assign(p, to)
+		}
+		if p.leader.broker == noBroker && p.fetched.Offset < p.limit {
+			s.setBack(p, kerr.LeaderNotAvailable, now)
+		}
+	}
+}
+
+func (s *Source) assign(p *partition, to leader) {
+	read := p.fetched.LeaderEpoch
+	p.leader, p.retryAt = to, time.Time{}
+	p.verified = read == noEpoch || to.epoch == noEpoch || read == to.epoch
+	p.doubt()
+	if to.broker == noBroker {
+		return
+	}
+	f := s.fetchers[to.broker]
+	if f == nil {
+		f = &fetcher{source: s, broker: to.broker, work: newSignal()}
+		s.fetchers[to.broker] = f
+		s.workers.Go(f.run)
+	}
+	f.include(p)
+}

@@ -1,0 +1,145 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"braid/connectors"
+)
+
+// locate finds the topic, and where to start in each of its partitions.
+func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, error) {
+	if err := cfg.validate(); err != nil {
+		return layout{}, nil, connectors.Misconfigured(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+
+	l, err := c.layout(ctx, cfg.Topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
+		return l, nil, c.missing(ctx, cfg.Topic)
+	} else if err != nil {
+		return l, nil, refusal(c.classify(err, "look up topic %q", cfg.Topic))
+	}
+	if err := cfg.checkSameTopic(l); err != nil {
+		return l, nil, err
+	}
+
+	// The group is read before the logs, so none of its offsets can be newer.
+	group, err := c.committed(ctx, cfg.Group, cfg.Topic)
+	if err != nil {
+		return l, nil, refusal(c.classify(err, "read group %q", cfg.Group))
+	}
+	ids := make([]int32, len(l.leaders))
+	for i := range ids {
+		ids[i] = int32(i)
+	}
+	logs, err := c.extents(ctx, cfg.Topic, ids)
+	if err != nil {
+		return l, nil, refusal(c.classify(err, "list the offsets of topic %q", cfg.Topic))
+	}
+
+	partitions := make([]*partition, len(ids))
+	for _, id := range ids {
+		start, err := cfg.startOf(id, l, logs[id], group[id])
+		if err != nil {
+			return l, nil, connectors.Misconfigured(err)
+		}
+		partitions[id] = newPartition(id, start, logs[id], cfg.UntilEnd)
+	}
+	// These come last because a stale state, found above, would explain them.
+	for _, p := range partitions {
+		err = errors.Join(err, cfg.checkOffset(p.id, p.next.Offset, logs[p.id]))
+	}
+	return l, partitions, err
+}
+
+// refusal marks what Kafka refuses for good, before any row moves, as the user's to mend.
+func refusal(err error) error {
+	if _, refused := errors.AsType[*kerr.Error](err); refused && !errors.Is(err, connectors.ErrRetryable) {
+		return connectors.Misconfigured(err)
+	}
+	return err
+}
+
+func (cfg Config) validate() error {
+	switch cfg.Start {
+	case "", Earliest, Latest:
+	case Committed:
+		if cfg.Group == "" {
+			return fmt.Errorf("start = 'committed' for topic %q needs a consumer group, which only a pipeline has", cfg.Topic)
+		}
+	default:
+		return fmt.Errorf("start is %q; use 'earliest', 'latest' or 'committed'", cfg.Start)
+	}
+	if cfg.Topic == "" {
+		return errors.New("the topic's name is empty")
+	}
+	return nil
+}
+
+// startOf chooses a partition's first position, and refuses one from which the
+// pipeline would write history again. group is nil if it has no offset there.
+func (cfg Config) startOf(id int32, l layout, log extent, group *commit) (connectors.Position, error) {
+	start := l.beginning()
+	marked := group != nil && group.mark != nil
+	// The mirror follows the commit, so a crash leaves it behind, never ahead.
+	ours := marked && group.mark.state == cfg.StateID && group.mark.epoch <= cfg.Epoch
+
+	switch {
+	case len(cfg.Resume) > 0:
+		// A partition with no position is new, and none of it may be skipped.
+		if stored, ok := cfg.Resume[id]; ok {
+			start.Offset, start.LeaderEpoch = stored.Offset, stored.LeaderEpoch
+		}
+		if start.Offset < log.start && group != nil && !marked && group.offset >= log.start {
+			// The user has accepted a gap, in the way that Config.expired asks.
+			start.Offset, start.LeaderEpoch = group.offset, noEpoch
+		}
+	case cfg.Start == Committed && group == nil:
+		return start, fmt.Errorf("start = 'committed', but group %q has no offset for topic %q partition %d; commit one, or use start = 'earliest' or 'latest'", cfg.Group, cfg.Topic, id)
+	case cfg.Start == Committed, cfg.Start == Latest && ours:
+		start.Offset = group.offset
+		return start, nil
+	case cfg.Start == Latest && marked:
+		return start, cfg.overtaken(id, group, "skip what has arrived since")
+	case cfg.Start == Latest:
+		start.Offset = log.stable
+	default:
+		start.Offset = log.start
+	}
+
+	if marked && !ours && (group.offset > start.Offset || group.mark.state == cfg.StateID) {
+		return start, cfg.overtaken(id, group, "write rows a second time")
+	}
+	return start, nil
+}
+
+// checkSameTopic refuses stored positions that belong to an earlier topic of this name.
+func (cfg Config) checkSameTopic(l layout) error {
+	stored, id := 0, l.id.String()
+	for partition, at := range cfg.Resume {
+		if at.Identity != "" && id != "" && at.Identity != id {
+			return cfg.recreated(at.Identity, id)
+		}
+		stored = max(stored, int(partition)+1)
+	}
+	if stored > len(l.leaders) {
+		return cfg.shrunk(stored, len(l.leaders))
+	}
+	return nil
+}
+
+// checkOffset refuses an offset that the log does not span.
+func (cfg Config) checkOffset(id int32, offset int64, log extent) error {
+	switch {
+	case offset < log.start:
+		return cfg.expired(id, offset, log.start)
+	case offset > log.end:
+		return cfg.pastEnd(id, offset, log.end)
+	}
+	return nil
+}
