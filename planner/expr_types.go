@@ -69,10 +69,10 @@ func castIsTotal(from, to column.Type) bool {
 
 // wholeDigits is how many digits an integer or decimal can have before the point.
 func wholeDigits(t column.Type) int {
-	switch {
-	case t.Kind == column.Decimal:
+	switch t.Kind {
+	case column.Decimal:
 		return int(t.Precision - t.Scale)
-	case t.Kind == column.Uint64:
+	case column.Uint64:
 		return 20
 	}
 	return map[int]int{8: 3, 16: 5, 32: 10, 64: 19}[t.Kind.Bits()]
@@ -199,7 +199,7 @@ func unifyKeys(at parser.Pos, left, right *Expr) (l, r *Expr, err error) {
 	a, b := keys[0].Type, keys[1].Type
 	t, _ := widerType(a, b)
 	// A DOUBLE is not exact for integers and decimals, nor is a DECIMAL that ran out of digits.
-	inexact := a.Kind.IsFloat() != b.Kind.IsFloat() || t.Kind == column.Decimal && !(castIsTotal(a, t) && castIsTotal(b, t))
+	inexact := a.Kind.IsFloat() != b.Kind.IsFloat() || t.Kind == column.Decimal && (!castIsTotal(a, t) || !castIsTotal(b, t))
 	for i, key := range keys {
 		if inexact {
 			keys[i] = &Expr{Op: OpNumberKey, Type: column.Of(column.String), Args: []*Expr{key}}
