@@ -55,6 +55,9 @@ func expandLZ4(dst, frame []byte) (data []byte, ok bool) {
 			filled += size
 			continue
 		}
+		if filled == len(dst) {
+			break // UncompressBlock crashes on a nil destination
+		}
 		n, err := lz4.UncompressBlock(block, dst[filled:])
 		if err != nil {
 			break

@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 const (
@@ -105,10 +107,11 @@ func (n node) start(ctx context.Context) (*Broker, error) {
 	}
 	b.PID, b.stop = server.Process.Pid, stop
 
+	// The group coordinator is the last part to come up, and does so on demand.
 	err = await(ctx, func() error {
-		brokers, err := b.Admin().ListBrokers(ctx)
-		if err == nil && len(brokers) == 0 {
-			return errors.New("the broker has not registered")
+		_, err := b.Admin().FetchOffsets(ctx, "braid-probe")
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
 		}
 		return err
 	})

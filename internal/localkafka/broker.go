@@ -55,6 +55,7 @@ func Connect(addr string) (*Broker, error) {
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
 		kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(retryInterval),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * retryInterval }),
 		kgo.DisableClientMetrics(),
 	)
 	if err != nil {
