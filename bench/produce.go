@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// topic is a feed's place in the broker.
+type topic struct {
+	name string
+	feed feed
+}
+
+// produce writes the topics' records, merged in order of time, at rate records a
+// second, or as fast as it can when rate is 0.
+func produce(ctx context.Context, addr string, topics []topic, rate int) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		kgo.ProducerLinger(10*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	delivered := func(r *kgo.Record, err error) {
+		if err != nil {
+			fail(fmt.Errorf("producing to %s: %w", r.Topic, err))
+		}
+	}
+	next, began := make([]int, len(topics)), time.Now()
+	for sent := 0; ctx.Err() == nil; sent++ {
+		k := earliest(topics, next)
+		if k < 0 {
+			break
+		}
+		if rate > 0 {
+			time.Sleep(time.Until(began.Add(time.Duration(sent) * time.Second / time.Duration(rate))))
+		}
+		t, i := topics[k], next[k]
+		next[k]++
+		key, value := t.feed.record(i)
+		client.Produce(ctx, &kgo.Record{Topic: t.name, Partition: partitionOf(i), Timestamp: t.feed.sent(i), Key: key, Value: value}, delivered)
+	}
+	if err := client.Flush(ctx); err != nil {
+		fail(err)
+	}
+	return context.Cause(ctx)
+}
+
+// earliest gives the topic whose next record is the oldest, or -1 when none is left.
+func earliest(topics []topic, next []int) int {
+	best := -1
+	for k, t := range topics {
+		if next[k] < t.feed.rows && (best < 0 || t.feed.sent(next[k]).Before(topics[best].feed.sent(next[best]))) {
+			best = k
+		}
+	}
+	return best
+}
+
+// endOffsets gives the offset at which each partition ends once all is produced.
+func (t topic) endOffsets() (ends [partitions]int) {
+	for i := range t.feed.rows {
+		ends[partitionOf(i)]++
+	}
+	return ends
+}
