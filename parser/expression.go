@@ -195,7 +195,7 @@ func (r *rewriter) refuseOperator() {
 	t, next := r.peek(), r.ahead(1)
 	switch {
 	case (t.key == "DIV" || t.key == "MOD") && (next.isName() || next.kind == numberToken || next.key == "("):
-		fail(t.Errorf("the operator %s is not supported", t.key).Hintf("write a %% b for the remainder, and floor(a / b) for the quotient"))
+		fail(t.Errorf("the operator %s is not supported", t.key).Hintf("write a %% b for the remainder, and int_div(a, b) for the quotient"))
 	case t.kind == stringToken:
 		fail(t.Errorf("unexpected string").Hintf(`join strings with ||, double a quote inside one ('it''s'), and write an alias as AS "name"`))
 	}

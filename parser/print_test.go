@@ -71,6 +71,9 @@ func (p *printer) printStruct(v reflect.Value) string {
 	head := v.Type().Name()
 	var fields []string
 	for field, value := range v.Fields() {
+		if !field.IsExported() {
+			continue
+		}
 		switch pos, isPos := value.Interface().(Pos); {
 		case isPos:
 			head += p.at(pos)

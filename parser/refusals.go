@@ -59,12 +59,8 @@ var aggregates = wordSet(`ANY_VALUE APPROX_COUNT_DISTINCT ARGMAX ARGMIN ARRAY_AG
 	STRING_AGG SUM SUMIF TOPK UNIQ UNIQEXACT VARIANCE VAR_POP VAR_SAMP`)
 
 var refusedStatements = slices.Concat(
-	unsupported("SHOW | DESCRIBE | DESC", "EXPLAIN SELECT * FROM name shows what braid reads from a source"),
-	unsupported("PRINT", "declare the topic with CREATE STREAM, then SELECT * FROM name LIMIT 10"),
-	unsupported("VALIDATE", "a connection is checked when a pipeline that uses it starts"),
-	unsupported("PAUSE | RESUME", "stop braid run and start it again: a pipeline goes on from where it stopped"),
-	unsupported("RESET | DROP | ALTER", "change the SQL file; braid run --reset NAME starts a pipeline over"),
-	unsupported("RETRY | PURGE", "dead letters stay in the pipeline's state; braid run --reset NAME starts it over"),
+	unsupported("ALTER", "write the whole definition again with CREATE OR REPLACE"),
+	unsupported("RETRY | PURGE", "SHOW DEAD LETTERS FOR name lists them, and they stay until the pipeline is reset"),
 	unsupported("INSERT", "write "+pipelineForm),
 	unsupported("UPDATE | DELETE | TRUNCATE", "a table changes only through the records of its source"),
 	unsupported("SET | USE", "settings are options of a connection, source or pipeline: WITH (name = 'value')"),

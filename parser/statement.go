@@ -5,7 +5,9 @@ import "strings"
 func (p *parser) statement() Statement {
 	switch {
 	case p.at("CREATE"):
-		return p.create()
+		definition := p.create()
+		definition.Head().end = p.tokens[p.index-1].end
+		return definition
 	case p.at("EXPLAIN"):
 		return p.explain()
 	case p.at("SELECT"), p.at("WITH"):
@@ -15,8 +17,12 @@ func (p *parser) statement() Statement {
 		}
 		return query
 	}
+	if command := p.command(); command != nil {
+		return command
+	}
 	p.refuse(refusedStatements)
-	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN", "a statement starts with CREATE, SELECT or EXPLAIN"))
+	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET DROP",
+		"most statements start with CREATE, SELECT, EXPLAIN or SHOW"))
 }
 
 func (p *parser) endOfStatement() {
@@ -43,7 +49,7 @@ func (p *parser) explain() *Explain {
 	panic(start.Errorf("EXPLAIN takes a SELECT or a CREATE PIPELINE").Hintf("write EXPLAIN SELECT * FROM name"))
 }
 
-func (p *parser) create() Statement {
+func (p *parser) create() Definition {
 	head := Create{Pos: p.next().Pos}
 	if p.accept("OR") {
 		p.expect("REPLACE")
@@ -63,7 +69,7 @@ func (p *parser) create() Statement {
 	case p.at("MATERIALIZED"):
 		fail(p.peek().Errorf("CREATE MATERIALIZED VIEW is not supported").Hintf("to keep a query's rows, write %s", pipelineForm))
 	}
-	panic(p.suggest(p.expected("CONNECTION, STREAM, TABLE, VIEW or PIPELINE"), "CONNECTION STREAM TABLE VIEW PIPELINE",
+	panic(p.suggest(p.expected("CONNECTION, STREAM, TABLE, VIEW or PIPELINE"), kindWords,
 		"a topic of events is a STREAM, and a topic of rows to look up is a TABLE"))
 }
 

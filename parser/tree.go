@@ -6,7 +6,7 @@ import (
 	"braid/column"
 )
 
-// Statement is one of the Create types, *Query or *Explain.
+// Statement is one of the Create types, *Query, *Explain or *Command.
 type Statement interface{ Position() Pos }
 
 // Name is an identifier as it was spelled, without its quotes.
@@ -22,6 +22,8 @@ type Create struct {
 	OrReplace   bool
 	IfNotExists bool
 	Options     []Option
+	// end is the offset after the statement's last token.
+	end int
 }
 
 // Option is one name = value of a WITH list.

@@ -1,0 +1,141 @@
+package parser
+
+import "strings"
+
+// Kind is a sort of object that CREATE makes.
+type Kind string
+
+// The kinds.
+const (
+	ConnectionKind Kind = "connection"
+	StreamKind     Kind = "stream"
+	TableKind      Kind = "table"
+	ViewKind       Kind = "view"
+	PipelineKind   Kind = "pipeline"
+)
+
+const kindWords = "CONNECTION STREAM TABLE VIEW PIPELINE"
+
+// Verb says what a Command does.
+type Verb string
+
+// The verbs. Those that start with SHOW and have no name list something.
+const (
+	ShowConnections Verb = "SHOW CONNECTIONS"
+	ShowStreams     Verb = "SHOW STREAMS"
+	ShowTables      Verb = "SHOW TABLES"
+	ShowViews       Verb = "SHOW VIEWS"
+	ShowSources     Verb = "SHOW SOURCES"
+	ShowPipelines   Verb = "SHOW PIPELINES"
+	ShowFunctions   Verb = "SHOW FUNCTIONS"
+	ShowTopics      Verb = "SHOW TOPICS"
+	ShowCreate      Verb = "SHOW CREATE"
+	ShowDeadLetters Verb = "SHOW DEAD LETTERS"
+	Describe        Verb = "DESCRIBE"
+	Print           Verb = "PRINT"
+	Validate        Verb = "VALIDATE"
+	Pause           Verb = "PAUSE"
+	Resume          Verb = "RESUME"
+	Reset           Verb = "RESET"
+	Drop            Verb = "DROP"
+)
+
+// Command is a statement that looks at, or acts on, what an engine has stored.
+type Command struct {
+	Pos
+	Verb Verb
+	// Kind is empty where the statement leaves it open.
+	Kind Kind
+	// Name is the object, the connection of SHOW TOPICS, or the dotted name after PRINT.
+	Name     Name
+	IfExists bool
+	Limit    *Limit
+}
+
+// command returns nil where the next statement is none.
+func (p *parser) command() *Command {
+	c := &Command{Pos: p.peek().Pos}
+	switch {
+	case p.accept("SHOW"):
+		p.show(c)
+	case p.accept("DESCRIBE"), p.accept("DESC"):
+		c.Verb = Describe
+		p.object(c)
+	case p.accept("PRINT"):
+		c.Verb, c.Name = Print, p.topic()
+		if p.at("LIMIT") {
+			c.Limit = p.limit()
+		}
+	case p.accept("VALIDATE"):
+		p.expect("CONNECTION")
+		c.Verb, c.Kind, c.Name = Validate, ConnectionKind, p.name("a connection's name")
+	case p.at("PAUSE"), p.at("RESUME"), p.at("RESET"):
+		c.Verb = Verb(p.next().key)
+		if !p.accept("PIPELINE") {
+			fail(p.expected("PIPELINE").Hintf("write %s PIPELINE name", c.Verb))
+		}
+		c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
+	case p.accept("DROP"):
+		if !p.atKind() {
+			fail(p.suggest(p.expected("CONNECTION, STREAM, TABLE, VIEW or PIPELINE"), kindWords, "write DROP PIPELINE name"))
+		}
+		c.Verb, c.Kind = Drop, Kind(strings.ToLower(p.next().key))
+		c.IfExists = p.accept("IF", "EXISTS")
+		c.Name = p.name("a name")
+	default:
+		return nil
+	}
+	p.refuseLongerName()
+	return c
+}
+
+func (p *parser) show(c *Command) {
+	const lists = "CONNECTIONS STREAMS TABLES VIEWS SOURCES PIPELINES FUNCTIONS TOPICS"
+	switch {
+	case p.accept("CREATE"):
+		c.Verb = ShowCreate
+		p.object(c)
+	case p.accept("DEAD"):
+		p.expect("LETTERS", "FOR")
+		c.Verb, c.Kind, c.Name = ShowDeadLetters, PipelineKind, p.name("a pipeline's name")
+		if p.at("LIMIT") {
+			c.Limit = p.limit()
+		}
+	case wordSet(lists)[p.peek().key]:
+		c.Verb = Verb("SHOW " + p.next().key)
+		if c.Verb == ShowTopics && p.accept("FROM") {
+			c.Name = p.name("a connection's name")
+		}
+	default:
+		fail(p.suggest(p.expected("something to show"), lists+" CREATE",
+			"SHOW takes "+strings.ReplaceAll(lists, " ", ", ")+", CREATE name or DEAD LETTERS FOR name"))
+	}
+}
+
+func (p *parser) atKind() bool { return wordSet(kindWords)[p.peek().key] }
+
+// object reads [kind] name. A kind's word with nothing after it is the name.
+func (p *parser) object(c *Command) {
+	if p.atKind() && p.ahead(1).isWordOrQuoted() {
+		c.Kind = Kind(strings.ToLower(p.next().key))
+	}
+	c.Name = p.name("a name")
+}
+
+// topic reads a name in any quotes, or a bare one, which may have dots and dashes.
+func (p *parser) topic() Name {
+	first := p.peek()
+	if first.kind == endToken || p.at(";") {
+		fail(p.expected("a topic").Hintf("write PRINT logs LIMIT 10"))
+	}
+	name := Name{Pos: first.Pos}
+	for end := first.Offset; p.peek().Offset == end && p.peek().kind != endToken && !p.at(";"); {
+		t := p.next()
+		if end = t.end; t.kind == quotedToken || t.kind == stringToken {
+			name.Text += t.text
+		} else {
+			name.Text += p.file.Text[t.Offset:t.end]
+		}
+	}
+	return name
+}
