@@ -9,7 +9,7 @@ import (
 
 const idSize = 8
 
-func catalogKey(name string) []byte { return append([]byte{catalogSpace}, name...) }
+func nameKey(name string) []byte { return append([]byte{nameSpace}, name...) }
 
 // Definition returns what CreatePipeline stored under a name.
 func (s *Store) Definition(name string) (definition []byte, found bool, err error) {
@@ -18,7 +18,7 @@ func (s *Store) Definition(name string) (definition []byte, found bool, err erro
 }
 
 func (s *Store) lookUp(name string) (id, definition []byte, found bool, err error) {
-	value, found, err := s.get(nil, catalogKey(name))
+	value, found, err := s.get(nil, nameKey(name))
 	if !found || err != nil {
 		return nil, nil, false, err
 	}
@@ -28,30 +28,68 @@ func (s *Store) lookUp(name string) (id, definition []byte, found bool, err erro
 	return value[:idSize], value[idSize:], true, nil
 }
 
+// Epoch is the number of a pipeline's commits. It may be open meanwhile.
+func (s *Store) Epoch(name string) (uint64, error) {
+	id, _, found, err := s.lookUp(name)
+	if !found {
+		return 0, err
+	}
+	var h head
+	err = (&Pipeline{store: s, space: prefix{pipelineSpace}.with(id...)}).read(headSpace, &h)
+	return h.Epoch, err
+}
+
 // CreatePipeline durably gives a name that is not in use an empty state.
 func (s *Store) CreatePipeline(name string, definition []byte) error {
 	id := make([]byte, idSize)
 	if _, err := rand.Read(id); err != nil {
 		return err
 	}
-	return s.db.Set(catalogKey(name), append(id, definition...), s.durably)
+	return s.db.Set(nameKey(name), append(id, definition...), s.durably)
 }
 
 // DropPipeline durably removes a pipeline that is not open, if it exists, and
 // gives its disk space back.
 func (s *Store) DropPipeline(ctx context.Context, name string) error {
-	id, _, found, err := s.lookUp(name)
-	if !found {
-		return err
-	}
-	space := prefix{pipelineSpace}.with(id...)
+	return s.SaveCatalog(ctx, nil, name)
+}
+
+// Catalog returns what SaveCatalog last stored, or nil.
+func (s *Store) Catalog() ([]byte, error) {
+	catalog, _, err := s.get(nil, []byte{catalogKey})
+	return catalog, err
+}
+
+// SaveCatalog durably replaces the catalog, unless that is nil, and drops pipelines
+// in the same step.
+func (s *Store) SaveCatalog(ctx context.Context, catalog []byte, drop ...string) error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
-	if err := errors.Join(batch.Delete(catalogKey(name), nil), batch.DeleteRange(space, space.end(), nil)); err != nil {
-		return err
+	if catalog != nil {
+		if err := batch.Set([]byte{catalogKey}, catalog, nil); err != nil {
+			return err
+		}
+	}
+	var freed []prefix
+	for _, name := range drop {
+		id, _, found, err := s.lookUp(name)
+		if found {
+			space := prefix{pipelineSpace}.with(id...)
+			freed = append(freed, space)
+			err = errors.Join(batch.Delete(nameKey(name), nil), batch.DeleteRange(space, space.end(), nil))
+		}
+		if err != nil {
+			return err
+		}
 	}
 	if err := batch.Commit(s.durably); err != nil {
 		return err
 	}
-	return s.db.Compact(ctx, space, space.end(), false)
+	// The change stands whether or not this works, and later compactions do the same.
+	for _, space := range freed {
+		if err := s.db.Compact(ctx, space, space.end(), false); err != nil && ctx.Err() == nil {
+			logger{}.Errorf("freeing a dropped pipeline's space: %v", err)
+		}
+	}
+	return nil
 }

@@ -52,11 +52,12 @@ func (p *Pipeline) DeadLetterCount() int64 {
 	return int64(p.committed.DeadLetters)
 }
 
-// DeadLetters visits the committed letters, oldest first. A letter's bytes go
-// stale when visit returns.
-func (p *Pipeline) DeadLetters(visit func(DeadLetter) error) error {
-	left := p.DeadLetterCount()
-	return p.store.scan(p.space.with(deadLetterSpace), nil, func(_, value []byte) error {
+// DeadLetters visits the last committed letters, up to a limit, oldest first. A
+// letter's bytes go stale when visit returns.
+func (p *Pipeline) DeadLetters(limit int64, visit func(DeadLetter) error) error {
+	count := p.DeadLetterCount()
+	left := min(count, limit)
+	return p.store.scan(p.space.with(deadLetterSpace), prefix{}.numbered(uint64(count-left)), func(_, value []byte) error {
 		if left--; left < 0 {
 			return ErrStopScan
 		}

@@ -8,7 +8,8 @@ const FormatVersion = 1
 
 // Keys sort bytewise, and numbers in them are big-endian.
 //
-//	'c' name                             a pipeline: id[8], then its definition
+//	'c'                                  the catalog: the statements that are stored
+//	'n' name                             a pipeline: id[8], then its plan
 //	'p' id[8] 'a'                        how far the outbox has been delivered
 //	'p' id[8] 'd' number[8]              a dead letter
 //	'p' id[8] 'h'                        the head: what the last commit made live
@@ -20,7 +21,8 @@ const FormatVersion = 1
 //
 // A task is its group[2] and its index[4] in the group.
 const (
-	catalogSpace  = 'c'
+	catalogKey    = 'c'
+	nameSpace     = 'n'
 	pipelineSpace = 'p'
 
 	deliveredSpace  = 'a'

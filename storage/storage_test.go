@@ -196,7 +196,7 @@ func TestDropLeavesNothing(t *testing.T) {
 	must(t, p.AddBlock(Block{Token: "a"}))
 	must(t, p.Commit(nil))
 	must(t, store.DropPipeline(t.Context(), "p"))
-	for _, space := range []byte{catalogSpace, pipelineSpace} {
+	for _, space := range []byte{nameSpace, pipelineSpace} {
 		must(t, store.scan(prefix{space}, nil, func(key, _ []byte) error { return fmt.Errorf("%c %x was left", space, key) }))
 	}
 }
