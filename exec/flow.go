@@ -1,0 +1,140 @@
+package exec
+
+import (
+	"braid/column"
+	"braid/exec/expr"
+	"braid/planner"
+)
+
+// flowCounts says where a flow's rows went.
+type flowCounts struct {
+	In, Passed, Filtered, Rejected int64
+}
+
+func (c *flowCounts) add(other flowCounts) {
+	c.In += other.In
+	c.Passed += other.Passed
+	c.Filtered += other.Filtered
+	c.Rejected += other.Rejected
+}
+
+// flow runs a planner.Flow on the goroutine of the task that feeds it.
+type flow struct {
+	steps   []*step
+	end     Result
+	letters *letters
+	// fields names the columns that reach the end.
+	fields   []column.Field
+	failures expr.Failures
+
+	// refused lists the rows that the end has just rejected.
+	refused []refusal
+	refuse  func(row int, reason error)
+}
+
+type refusal struct {
+	row    int
+	reason error
+}
+
+type step struct {
+	// fields names the columns that reach the step.
+	fields   []column.Field
+	filter   *expr.Program
+	projects []*expr.Program
+	// projected borrows its vectors, and kept owns them.
+	projected column.Batch
+	kept      *column.Batch
+	selection []int32
+}
+
+func newFlow(plan *planner.Flow, fields []column.Field, end Result, letters *letters) (*flow, error) {
+	f := &flow{end: end, letters: letters, fields: plan.Columns}
+	f.refuse = func(row int, reason error) { f.refused = append(f.refused, refusal{row, reason}) }
+	for _, planned := range plan.Steps {
+		s := &step{fields: fields}
+		var err error
+		if planned.Filter != nil {
+			if s.filter, err = expr.Compile(planned.Filter); err != nil {
+				return nil, err
+			}
+		} else {
+			fields = make([]column.Field, len(planned.Project))
+			s.projects = make([]*expr.Program, len(planned.Project))
+			for i, e := range planned.Project {
+				fields[i] = column.Field{Name: e.String(), Type: e.Type}
+				if s.projects[i], err = expr.Compile(e); err != nil {
+					return nil, err
+				}
+			}
+		}
+		s.kept = column.NewBatch(withTrailer(fields))
+		f.steps = append(f.steps, s)
+	}
+	return f, nil
+}
+
+// run takes a batch through the steps and hands what is left to the end.
+func (f *flow) run(rows *column.Batch, counts *flowCounts) (err error) {
+	counts.In += int64(rows.Rows)
+	for _, s := range f.steps {
+		if rows, err = f.apply(s, rows, counts); err != nil || rows.Rows == 0 {
+			return err
+		}
+	}
+	f.refused = f.refused[:0]
+	if err := f.end.Append(rows, f.refuse); err != nil {
+		return err
+	}
+	counts.Passed += int64(rows.Rows - len(f.refused))
+	counts.Rejected += int64(len(f.refused))
+	for _, r := range f.refused {
+		if err := f.letters.reject(ref{rows, r.row}, f.fields, r.reason); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *flow) apply(s *step, in *column.Batch, counts *flowCounts) (*column.Batch, error) {
+	f.failures.Reset()
+	out := in
+	var verdicts []int64
+	if s.filter != nil {
+		verdicts = s.filter.Eval(in, &f.failures).Words
+	} else {
+		out = s.project(in, &f.failures)
+	}
+	failed := f.failures.Len()
+	if s.filter == nil && failed == 0 {
+		return out, nil
+	}
+
+	s.selection = s.selection[:0]
+	for row := range in.Rows {
+		if failed > 0 && f.failures.Err(row) != nil {
+			if err := f.letters.reject(ref{in, row}, s.fields, f.failures.Err(row)); err != nil {
+				return nil, err
+			}
+		} else if s.filter == nil || verdicts[row] == 1 {
+			s.selection = append(s.selection, int32(row))
+		}
+	}
+	counts.Rejected += int64(failed)
+	counts.Filtered += int64(in.Rows - failed - len(s.selection))
+	if len(s.selection) == in.Rows {
+		return out, nil
+	}
+	s.kept.Reset()
+	s.kept.Gather(out, s.selection)
+	return s.kept, nil
+}
+
+func (s *step) project(in *column.Batch, failures *expr.Failures) *column.Batch {
+	vectors := s.projected.Columns[:0]
+	for _, program := range s.projects {
+		vectors = append(vectors, program.Eval(in, failures))
+	}
+	s.projected = column.Batch{Columns: append(vectors, in.Columns[width(in):]...), Rows: in.Rows}
+	return &s.projected
+}

@@ -1,0 +1,120 @@
+package exec
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"braid/column"
+	"braid/storage"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func memoryState(t testing.TB) *storage.Pipeline {
+	store, err := storage.OpenOn(vfs.NewMem(), "state")
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	must(t, store.CreatePipeline("p", nil))
+	state, err := store.OpenPipeline("p")
+	must(t, err)
+	return state
+}
+
+// TestRowLogEqualsAList drives a log with disordered rows, a few of them far ahead
+// and a few huge, and reopens it now and then.
+func TestRowLogEqualsAList(t *testing.T) {
+	type row struct {
+		key, time int64
+		flags     flags
+	}
+	const keys = 50
+	types := []column.Type{column.Of(column.Int64), column.Of(column.Bytes)}
+	for seed := range uint64(8) {
+		random, state := rand.New(rand.NewPCG(seed, 0)), memoryState(t)
+		var task *storage.Task
+		var log *rowLog
+		reopen := func() {
+			var err error
+			task = state.Task(storage.TaskID{})
+			log, err = openRowLog(task.Log(0), types, key{0}, func(t int64) int64 { return t })
+			must(t, err)
+		}
+		reopen()
+		var want []row
+		for now := int64(0); now < 20_000; now += 100 {
+			batch := column.NewBatch(types)
+			var rows []int32
+			var entries []entry
+			for i := range random.IntN(600) * random.IntN(2) {
+				r := row{key: random.Int64N(keys), time: now + random.Int64N(800)}
+				if seed%2 == 0 && random.IntN(500) == 0 {
+					r.time += 1e6
+				}
+				batch.Columns[0].AppendWord(r.key)
+				batch.Columns[1].AppendBytes(make([]byte, blockBytes*(random.IntN(20_000)/19_999)))
+				rows, entries = append(rows, int32(i)), append(entries, entry{hash: mix(uint64(r.key)), time: r.time, due: r.time})
+				want = append(want, r)
+			}
+			log.append(batch, rows, entries)
+
+			k, from := random.Int64N(keys), now+random.Int64N(800)
+			var got, expected []row
+			for h := range log.chain(log.index.get(mix(uint64(k))), &from) {
+				if at := h.ref(); h.flags&closed == 0 && h.time >= from {
+					got = append(got, row{at.batch.Columns[0].Words[at.row], h.time, h.flags})
+					log.mark(h, matched)
+				}
+			}
+			for i, r := range want {
+				if r.key == k && r.time >= from {
+					expected, want[i].flags = append(expected, r), matched
+				}
+			}
+			byTime := func(a, b row) int { return int(a.time-b.time)*2 + int(a.flags) - int(b.flags) }
+			if !slices.Equal(slices.SortedFunc(slices.Values(got), byTime), slices.SortedFunc(slices.Values(expected), byTime)) {
+				t.Fatalf("seed %d at %d: got %v, want %v", seed, now, got, expected)
+			}
+
+			must(t, log.sweep(now, func(h held) error { log.mark(h, closed); return nil }))
+			want = slices.DeleteFunc(want, func(r row) bool { return r.time < now })
+			log.trim()
+			if random.IntN(3) == 0 {
+				log.save()
+				must(t, state.Commit([]*storage.Task{task}))
+				if random.IntN(4) == 0 {
+					reopen()
+				}
+			}
+			if log.open != len(want) || log.rows > 2*log.open+2*blockRows {
+				t.Fatalf("seed %d at %d: %d of %d rows are open, want %d", seed, now, log.open, log.rows, len(want))
+			}
+		}
+
+		must(t, log.sweep(afterAll, func(h held) error { log.mark(h, closed); return nil }))
+		log.trim()
+		log.save()
+		must(t, state.Commit([]*storage.Task{task}))
+		must(t, task.Log(0).Replay(types, func(s storage.Segment) error { return fmt.Errorf("seed %d: a segment at %d was left", seed, s.First) }))
+	}
+}
+
+// TestKeyHash pins the hash, which decides where stored rows are.
+func TestKeyHash(t *testing.T) {
+	batch := column.NewBatch([]column.Type{column.Of(column.Int64), column.Of(column.String)})
+	batch.Columns[0].AppendWord(0)
+	batch.Columns[1].AppendBytes([]byte("braid"))
+	batch.Rows = 1
+	got := fmt.Sprintf("%x %x shard %d", key{0}.hash(nil, batch), key{0, 1}.hash(nil, batch), shardOf(mix(0), 16))
+	if want := "[e220a8397b1dcdaf] [befb67f54c5d2d9f] shard 14"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,196 @@
+package exec
+
+import (
+	"sync"
+
+	"braid/column"
+	"braid/planner"
+	"braid/storage"
+)
+
+// operator is the keyed logic of one shard. It takes no locks and reads no clock.
+type operator interface {
+	// push takes some rows of a batch from one input. hashes has the hash of the
+	// key of every row of the batch.
+	push(input int, batch *column.Batch, rows []int32, hashes []uint64) error
+	// advance acts on the passing of time, and passes on every row written so far.
+	advance(inputs []progress) error
+	// save adds the operator's changes, all but its summary, to the task's writes.
+	save() error
+	// report adds to a stage's statistics.
+	report(stats *StageStats)
+}
+
+// stage is a keyed operator, split into shards.
+type stage struct {
+	plan   *planner.Stage
+	shards []*shard
+	// inputs and output are the progress as of the last advance.
+	inputs []progress
+	output progress
+}
+
+// shard is a task. Its lock is taken by whoever feeds it, and held while it feeds
+// later stages. Rows only move to later stages, so the locks have an order, and
+// no queue between stages can grow.
+type shard struct {
+	mu       sync.Mutex
+	operator operator
+	dataflow *Dataflow
+	store    *storage.Task
+	summary  shardSummary
+	letters  letters
+	// out gathers the operator's rows for the flow that reads the stage.
+	out  *column.Batch
+	flow *flow
+}
+
+// shardSummary is what a shard stores beside its rows.
+type shardSummary struct {
+	// Watermarks has each input's, as of the last advance.
+	Watermarks [2]int64
+	Sides      [2]SideStats
+	Duplicates int64 `json:",omitempty"`
+	Flow       flowCounts
+}
+
+func (d *Dataflow) openStage(index int) (*stage, error) {
+	plan := &d.plan.Stages[index]
+	st := &stage{plan: plan, inputs: make([]progress, len(plan.Inputs))}
+	var fields []column.Field
+	for _, input := range plan.Inputs {
+		fields = append(fields, input.Flow.Columns...)
+	}
+	reader := d.readersOf(index, true)[0]
+	st.shards = make([]*shard, d.plan.Options.Shards)
+	return st, ForEach(d.config.Workers, len(st.shards), func(_, i int) (err error) {
+		s := &shard{
+			dataflow: d,
+			store:    d.state.Task(storage.TaskID{Group: firstStageGroup + uint16(index), Index: uint32(i)}),
+			summary:  shardSummary{Watermarks: [2]int64{beforeAll, beforeAll}},
+			letters:  letters{dataflow: d},
+			out:      column.NewBatch(withTrailer(fields)),
+		}
+		st.shards[i] = s
+		if err := s.store.LoadSummary(&s.summary); err != nil {
+			return err
+		}
+		if s.flow, err = newFlow(reader.flow, fields, d.endOf(reader, i), &s.letters); err != nil {
+			return err
+		}
+		switch {
+		case plan.Deduplicate != nil:
+			s.operator, err = openDeduplicator(s, plan)
+		case plan.Join.Form == planner.WindowJoin || plan.Join.Form == planner.TumblingJoin:
+			s.operator, err = openWindowJoin(s, plan, fields)
+		case plan.Join.Form == planner.CurrentJoin:
+			s.operator, err = openCurrentJoin(s, plan, fields)
+		default:
+			s.operator, err = openAsOfJoin(s, plan, fields)
+		}
+		return err
+	})
+}
+
+// advance moves every shard to the progress in st.inputs.
+func (st *stage) advance(workers int) error {
+	st.output = progress{
+		watermark: outputTime(st.plan, st.inputs[0].watermark, st.inputs[len(st.inputs)-1].watermark),
+		release:   outputTime(st.plan, st.inputs[0].release, st.inputs[len(st.inputs)-1].release),
+	}
+	return ForEach(workers, len(st.shards), func(_, i int) error {
+		s := st.shards[i]
+		for side, input := range st.inputs {
+			s.summary.Watermarks[side] = input.watermark
+		}
+		if err := s.operator.advance(st.inputs); err != nil {
+			return err
+		}
+		return s.flush()
+	})
+}
+
+// outputTime is the lowest time of a row that a stage may still write once its
+// inputs have passed the given times. A pair has its left row's time.
+func outputTime(plan *planner.Stage, left, right int64) int64 {
+	join := plan.Join
+	switch {
+	case join == nil:
+		return left
+	case join.Form == planner.CurrentJoin:
+		return shift(left, -join.Ahead)
+	}
+	w := windowOf(join)
+	earliestLeft, _ := w.span(rightSide, right)
+	lowest := min(left, earliestLeft)
+	if join.KeepRight {
+		earliestRight, _ := w.span(leftSide, left)
+		lowest = min(lowest, earliestRight)
+	}
+	return lowest
+}
+
+// flushIfFull passes on the rows written, once there are enough.
+func (s *shard) flushIfFull() error {
+	if s.out.Rows < chunkRows && s.out.Size() < chunkBytes {
+		return nil
+	}
+	return s.flush()
+}
+
+func (s *shard) flush() error {
+	if s.out.Rows == 0 {
+		return nil
+	}
+	defer s.out.Reset()
+	return s.flow.run(s.out, &s.summary.Flow)
+}
+
+// exchange splits batches by key among a stage's shards, and runs each shard on
+// its rows. Every feeding task has its own.
+type exchange struct {
+	stage *stage
+	input int
+	// first differs between feeders, so that they seldom want the same shard.
+	first  int
+	hashes []uint64
+	rows   [][]int32
+}
+
+func (x *exchange) Append(batch *column.Batch, _ func(int, error)) error {
+	shards := x.stage.shards
+	x.hashes = key(x.stage.plan.Inputs[x.input].Key).hash(x.hashes, batch)
+	x.rows = resize(x.rows, len(shards))
+	for i := range x.rows {
+		x.rows[i] = x.rows[i][:0]
+	}
+	for row, hash := range x.hashes {
+		i := shardOf(hash, len(shards))
+		x.rows[i] = append(x.rows[i], int32(row))
+	}
+	// A busy shard is passed over on the first round, and waited for on the second.
+	for _, wait := range [...]bool{false, true} {
+		for n := range shards {
+			i := (x.first + n) % len(shards)
+			if len(x.rows[i]) == 0 {
+				continue
+			}
+			if wait {
+				shards[i].mu.Lock()
+			} else if !shards[i].mu.TryLock() {
+				continue
+			}
+			if err := x.pushAndUnlock(i, batch); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (x *exchange) pushAndUnlock(i int, batch *column.Batch) error {
+	s, rows := x.stage.shards[i], x.rows[i]
+	defer s.mu.Unlock()
+	x.rows[i] = rows[:0]
+	return s.operator.push(x.input, batch, rows, x.hashes)
+}
