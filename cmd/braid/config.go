@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"braid/engine"
+	"braid/planner"
+)
+
+// engineFlags are the flags of every command that starts an engine.
+type engineFlags struct {
+	state, kafka, clickHouse, secrets string
+	fixTarget                         bool
+}
+
+func (f *engineFlags) addTo(cmd *cobra.Command) {
+	// The environment is read later, so that --help never shows a password in it.
+	flags := cmd.Flags()
+	flags.StringVar(&f.state, "state", ".braid", "`folder` that keeps the pipelines' state")
+	flags.StringVar(&f.kafka, "kafka", "", "brokers of the connection kafka, as `HOST:PORT`[,...] (default $BRAID_KAFKA, else localhost:9092)")
+	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
+	flags.StringVar(&f.secrets, "secrets", "", "`folder` with a file for each SECRET (default $BRAID_SECRETS)")
+	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that lets a ClickHouse table drop repeated blocks")
+}
+
+func (f *engineFlags) config() engine.Config {
+	brokers := cmp.Or(f.kafka, os.Getenv("BRAID_KAFKA"), "localhost:9092")
+	return engine.Config{
+		StateDir:   f.state,
+		Kafka:      strings.Fields(strings.ReplaceAll(brokers, ",", " ")),
+		ClickHouse: cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
+		FixTarget:  f.fixTarget,
+		Secret:     func(connection planner.Connection) (string, error) { return f.secret(connection.Secret) },
+	}
+}
+
+// secret reads a secret from the environment, or else from the secrets folder.
+func (f *engineFlags) secret(name string) (string, error) {
+	variable := "BRAID_SECRET_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
+	if value, set := os.LookupEnv(variable); set {
+		return value, nil
+	}
+	if folder := cmp.Or(f.secrets, os.Getenv("BRAID_SECRETS")); folder != "" && filepath.IsLocal(name) {
+		value, err := os.ReadFile(filepath.Join(folder, name))
+		if !errors.Is(err, fs.ErrNotExist) {
+			return strings.TrimRight(string(value), "\r\n"), err
+		}
+	}
+	return "", fmt.Errorf("the secret %q is not set: set %s, or put it in a file of that name in the --secrets folder", name, variable)
+}

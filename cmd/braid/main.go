@@ -1,0 +1,105 @@
+// Command braid joins Kafka topics in SQL and writes the result to ClickHouse,
+// every row exactly once.
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"braid/engine"
+	"braid/internal/terminal"
+	"braid/parser"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	log.SetFlags(0)
+	log.SetPrefix("braid: ")
+	// The heap is a few large arrays with no pointers, so collecting more often costs
+	// little and keeps the peak near what is in use.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	// A reader that leaves, as in braid run x.sql | head, then ends the run cleanly.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// failure is an error of a command that was called correctly.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// usageError is one that a command finds in its own arguments.
+type usageError struct{ error }
+
+func (u usageError) Unwrap() error { return u.error }
+
+// action marks the errors of a command's work, to tell them from cobra's own.
+func action(do func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := do(cmd, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "braid",
+		Short:         "Join Kafka topics in SQL, and write the result to ClickHouse exactly once",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(newRunCommand(), newDemoCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil || errors.Is(err, syscall.EPIPE) && isStdoutError(err) {
+		return exitDone
+	}
+
+	screen := terminal.NewScreen(stderr)
+	if _, ran := errors.AsType[failure](err); !ran {
+		screen.Println("braid: " + err.Error() + "\nSee '" + cmd.CommandPath() + " --help'.")
+		return exitUsage
+	}
+	if inSQL, ok := errors.AsType[*parser.Error](err); ok {
+		screen.Println(inSQL.Error())
+	} else {
+		screen.Println("braid: " + err.Error())
+	}
+	if _, usage := errors.AsType[usageError](err); usage || engine.IsUsageError(err) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func isStdoutError(err error) bool {
+	failed, ok := errors.AsType[*os.PathError](err)
+	return ok && failed.Path == os.Stdout.Name()
+}
+
+// untilSignal returns a context that the first SIGINT or SIGTERM ends. A second one
+// kills the process, which is safe too.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

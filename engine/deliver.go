@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"braid/connectors"
+	"braid/storage"
+)
+
+const (
+	// mirrorInterval spaces the commits to the Kafka group.
+	mirrorInterval = time.Second
+	mirrorTimeout  = 5 * time.Second
+)
+
+// deliver empties the outbox at the start and after each commit, and a last time
+// once closing is closed.
+func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) error {
+	for last := false; ; {
+		// Loaded before the sync, this is at or behind what the sync covers.
+		checkpoint := p.unsent.Swap(nil)
+		if err := p.state.Sync(); err != nil {
+			return err
+		}
+		for found := true; found; p.delivered.raise() {
+			var err error
+			if found, err = p.state.DeliverNext(func(block storage.Block) error { return p.send(ctx, block) }); err != nil {
+				return err
+			}
+		}
+		if checkpoint != nil {
+			p.unmirrored.Store(checkpoint)
+			p.sent.raise()
+		}
+		if last {
+			return nil
+		}
+		select {
+		case <-p.committed:
+		case <-closing:
+			last = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (p *pipeline) send(ctx context.Context, block storage.Block) error {
+	target := targetName(p.plan.Target)
+	err := p.retry(ctx, target, func() error {
+		err := p.sink.Deliver(ctx, connectors.Block(block))
+		if errors.Is(err, connectors.ErrRetryable) {
+			p.monitor.retries.Add(1)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", target, err)
+	}
+	return nil
+}
+
+// mirror publishes delivered positions until ctx ends. It has a goroutine of its own
+// so that a broker that is down holds up no delivery.
+func (p *pipeline) mirror(ctx context.Context) {
+	for {
+		select {
+		case <-p.sent:
+		case <-ctx.Done():
+			return
+		}
+		p.mirrorLatest(ctx)
+		select {
+		case <-time.After(mirrorInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *pipeline) mirrorLatest(ctx context.Context) {
+	checkpoint := p.unmirrored.Load()
+	if checkpoint == nil {
+		return
+	}
+	what := "group " + p.plan.Options.Group
+	switch err := p.acknowledge(ctx, checkpoint); {
+	case err == nil:
+		p.unmirrored.CompareAndSwap(checkpoint, nil)
+		p.monitor.clearTrouble(what, true)
+	case ctx.Err() == nil:
+		p.monitor.setTrouble(what, err)
+		p.sent.raise()
+	}
+}
+
+func (p *pipeline) acknowledge(ctx context.Context, c *checkpoint) error {
+	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
+	defer cancel()
+	for i, r := range p.readers {
+		if err := r.source.Acknowledge(ctx, c.epoch, c.positions[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

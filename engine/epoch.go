@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"braid/connectors"
+)
+
+// An epoch ends in these steps. The first two are the loop's, and the others run
+// beside the next epoch.
+//
+//  1. Reading stops at one set of positions, the stages drain in order, and the
+//     result is sealed into blocks, each with a random token, written ahead.
+//  2. One Pebble batch holds the positions, watermarks, counts and state changes,
+//     and makes those blocks and the epoch's dead letters live.
+//  3. The deliverer syncs Pebble's log.
+//  4. It sends the oldest block with its token, again and again until it is
+//     acknowledged.
+//  5. It removes the block with a synced write, and goes back to 4.
+//  6. The positions are mirrored to the Kafka group.
+//
+// A crash before 3 leaves the epoch whole or, more likely, not there at all. No row
+// of it has been sent, so the restart reads it again and may seal other blocks. From
+// 3 on, nothing is computed again. A crash between 4 and 5 leaves one block in
+// doubt, which the restart sends first and ClickHouse knows by its token. A crash
+// before 6 leaves the group behind the state, which is harmless: the group is never
+// read for positions while there is state.
+//
+// TestCrashAtEveryStep loses unsynced writes in each of these gaps, and
+// TestExactlyOnceThroughKills kills the real binary at random.
+
+const (
+	// epochBytes of input end an epoch early, which bounds its commit.
+	epochBytes = 32 << 20
+	// The watermarks move after this many records, and otherwise at this interval.
+	advanceRecords  = 16_384
+	advanceInterval = 100 * time.Millisecond
+	// restInterval is the longest sleep, since time alone can release rows.
+	restInterval = time.Second
+
+	// Reading stops while the outbox holds this much, and Kafka keeps the backlog.
+	maxOutboxBytes  = 32 << 20
+	maxOutboxBlocks = 16
+	// noticeableStall is a stop in reading after which idle timers start anew.
+	noticeableStall = time.Second
+)
+
+// loop reads and commits epochs until the input ends or stop does. It reports
+// whether the input ended. A failure of abort ends it without a commit.
+func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) {
+	var records, bytes int
+	epochStart, lastAdvance := time.Now(), time.Now()
+	timer := time.NewTimer(restInterval)
+	defer timer.Stop()
+	for abort.Err() == nil {
+		p.dataflow.SetTime(p.config.Now())
+		held := !p.mayReadAll()
+		newRecords, newBytes, err := p.read()
+		if err != nil {
+			return false, err
+		}
+		if held && p.mayReadAll() {
+			p.dataflow.RestartIdleTimers()
+		}
+		records, bytes = records+newRecords, bytes+newBytes
+
+		finished = p.dataflow.Finished() || p.result.wanted == 0
+		last := finished || stop.Err() != nil
+		due := last || bytes >= epochBytes || time.Since(epochStart) >= p.plan.Options.FlushInterval
+		if due || p.result.filled || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
+			if err := p.advance(); err != nil {
+				return false, err
+			}
+			records, lastAdvance = 0, time.Now()
+		}
+		if due || p.result.filled {
+			bytes, epochStart = 0, time.Now()
+			if err := p.commit(); err != nil || last {
+				return finished, err
+			}
+			p.awaitOutbox(stop, abort)
+		}
+
+		if len(p.round) > 0 {
+			continue
+		}
+		rest := min(restInterval, p.plan.Options.FlushInterval-time.Since(epochStart))
+		if records > 0 {
+			rest = min(rest, advanceInterval)
+		}
+		timer.Reset(rest)
+		select {
+		case <-p.wake:
+		case <-timer.C:
+		case <-stop.Done():
+		case <-abort.Done():
+		}
+	}
+	return false, context.Cause(abort)
+}
+
+func (p *pipeline) mayReadAll() bool {
+	for i := range p.readers {
+		if !p.dataflow.MayRead(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *pipeline) advance() (err error) {
+	if p.scratch && p.dataflow.Finished() {
+		err = p.dataflow.Finish()
+	} else {
+		err = p.dataflow.Advance()
+	}
+	if err == nil {
+		p.monitor.update(p.dataflow.Stats())
+	}
+	return err
+}
+
+// commit follows an advance, and hands the epoch to the deliverer.
+func (p *pipeline) commit() error {
+	if err := p.result.endEpoch(); err != nil {
+		return err
+	}
+	before := p.state.Epoch()
+	if err := p.dataflow.Commit(p.encodePosition); err != nil {
+		return err
+	}
+	p.monitor.committed()
+	if epoch := p.state.Epoch(); epoch != before {
+		p.unsent.Store(p.checkpoint())
+		p.committed.raise()
+	}
+	return nil
+}
+
+// checkpoint is where an epoch left each source.
+type checkpoint struct {
+	epoch     uint64
+	positions []map[int32]connectors.Position
+}
+
+func (p *pipeline) checkpoint() *checkpoint {
+	c := &checkpoint{epoch: p.state.Epoch()}
+	for _, r := range p.readers {
+		c.positions = append(c.positions, maps.Clone(r.positions))
+	}
+	return c
+}
+
+// awaitOutbox holds up reading while the target is behind.
+func (p *pipeline) awaitOutbox(stop, abort context.Context) {
+	start := time.Now()
+	for stop.Err() == nil && abort.Err() == nil {
+		if outbox := p.state.Outbox(); outbox.PendingBytes < maxOutboxBytes && outbox.PendingBlocks < maxOutboxBlocks {
+			break
+		}
+		select {
+		case <-p.delivered:
+		case <-stop.Done():
+		case <-abort.Done():
+		}
+	}
+	if time.Since(start) >= noticeableStall {
+		p.dataflow.SetTime(p.config.Now())
+		p.dataflow.RestartIdleTimers()
+	}
+}

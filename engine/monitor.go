@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"braid/api"
+	"braid/exec"
+	"braid/planner"
+	"braid/storage"
+)
+
+// monitor keeps a pipeline's status, and tells the operator what changes. It is
+// safe for concurrent use.
+type monitor struct {
+	plan    *planner.Plan
+	send    func(api.Notice)
+	started time.Time
+	retries atomic.Int64
+
+	mu      sync.Mutex
+	phase   api.State
+	failure error
+	state   *storage.Pipeline
+	// latest runs ahead of lastCommit, which is what a failure leaves.
+	latest, lastCommit exec.Stats
+	troubles           map[string]trouble
+	letters            int
+	lastLetter         time.Time
+	warned             bool
+}
+
+// trouble is a failure that is being retried.
+type trouble struct {
+	reason string
+	told   time.Time
+}
+
+const (
+	// reminderInterval spaces the notices about something that goes on.
+	reminderInterval = 30 * time.Second
+	// lettersTold is how many dead letters get a notice each.
+	lettersTold = 5
+)
+
+func newMonitor(plan *planner.Plan, send func(api.Notice)) *monitor {
+	return &monitor{plan: plan, send: send, started: time.Now(), phase: api.Starting, troubles: map[string]trouble{}}
+}
+
+func (m *monitor) notify(warning bool, format string, args ...any) {
+	m.send(api.Notice{Pipeline: displayName(m.plan), Warning: warning, Text: fmt.Sprintf(format, args...)})
+}
+
+// locked runs change, and then sends the notice that it returns, if any. The
+// notice goes out unlocked, since whoever shows it may ask for the status.
+func (m *monitor) locked(warning bool, change func() (notice string)) {
+	m.mu.Lock()
+	notice := change()
+	m.mu.Unlock()
+	if notice != "" {
+		m.notify(warning, "%s", notice)
+	}
+}
+
+func (m *monitor) watch(state *storage.Pipeline) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state = state
+}
+
+func (m *monitor) setRunning() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.phase, m.started = api.Running, time.Now()
+}
+
+func (m *monitor) end(phase api.State, failure error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.phase, m.failure, m.latest = phase, failure, m.lastCommit
+	clear(m.troubles)
+}
+
+// update takes the dataflow's counts, and warns once if they look wrong.
+func (m *monitor) update(stats exec.Stats) {
+	m.locked(true, func() string {
+		m.latest = stats
+		if m.warned || m.phase != api.Running || !m.settled() {
+			return ""
+		}
+		warnings := m.statusLocked().Warnings
+		m.warned = len(warnings) > 0
+		return strings.Join(warnings, " ")
+	})
+}
+
+// settled reports whether the pipeline has run long enough to be judged.
+func (m *monitor) settled() bool {
+	return m.phase != api.Starting && (m.phase != api.Running || time.Since(m.started) > 10*time.Second)
+}
+
+func (m *monitor) committed() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastCommit = m.latest
+}
+
+func (m *monitor) setTrouble(what string, err error) {
+	m.locked(true, func() string {
+		old, reason := m.troubles[what], err.Error()
+		// Reasons often differ only in a port or a count, so a new one is not news at once.
+		if since := time.Since(old.told); since < reminderInterval && (reason == old.reason || since < reminderInterval/10) {
+			m.troubles[what] = trouble{reason, old.told}
+			return ""
+		}
+		m.troubles[what] = trouble{reason, time.Now()}
+		return fmt.Sprintf("%s: %s; retrying", what, reason)
+	})
+}
+
+func (m *monitor) clearTrouble(what string, mended bool) {
+	m.locked(false, func() string {
+		_, had := m.troubles[what]
+		if delete(m.troubles, what); had && mended {
+			return what + ": working again"
+		}
+		return ""
+	})
+}
+
+// deadLetter tells of the first few letters, and then of one now and again.
+func (m *monitor) deadLetter(letter storage.DeadLetter) {
+	m.locked(true, func() string {
+		m.letters++
+		if m.letters > lettersTold && time.Since(m.lastLetter) < reminderInterval {
+			return ""
+		}
+		m.lastLetter = time.Now()
+		notice := "rejected " + m.describe(letter)
+		if m.letters >= lettersTold {
+			notice += fmt.Sprintf(" (%d so far; the others are counted and kept, but seldom shown)", m.letters)
+		}
+		return notice
+	})
+}
+
+// describe gives a letter's place, as its source counts places, and its reason.
+func (m *monitor) describe(letter storage.DeadLetter) string {
+	source := m.plan.Sources[slices.IndexFunc(m.plan.Sources, func(s planner.Source) bool { return s.Name == letter.Source })]
+	if source.File != nil {
+		return fmt.Sprintf("%s, line %d of %s: %s", source.Name, letter.Offset, source.File.Path, letter.Reason)
+	}
+	return fmt.Sprintf("%s, topic %s partition %d offset %d: %s", source.Name, source.Kafka.Topic, letter.Partition, letter.Offset, letter.Reason)
+}
+
+func (m *monitor) status() api.Pipeline {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.statusLocked()
+}
+
+func (m *monitor) statusLocked() api.Pipeline {
+	status := statusOf(m.plan, m.latest)
+	status.State, status.Target.Retries = m.phase, m.retries.Load()
+	if m.state != nil {
+		outbox := m.state.Outbox()
+		status.Target.Written, status.Target.OutboxRows, status.Target.OutboxBytes = outbox.DeliveredRows, outbox.PendingRows, outbox.PendingBytes
+		status.DeadLetters = m.state.DeadLetterCount()
+	}
+	var reasons []string
+	for _, what := range slices.Sorted(maps.Keys(m.troubles)) {
+		status.State, reasons = api.Waiting, append(reasons, what+": "+m.troubles[what].reason)
+	}
+	if status.Reason = strings.Join(reasons, "; "); m.failure != nil {
+		status.Reason = m.failure.Error()
+	}
+	if m.settled() {
+		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
+	}
+	return status
+}

@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"braid/api"
+	"braid/connectors"
+	"braid/exec"
+	"braid/planner"
+	"braid/storage"
+)
+
+// pipeline is one run of a plan, from connecting to the last delivery.
+type pipeline struct {
+	plan      *planner.Plan
+	config    *Config
+	endpoints endpoints
+	// scratch is set when the state will not outlive the run.
+	scratch bool
+	monitor *monitor
+
+	state    *storage.Pipeline
+	sink     connectors.Sink
+	result   *result
+	dataflow *exec.Dataflow
+	readers  []*reader
+	round    []work
+
+	// The sources raise wake, the loop committed, and the deliverer the other two.
+	wake, committed, delivered, sent signal
+	// unsent is the last commit that the deliverer has not seen, and unmirrored the
+	// last delivered one that the sources have not been told of.
+	unsent, unmirrored atomic.Pointer[checkpoint]
+}
+
+func newPipeline(plan *planner.Plan, config *Config, endpoints endpoints) *pipeline {
+	return &pipeline{
+		plan: plan, config: config, endpoints: endpoints, monitor: newMonitor(plan, config.Notify),
+		wake: newSignal(), committed: newSignal(), delivered: newSignal(), sent: newSignal(),
+	}
+}
+
+// drainTimeout is how long a pipeline that is told to stop goes on delivering. What
+// is left stays in the outbox for the next start.
+const drainTimeout = 10 * time.Second
+
+var errDrainTimeout = errors.New("stopped before the outbox was empty")
+
+// run works on a state until the input ends, stop ends or something fails for good.
+func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
+	p.state = state
+	p.monitor.watch(state)
+	finished, err := p.connectAndWork(stop)
+	if errors.Is(err, errDrainTimeout) || stop.Err() != nil && errors.Is(err, context.Canceled) {
+		finished, err = false, nil
+	}
+	if rejected, ok := errors.AsType[*exec.RejectedError](err); ok {
+		err = fmt.Errorf("%s; on_error = 'fail' stops here, and 'dead_letter' would set it aside and go on", p.monitor.describe(rejected.Letter))
+	}
+	switch {
+	case err != nil:
+		p.monitor.end(api.Failed, err)
+	case finished:
+		p.monitor.end(api.Finished, nil)
+	default:
+		p.monitor.end(api.Stopped, nil)
+	}
+	return err
+}
+
+func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err error) {
+	err = p.retry(stop, targetName(p.plan.Target), func() (err error) {
+		p.sink, err = p.endpoints.openSink(stop, p)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, p.sink.Close()) }()
+
+	// abort ends the work at once, where stop lets the epoch commit and go out.
+	abort, fail := context.WithCancelCause(context.WithoutCancel(stop))
+	defer fail(nil)
+	defer context.AfterFunc(stop, func() {
+		time.AfterFunc(drainTimeout, func() { fail(errDrainTimeout) })
+	})()
+	closing := make(chan struct{})
+	var deliverer sync.WaitGroup
+	deliverer.Go(func() {
+		if err := p.deliver(abort, closing); err != nil {
+			fail(err)
+		}
+	})
+
+	defer p.closeSources()
+	mirroring, stopMirroring := context.WithCancel(abort)
+	var mirror sync.WaitGroup
+	if err = p.start(stop, abort); err == nil {
+		p.monitor.setRunning()
+		mirror.Go(func() { p.mirror(mirroring) })
+		finished, err = p.loop(stop, abort)
+	}
+	if err != nil {
+		// What was committed still goes out, but a target that is down hides no failure.
+		defer time.AfterFunc(drainTimeout, func() { fail(err) }).Stop()
+	}
+	close(closing)
+	deliverer.Wait()
+	stopMirroring()
+	mirror.Wait()
+	p.mirrorLatest(abort)
+	if err == nil || errors.Is(err, context.Canceled) && abort.Err() != nil {
+		return finished, context.Cause(abort)
+	}
+	return finished, err
+}
+
+// start loads the state, opens the sources and commits where they begin.
+func (p *pipeline) start(stop, abort context.Context) (err error) {
+	ctx, cancel := context.WithCancel(stop)
+	defer cancel()
+	defer context.AfterFunc(abort, cancel)()
+
+	p.result = newResult(p.plan, p.sink, p.state)
+	p.dataflow, err = exec.Open(p.plan, p.state, exec.Config{
+		Workers:         p.config.Workers,
+		TableCacheBytes: p.config.TableCacheBytes,
+		Result:          p.result,
+		OnDeadLetter:    p.monitor.deadLetter,
+	}, p.config.Now())
+	if err != nil {
+		return err
+	}
+	p.monitor.update(p.dataflow.Stats())
+	p.monitor.committed()
+	for i := range p.plan.Sources {
+		r := &reader{plan: &p.plan.Sources[i], decoders: make([]connectors.Decoder, p.config.Workers)}
+		resume, err := p.storedPositions(i)
+		if err != nil {
+			return err
+		}
+		err = p.retry(ctx, r.plan.Name, func() (err error) {
+			r.source, err = p.endpoints.openSource(ctx, p, i, resume)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.plan.Name, err)
+		}
+		p.readers = append(p.readers, r)
+	}
+
+	p.dataflow.SetTime(p.config.Now())
+	p.dataflow.RestartIdleTimers()
+	if _, _, err := p.read(); err != nil || p.state.Outbox() != (storage.OutboxStats{}) {
+		return err
+	}
+	// Before the first row goes out, start = 'latest' is pinned and the group bears
+	// this state's mark, so that the loss of the state can be noticed.
+	if err := p.dataflow.Commit(p.encodePosition); err != nil {
+		return err
+	}
+	if err := p.state.Sync(); err != nil {
+		return err
+	}
+	return p.retry(ctx, "group "+p.plan.Options.Group, func() error { return p.acknowledge(ctx, p.checkpoint()) })
+}
+
+func (p *pipeline) closeSources() {
+	for _, r := range p.readers {
+		if err := r.source.Close(); err != nil {
+			p.monitor.notify(true, "closing %s: %v", r.plan.Name, err)
+		}
+	}
+}

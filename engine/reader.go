@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"braid/connectors"
+	jsonformat "braid/connectors/format/json"
+	"braid/exec"
+	"braid/planner"
+	"braid/storage"
+)
+
+// reader is one source of a running pipeline.
+type reader struct {
+	plan   *planner.Source
+	source connectors.Source
+	// positions is where each partition's next record is.
+	positions map[int32]connectors.Position
+	// decoders has one for each worker, made when it is first needed.
+	decoders []connectors.Decoder
+}
+
+// work is a chunk on its way through a round.
+type work struct {
+	reader    *reader
+	partition *exec.Partition
+	chunk     connectors.Chunk
+}
+
+// parallelRecords is the size of a round that is worth waking other cores for.
+const parallelRecords = 4096
+
+// read takes one round of what the sources have ready through the dataflow. It
+// returns the number of records and their size.
+func (p *pipeline) read() (records, bytes int, err error) {
+	p.round = p.round[:0]
+	for i, r := range p.readers {
+		// A source's first poll names its partitions, and brings no records.
+		if r.positions != nil && !p.dataflow.MayRead(i) {
+			continue
+		}
+		chunks, err := r.source.Poll()
+		if errors.Is(err, connectors.ErrRetryable) {
+			p.monitor.setTrouble(r.plan.Name, err)
+		} else if err != nil {
+			return 0, 0, fmt.Errorf("%s: %w", r.plan.Name, err)
+		}
+		if r.positions == nil {
+			r.positions = map[int32]connectors.Position{}
+		}
+		for _, chunk := range chunks {
+			p.round = append(p.round, work{r, p.dataflow.Partition(i, chunk.Partition), chunk})
+			records += len(chunk.Records)
+			for j := range chunk.Records {
+				bytes += len(chunk.Records[j].Value)
+			}
+			if len(chunk.Records) > 0 || chunk.Supply != connectors.More {
+				p.monitor.clearTrouble(r.plan.Name, true)
+			}
+		}
+	}
+
+	workers := p.config.Workers
+	if records < parallelRecords {
+		workers = 1
+	}
+	if err := exec.ForEach(workers, len(p.round), p.decode); err != nil {
+		return 0, 0, err
+	}
+	for _, w := range p.round {
+		w.reader.positions[w.chunk.Partition] = w.chunk.Next
+		p.dataflow.Observe(w.partition, exec.News{
+			Records:  len(w.chunk.Records),
+			Lag:      w.chunk.Lag,
+			Drained:  w.chunk.Supply == connectors.Drained,
+			Finished: w.chunk.Supply == connectors.Finished,
+			CaughtUp: w.chunk.CaughtUp,
+		})
+	}
+	p.dataflow.Pace(func(source int, partition int32, paused bool) { p.readers[source].source.Pause(partition, paused) })
+	return records, bytes, nil
+}
+
+// decode takes the round's ith chunk through the dataflow.
+func (p *pipeline) decode(worker, i int) error {
+	w := &p.round[i]
+	if len(w.chunk.Records) == 0 {
+		return nil
+	}
+	intake, err := p.dataflow.Intake(worker, w.partition)
+	if err != nil {
+		return err
+	}
+	if w.reader.decoders[worker] == nil {
+		w.reader.decoders[worker] = jsonformat.NewDecoder(w.reader.plan.Fields)
+	}
+	decoder, table := w.reader.decoders[worker], w.reader.plan.Table
+	for i := range w.chunk.Records {
+		record := &w.chunk.Records[i]
+		bytes, rows := record.Value, intake.Rows.Rows
+		tombstone := table != nil && record.Value == nil
+		var reason error
+		if tombstone {
+			bytes, reason = record.Key, decoder.DecodeKey(record.Key, table.Key, intake.Rows)
+		} else {
+			reason = decoder.Decode(bytes, intake.Rows)
+		}
+		switch {
+		case reason != nil:
+			err = intake.Reject(record.Offset, bytes, reason)
+		case intake.Rows.Rows == rows:
+			intake.Skip()
+		default:
+			err = intake.Add(record.Offset, record.Time, bytes, tombstone)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return intake.Flush()
+}
+
+// storedPositions returns where the last commit left a source.
+func (p *pipeline) storedPositions(source int) (map[int32]connectors.Position, error) {
+	positions := map[int32]connectors.Position{}
+	for partition, stored := range p.dataflow.Positions(source) {
+		var position connectors.Position
+		if err := json.Unmarshal(stored, &position); err != nil {
+			return nil, fmt.Errorf("%w: a position: %w", storage.ErrCorrupt, err)
+		}
+		positions[partition] = position
+	}
+	return positions, nil
+}
+
+func (p *pipeline) encodePosition(source int, partition int32) json.RawMessage {
+	encoded, _ := json.Marshal(p.readers[source].positions[partition]) // numbers and a string always marshal
+	return encoded
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"crypto/rand"
+	"math"
+	"sync"
+
+	"braid/column"
+	"braid/connectors"
+	"braid/planner"
+	"braid/storage"
+)
+
+// maxBlockBytes ends a block of wide rows before it has batch_rows.
+const maxBlockBytes = 32 << 20
+
+// result merges the rows of all tasks into few blocks, and seals them into the
+// outbox. It is safe for concurrent use, and compresses outside its lock.
+type result struct {
+	sink      connectors.Sink
+	state     *storage.Pipeline
+	batchRows int
+
+	mu      sync.Mutex
+	filling *blockBuffer
+	spare   []*blockBuffer
+	// wanted is what remains of the query's LIMIT.
+	wanted int64
+	// filled is set once a block has filled up in this epoch.
+	filled bool
+}
+
+type blockBuffer struct {
+	connectors.Encoder
+	sealed []byte
+}
+
+func newResult(plan *planner.Plan, sink connectors.Sink, state *storage.Pipeline) *result {
+	r := &result{sink: sink, state: state, batchRows: plan.Options.BatchRows, wanted: math.MaxInt64}
+	if plan.Limit != nil {
+		r.wanted = *plan.Limit
+	}
+	return r
+}
+
+// Append implements exec.Result.
+func (r *result) Append(rows *column.Batch, reject func(row int, reason error)) error {
+	for from := 0; from < rows.Rows; {
+		var full *blockBuffer
+		if from, full = r.fill(rows, from, reject); full != nil {
+			if err := r.seal(full); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fill adds rows to the open block until they end or it is full.
+func (r *result) fill(rows *column.Batch, from int, reject func(int, error)) (next int, full *blockBuffer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.wanted == 0 {
+		return rows.Rows, nil
+	}
+	if r.filling == nil {
+		if last := len(r.spare) - 1; last >= 0 {
+			r.filling, r.spare = r.spare[last], r.spare[:last]
+		} else {
+			r.filling = &blockBuffer{Encoder: r.sink.NewEncoder()}
+		}
+	}
+	before := r.filling.Rows()
+	next = from + int(min(int64(rows.Rows-from), int64(r.batchRows-before), r.wanted))
+	r.filling.Append(rows, from, next, reject)
+	r.wanted -= int64(r.filling.Rows() - before)
+	if r.filling.Rows() >= r.batchRows || r.filling.Size() >= maxBlockBytes {
+		full, r.filling, r.filled = r.filling, nil, true
+	}
+	return next, full
+}
+
+// endEpoch seals the open block. No task may be running.
+func (r *result) endEpoch() error {
+	r.filled = false
+	open := r.filling
+	if open == nil || open.Rows() == 0 {
+		return nil
+	}
+	r.filling = nil
+	return r.seal(open)
+}
+
+// seal draws the block's token. It is random, and not made from the epoch, because
+// ClickHouse would take the blocks of a fresh or restored state for repeats.
+func (r *result) seal(b *blockBuffer) (err error) {
+	rows := b.Rows()
+	if b.sealed, err = b.Seal(b.sealed[:0]); err != nil {
+		return err
+	}
+	err = r.state.AddBlock(storage.Block{Token: rand.Text(), Rows: rows, Data: b.sealed})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spare = append(r.spare, b)
+	return err
+}

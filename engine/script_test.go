@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/tools/txtar"
+
+	"braid/storage"
+)
+
+// TestTime runs the scripts in testdata/time. The clock starts at 10:00:00, and
+// "10:00:05" in a record stands for that time of the same day.
+//
+//	topic NAME N        give a topic N partitions
+//	send NAME/P JSON    produce a record, stamped with the clock
+//	delete NAME/P KEY   produce a record with no value
+//	clock TIME          set the clock, while nothing is read
+//	wait DURATION       let time pass while the pipeline runs
+//	read                read and deliver what there is, in no time
+//	stall NAME/P        make a partition's fetches hang, until unstall
+//	restart             crash and start again
+//	end                 finish as --until-end does, and start again
+//
+// These read first, and then check against the indented lines that follow.
+//
+//	rows                the rows written since the last check, in any order
+//	letters             the dead letters so far, each holding its line
+//	explain             the plan with its counts holds each line
+//	held N              the stages hold N rows
+func TestTime(t *testing.T) {
+	paths, err := filepath.Glob("testdata/time/*.txtar")
+	if err != nil || len(paths) == 0 {
+		t.Fatal("no scripts: ", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar"), func(t *testing.T) {
+			archive, err := txtar.ParseFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			r := newRig(t, string(archive.Files[0].Data), 1)
+			lines := strings.Split(timeOfDay.ReplaceAllString(string(archive.Files[1].Data), `"2026-01-05T${1}Z"`), "\n")
+			for i := 0; i < len(lines); i++ {
+				line, at := lines[i], i+1
+				var want []string
+				for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
+					want = append(want, strings.TrimSpace(lines[i+1]))
+				}
+				if line != "" && !strings.HasPrefix(line, "#") {
+					if problem := r.obey(line, want); problem != "" {
+						t.Fatalf("line %d of the script, %q: %s", at, line, problem)
+					}
+				}
+			}
+		})
+	}
+}
+
+var timeOfDay = regexp.MustCompile(`"(\d\d:\d\d:\d\d(\.\d+)?)"`)
+
+func (r *rig) obey(line string, want []string) (problem string) {
+	words := append(strings.SplitN(line, " ", 3), "", "")
+	topic, number, _ := strings.Cut(words[1], "/")
+	partition, _ := strconv.Atoi(number)
+	switch words[0] {
+	case "topic":
+		count, _ := strconv.Atoi(words[2])
+		r.createTopic(topic, count)
+	case "send":
+		r.produce(topic, partition, r.now, nil, []byte(words[2]))
+	case "delete":
+		r.produce(topic, partition, r.now, []byte(words[2]), nil)
+	case "stall", "unstall":
+		r.topics[topic][partition].stalled = words[0] == "stall"
+	case "clock":
+		var err error
+		r.now, err = time.Parse(time.DateTime, "2026-01-05 "+words[1])
+		r.must(err)
+	case "restart":
+		r.crash(0)
+	default:
+		if r.pipeline == nil {
+			r.open()
+		}
+		r.settle()
+		return r.obeyAfterReading(words[0], strings.TrimSpace(words[1]+" "+words[2]), want)
+	}
+	return ""
+}
+
+func (r *rig) obeyAfterReading(command, argument string, want []string) (problem string) {
+	status := r.monitor.status()
+	switch command {
+	case "read":
+	case "wait":
+		duration, err := time.ParseDuration(argument)
+		r.must(err)
+		for end := r.now.Add(duration); r.now.Before(end); r.settle() {
+			r.now = r.now.Add(min(end.Sub(r.now), max(time.Second, duration/100)))
+		}
+	case "end":
+		r.untilEnd = true
+		r.settle()
+		r.untilEnd = false
+		r.crash(0)
+	case "rows":
+		slices.Sort(want)
+		return cmp.Diff(want, r.target.take())
+	case "letters":
+		got := r.letters()
+		if !slices.EqualFunc(got, want, strings.Contains) {
+			return fmt.Sprintf("got %q", got)
+		}
+	case "explain":
+		got := explainWithCounts(r.plan, &status)
+		for _, line := range want {
+			if !strings.Contains(got, line) {
+				return fmt.Sprintf("no %q in\n%s", line, got)
+			}
+		}
+	case "held":
+		return cmp.Diff(argument, fmt.Sprint(status.StateRows))
+	default:
+		return "no such command"
+	}
+	return ""
+}
+
+func (r *rig) letters() (all []string) {
+	r.must(r.state.DeadLetters(100, func(l storage.DeadLetter) error {
+		all = append(all, fmt.Sprintf("%s/%d@%d: %s: %s%s", l.Source, l.Partition, l.Offset, l.Reason, l.Record, l.Row))
+		return nil
+	}))
+	return all
+}
