@@ -1,0 +1,109 @@
+package clickhouse
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-faster/city"
+	"github.com/pierrec/lz4/v4"
+)
+
+// A block is stored in the outbox, and may be read by a later version of braid.
+// Integers are little-endian, and a string is a uvarint length and its bytes.
+//
+//	block      | version (1) | sealed, Unix ms (8) | signature (string) | frame ... |
+//	signature  for each column: | name (string) | declared type (string) | has a default (1) |
+//	frame      | CityHash128 of the rest (16) | method (1) | size from method on (4) |
+//	           | plain size (4) | payload |
+//
+// The frames are ClickHouse's own, and are the body of the INSERT as they stand.
+// Their payloads, decompressed and joined, are one Native block of revision 0:
+//
+//	| columns (uvarint) | rows (uvarint) |
+//	for each column: | name (string) | type (string) | a byte a row, if Nullable | values |
+const blockVersion = 1
+
+const (
+	checksumSize    = 16
+	frameHeaderSize = checksumSize + 9
+	framePlainSize  = 256 << 10
+
+	methodNone = 0x02
+	methodLZ4  = 0x82
+)
+
+var errDamaged = errors.New("a stored ClickHouse block is damaged; restore the state folder, or reset the pipeline")
+
+type storedBlock struct {
+	sealed    time.Time
+	signature []byte
+	frames    []byte
+}
+
+func appendHeader(dst []byte, sealed time.Time, signature []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(append(dst, blockVersion), uint64(sealed.UnixMilli()))
+	return appendString(dst, signature)
+}
+
+func parseBlock(data []byte) (*storedBlock, error) {
+	if len(data) > 0 && data[0] != blockVersion {
+		return nil, fmt.Errorf("a stored ClickHouse block has format %d, and this braid reads %d; run the version that wrote it", data[0], blockVersion)
+	}
+	r := reader{rest: data}
+	r.take(1)
+	b := &storedBlock{sealed: time.UnixMilli(r.word(8, true)), signature: r.string()}
+	if b.frames = r.rest; r.short || len(b.frames) == 0 {
+		return nil, errDamaged
+	}
+	return b, nil
+}
+
+func signatureOf(targets []target) []byte {
+	var out []byte
+	for _, to := range targets {
+		out = append(appendString(appendString(out, to.name), to.declared), 0)
+		if to.hasDefault {
+			out[len(out)-1] = 1
+		}
+	}
+	return out
+}
+
+func appendString[Text string | []byte](dst []byte, text Text) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// framer compresses straight into the block, which ch-go's writer cannot.
+type framer struct{ lz4 lz4.Compressor }
+
+// append adds one column's bytes as frames. Once LZ4 saves little on a frame, as
+// with random ids, the rest of the column is not worth its time.
+func (f *framer) append(dst, plain []byte) []byte {
+	worthwhile := true
+	for chunk := range slices.Chunk(plain, framePlainSize) {
+		start, room := len(dst), frameHeaderSize+lz4.CompressBlockBound(len(chunk))
+		dst = slices.Grow(dst, room)
+		frame := dst[start : start+room]
+		method, size := byte(methodLZ4), 0
+		if worthwhile {
+			var err error
+			size, err = f.lz4.CompressBlock(chunk, frame[frameHeaderSize:])
+			worthwhile = err == nil && size > 0 && size < len(chunk)-len(chunk)/8
+		}
+		if !worthwhile {
+			method, size = methodNone, copy(frame[frameHeaderSize:], chunk)
+		}
+		summed := frame[checksumSize : frameHeaderSize+size]
+		summed[0] = method
+		binary.LittleEndian.PutUint32(summed[1:], uint32(len(summed)))
+		binary.LittleEndian.PutUint32(summed[5:], uint32(len(chunk)))
+		sum := city.CH128(summed)
+		binary.LittleEndian.PutUint64(frame, sum.Low)
+		binary.LittleEndian.PutUint64(frame[8:], sum.High)
+		dst = dst[:start+frameHeaderSize+size]
+	}
+	return dst
+}

@@ -1,0 +1,29 @@
+// Package clickhouse writes a pipeline's result to a ClickHouse table over HTTP.
+//
+// Rows are encoded once, as a compressed Native block, and those bytes serve
+// both the outbox and the wire. Each block is one INSERT with its own token, so
+// the table drops a block that it is sent twice.
+package clickhouse
+
+import "braid/column"
+
+// Config names a target and says what is written to it.
+type Config struct {
+	// URL is the server's HTTP interface: http[s]://[user:password@]host[:port][/database].
+	URL string
+	// User and Password, where set, override the URL's.
+	User, Password string
+	// Database, where set, overrides the URL's. With neither, it is the user's default.
+	Database string
+	Table    string
+	// Columns are the result's.
+	Columns []column.Field
+	// OrderBy is the result column that a created table is sorted by, or empty.
+	OrderBy string
+	// AtLeastOnce accepts a table that cannot drop a block that is sent twice.
+	AtLeastOnce bool
+	// FixTarget runs the statements that make a table drop such blocks.
+	FixTarget bool
+	// Notify, if set, is told of a created table, a fix that was run, or a warning.
+	Notify func(message string)
+}

@@ -1,0 +1,145 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/ClickHouse/ch-go/proto"
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+
+	"braid/connectors"
+)
+
+// passing lists the exceptions that may end by themselves or that leave an insert
+// in doubt. Any other stops the pipeline, which is safe too: the block keeps its
+// token.
+var passing = map[proto.Error]string{
+	3:    "the request was cut short",
+	32:   "the request was cut short",
+	33:   "the request was cut short",
+	159:  "the server timed out",
+	201:  "the user's quota is used up",
+	202:  "too many queries are running",
+	203:  "the server has no free connection",
+	209:  "a socket timed out",
+	210:  "the server met a network error",
+	216:  "an earlier attempt at this block is still running",
+	225:  "the server has no Keeper session",
+	236:  "the insert was aborted",
+	241:  "the server is out of memory",
+	242:  "the table is read-only for now",
+	243:  "the server's disk is full",
+	244:  "Keeper gave an unexpected answer",
+	252:  "too many parts are waiting to be merged",
+	265:  "no replica is available",
+	279:  "no replica can be reached",
+	285:  "too few replicas are alive",
+	286:  "an earlier insert has not reached its quorum",
+	319:  "the insert's outcome is unknown",
+	394:  "the query was cancelled",
+	439:  "the server has no free thread",
+	473:  "the table is locked",
+	499:  "object storage failed",
+	574:  "too many bytes are waiting to be distributed",
+	667:  "the table is still starting",
+	733:  "the table is being restarted",
+	745:  "the server is overloaded",
+	999:  "Keeper failed",
+	1000: "the server met an I/O error",
+}
+
+// remedies says what to do about the exceptions that users meet most.
+var remedies = map[proto.Error]string{
+	proto.ErrAuthenticationFailed: "check the user and password",
+	proto.ErrRequiredPassword:     "give the user's password",
+	proto.ErrUnknownTable:         "restore the table, or start again to have it created",
+	proto.ErrUnknownDatabase:      "create the database",
+	proto.ErrReadonly:             "connect as a user who may write",
+	497:                           "grant the user what the message names",
+	469:                           "drop or relax the constraint",
+}
+
+// errSchemaChanged is the server's refusal of a block that was encoded for other
+// column types than the table has now.
+var errSchemaChanged = errors.New("the table's columns have changed")
+
+// failure turns the driver's error into one line with no secret in it, marked if
+// it is retryable. The driver's error is not wrapped, since it holds the URL.
+func (c *client) failure(err error) error {
+	var (
+		exception   *driver.Exception
+		status      *driver.HTTPError
+		certificate *tls.CertificateVerificationError
+		request     *url.Error
+	)
+	reason := err.Error()
+	switch {
+	case errors.As(err, &exception):
+		return c.refusal(exception)
+	case errors.As(err, &status):
+		code := status.StatusCode
+		if code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests {
+			return fmt.Errorf("%s answered with HTTP status %d; check the credentials, and that this is ClickHouse's HTTP port (usually 8123, or 8443 for https)", c.address, code)
+		}
+		reason = fmt.Sprintf("HTTP status %d", code)
+	case errors.As(err, &certificate):
+		return fmt.Errorf("ClickHouse at %s: %s; name the certificate's authority in SSL_CERT_FILE", c.address, c.oneLine(certificate.Error()))
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("ClickHouse at %s does not speak TLS; use http:// or its https port", c.address)
+	case errors.Is(err, context.Canceled):
+		return connectors.Retryable(context.Canceled)
+	case errors.Is(err, context.DeadlineExceeded):
+		reason = "timed out"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		reason = "the connection closed"
+	case errors.As(err, &request):
+		reason = request.Err.Error()
+	}
+	return connectors.Retryable(fmt.Errorf("no answer from ClickHouse at %s: %s", c.address, c.oneLine(reason)))
+}
+
+func (c *client) refusal(e *driver.Exception) error {
+	code := proto.Error(e.Code)
+	message, _, _ := strings.Cut(e.Message, " (version ")
+	message = c.oneLine(message)
+	switch {
+	case code == proto.ErrTooManyParts && strings.Contains(e.Message, "Too many partitions"):
+		return errors.New("ClickHouse refused a block that touches more partitions than the table remembers inserts; " +
+			"raise its deduplication window, or use a coarser PARTITION BY")
+	case passing[code] != "":
+		return connectors.Retryable(fmt.Errorf("ClickHouse: %s (code %d)", passing[code], e.Code))
+	case code == proto.ErrTypeMismatch || code == proto.ErrNoSuchColumnInTable:
+		return fmt.Errorf("%w: %s", errSchemaChanged, message)
+	}
+	return fmt.Errorf("ClickHouse at %s refused (code %d): %s; %s", c.address, e.Code, message,
+		cmp.Or(remedies[code], "mend that on the server and start again"))
+}
+
+func (c *client) oneLine(text string) string {
+	if c.password != "" {
+		text = strings.ReplaceAll(text, c.password, "***")
+	}
+	const longest = 400
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	line := []rune(strings.Join(words, " "))
+	if len(line) > longest {
+		return string(line[:longest]) + "…"
+	}
+	return string(line)
+}
+
+// atStart marks a lasting failure that was found before any row moved.
+func atStart(err error) error {
+	if err == nil || errors.Is(err, connectors.ErrRetryable) {
+		return err
+	}
+	return connectors.Misconfigured(err)
+}

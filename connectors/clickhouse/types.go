@@ -1,0 +1,200 @@
+package clickhouse
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"braid/column"
+)
+
+// family is a set of ClickHouse types that are encoded in one way.
+type family uint8
+
+const (
+	integers family = iota // of up to 64 bits, and Bool, Date and Date32
+	instants
+	floats
+	decimals // and integers of 128 and 256 bits
+	texts
+	fixedTexts
+	enums
+	uuids
+)
+
+// dataType is a ClickHouse type that braid can write.
+type dataType struct {
+	// plain is the name without Nullable and LowCardinality. The server builds
+	// the dictionaries of the latter, so blocks never hold one.
+	plain    string
+	nullable bool
+	family   family
+	// value is the braid type that holds the same values.
+	value column.Type
+	// width is the size of a value in bytes, or 0 for String.
+	width int
+	// min and max bound a stored word. A decimal with a min of 0 has no sign, and
+	// an enum's min is its first member.
+	min, max int64
+	members  map[string]int64
+}
+
+// Date32 and DateTime64 run from 1900 to 2299.
+const (
+	firstDay      = -25567
+	lastDay       = 120529
+	secondsPerDay = 86400
+)
+
+var simpleTypes = map[string]dataType{
+	"Bool":     {value: column.Of(column.Bool), width: 1, max: 1},
+	"Int8":     {value: column.Of(column.Int8), width: 1, min: math.MinInt8, max: math.MaxInt8},
+	"Int16":    {value: column.Of(column.Int16), width: 2, min: math.MinInt16, max: math.MaxInt16},
+	"Int32":    {value: column.Of(column.Int32), width: 4, min: math.MinInt32, max: math.MaxInt32},
+	"Int64":    {value: column.Of(column.Int64), width: 8, min: math.MinInt64, max: math.MaxInt64},
+	"UInt8":    {value: column.Of(column.Uint8), width: 1, max: math.MaxUint8},
+	"UInt16":   {value: column.Of(column.Uint16), width: 2, max: math.MaxUint16},
+	"UInt32":   {value: column.Of(column.Uint32), width: 4, max: math.MaxUint32},
+	"UInt64":   {value: column.Of(column.Uint64), width: 8, max: math.MaxInt64},
+	"Date":     {value: column.Of(column.Date), width: 2, max: math.MaxUint16},
+	"Date32":   {value: column.Of(column.Date), width: 4, min: firstDay, max: lastDay},
+	"Int128":   {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 16, min: -1},
+	"Int256":   {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 32, min: -1},
+	"UInt128":  {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 16},
+	"UInt256":  {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 32},
+	"Float32":  {family: floats, value: column.Of(column.Float32), width: 4},
+	"Float64":  {family: floats, value: column.Of(column.Float64), width: 8},
+	"String":   {family: texts, value: column.Of(column.String)},
+	"UUID":     {family: uuids, value: column.Of(column.UUID), width: 16},
+	"DateTime": {family: instants, value: column.TimestampOf(0), width: 4, max: math.MaxUint32},
+}
+
+// parseType reads a type as the server prints it, and reports whether braid can
+// write it.
+func parseType(name string) (t dataType, ok bool) {
+	base, args, _ := strings.Cut(strings.TrimSuffix(name, ")"), "(")
+	firstArg, secondArg, _ := strings.Cut(args, ", ")
+	first, _ := strconv.Atoi(firstArg)
+	switch base {
+	case "LowCardinality":
+		return parseType(args)
+	case "Nullable":
+		t, ok = parseType(args)
+		t.nullable = true
+		return t, ok
+	case "FixedString":
+		t, ok = dataType{family: fixedTexts, value: column.Of(column.String), width: first}, first > 0
+	case "DateTime64":
+		t, ok = dateTime64(first)
+	case "Decimal":
+		scale, _ := strconv.Atoi(secondArg)
+		t, ok = decimal(first, scale), scale <= column.MaxDecimalPrecision
+	case "Enum8":
+		t, ok = enum(1, args)
+	case "Enum16":
+		t, ok = enum(2, args)
+	default:
+		t, ok = simpleTypes[base]
+	}
+	t.plain = name
+	return t, ok
+}
+
+func dateTime64(digits int) (dataType, bool) {
+	if digits < 0 || digits > column.MaxTimestampPrecision {
+		return dataType{}, false
+	}
+	t := dataType{family: instants, value: column.TimestampOf(uint8(digits)), width: 8, max: math.MaxInt64}
+	ticksPerDay := secondsPerDay * (1e9 / t.value.NanosPerTick())
+	t.min = firstDay * ticksPerDay
+	if lastDay < math.MaxInt64/ticksPerDay {
+		t.max = (lastDay+1)*ticksPerDay - 1
+	}
+	return t, true
+}
+
+func decimal(precision, scale int) dataType {
+	t := dataType{family: decimals, width: 32, min: -1}
+	t.value = column.DecimalOf(uint8(min(precision, column.MaxDecimalPrecision)), uint8(scale))
+	switch {
+	case precision <= 9:
+		t.width = 4
+	case precision <= 18:
+		t.width = 8
+	case precision <= 38:
+		t.width = 16
+	}
+	return t
+}
+
+// enum reads members in the form 'a' = 1, 'b' = 2.
+func enum(width int, list string) (dataType, bool) {
+	t := dataType{family: enums, value: column.Of(column.String), width: width, min: math.MaxInt64, members: map[string]int64{}}
+	for list != "" {
+		name, rest := unquote(list)
+		digits, rest, _ := strings.Cut(strings.TrimPrefix(rest, " = "), ", ")
+		number, err := strconv.ParseInt(digits, 10, 16)
+		if err != nil {
+			return t, false
+		}
+		t.members[name], t.min, list = number, min(t.min, number), rest
+	}
+	return t, len(t.members) > 0
+}
+
+// route is the way by which a result's values reach a column.
+type route uint8
+
+const (
+	noRoute route = iota
+	direct
+	// byText spells each value and reads it as the column's own type, which keeps
+	// the rules for rare conversions in one place, package column.
+	byText
+)
+
+func (t *dataType) routeFrom(from column.Type) route {
+	kind, own := from.Kind, t.value.Kind
+	text := kind == column.String || kind == column.Bytes
+	exact := kind.IsInteger() || kind == column.Decimal
+	switch {
+	case own == column.Decimal && kind == own && from.Scale != t.value.Scale:
+		return byText
+	case kind == own,
+		own.IsInteger() && (kind.IsInteger() || kind == column.Bool),
+		own == column.Bool && kind.IsInteger(),
+		own.IsFloat() && kind.IsFloat(),
+		own == column.String && text:
+		return direct
+	case kind == column.Null,
+		own.IsNumber() && exact,
+		own == column.UUID && text,
+		own == column.String && kind == column.UUID:
+		return byText
+	}
+	return noRoute
+}
+
+var createdTypes = map[column.Kind]string{
+	column.Null: "String", column.Bool: "Bool",
+	column.Int8: "Int8", column.Int16: "Int16", column.Int32: "Int32", column.Int64: "Int64",
+	column.Uint8: "UInt8", column.Uint16: "UInt16", column.Uint32: "UInt32", column.Uint64: "UInt64",
+	column.Float32: "Float32", column.Float64: "Float64",
+	column.String: "String", column.Bytes: "String", column.UUID: "UUID", column.Date: "Date32",
+}
+
+// typeFor returns the type that braid gives a column that it creates.
+func typeFor(f column.Field) string {
+	name := createdTypes[f.Type.Kind]
+	switch f.Type.Kind {
+	case column.Decimal:
+		name = fmt.Sprintf("Decimal(%d, %d)", f.Type.Precision, f.Type.Scale)
+	case column.Timestamp:
+		name = fmt.Sprintf("DateTime64(%d, 'UTC')", f.Type.Scale)
+	}
+	if f.NotNull {
+		return name
+	}
+	return "Nullable(" + name + ")"
+}

@@ -1,0 +1,184 @@
+package clickhouse
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"braid/column"
+)
+
+// appendValues encodes rows from to to-1 as Native does. A NULL takes a value's
+// place too. After a misfit the bytes mean nothing, since Append drops them.
+func (c *columnEncoder) appendValues(v *column.Vector, from, to int) {
+	if c.family == texts {
+		c.appendTexts(v, from, to)
+		return
+	}
+	start, size := len(c.data), (to-from)*c.width
+	c.data = slices.Grow(c.data, size)[:start+size]
+	out := c.data[start:]
+	switch c.family {
+	case integers:
+		c.putIntegers(out, v, from, to)
+	case instants:
+		c.putInstants(out, v, from, to)
+	case floats:
+		c.putFloats(out, v, from, to)
+	case decimals:
+		c.putDecimals(out, v, from, to)
+	case fixedTexts:
+		c.putFixedTexts(out, v, from, to)
+	case enums:
+		c.putEnums(out, v, from, to)
+	case uuids:
+		putUUIDs(out, v, from, to)
+	}
+}
+
+// putWord stores the low bytes of word as value i of out.
+func putWord(out []byte, width, i int, word int64) {
+	switch width {
+	case 8:
+		binary.LittleEndian.PutUint64(out[8*i:], uint64(word))
+	case 4:
+		binary.LittleEndian.PutUint32(out[4*i:], uint32(word))
+	case 2:
+		binary.LittleEndian.PutUint16(out[2*i:], uint16(word))
+	default:
+		out[i] = byte(word)
+	}
+}
+
+func (c *columnEncoder) putIntegers(out []byte, v *column.Vector, from, to int) {
+	lowest, highest, width := c.min, c.max, c.width
+	// The upper half of BIGINT UNSIGNED looks negative, and fits only UInt64.
+	if v.Type.Kind == column.Uint64 {
+		lowest = 0
+		if c.value.Kind == column.Uint64 {
+			lowest = math.MinInt64
+		}
+	}
+	for i, word := range v.Words[from:to] {
+		if word < lowest || word > highest {
+			c.refuse(v, from+i)
+		}
+		putWord(out, width, i, word)
+	}
+}
+
+func (c *columnEncoder) putInstants(out []byte, v *column.Vector, from, to int) {
+	given, wanted := v.Type.NanosPerTick(), c.value.NanosPerTick()
+	if given >= wanted {
+		factor := given / wanted
+		lowest, highest := c.min/factor, c.max/factor
+		for i, ticks := range v.Words[from:to] {
+			if ticks < lowest || ticks > highest {
+				c.refuse(v, from+i)
+			}
+			putWord(out, c.width, i, ticks*factor)
+		}
+		return
+	}
+	divisor := wanted / given
+	for i, ticks := range v.Words[from:to] {
+		cut := ticks / divisor
+		if ticks%divisor < 0 {
+			cut-- // toward the past before 1970 too
+		}
+		if cut < c.min || cut > c.max {
+			c.refuse(v, from+i)
+		}
+		putWord(out, c.width, i, cut)
+	}
+}
+
+func (c *columnEncoder) putFloats(out []byte, v *column.Vector, from, to int) {
+	for i, bits := range v.Words[from:to] {
+		if c.width == 4 {
+			wide := v.Float(from + i)
+			narrow := float32(wide)
+			if math.IsInf(float64(narrow), 0) && !math.IsInf(wide, 0) {
+				c.refuse(v, from+i)
+			}
+			bits = int64(math.Float32bits(narrow))
+		}
+		putWord(out, c.width, i, bits)
+	}
+}
+
+func (c *columnEncoder) putDecimals(out []byte, v *column.Vector, from, to int) {
+	for i := range to - from {
+		d := v.Decimal(from + i)
+		if !d.FitsDigits(int(c.value.Precision)) || c.min == 0 && d.Hi < 0 {
+			c.refuse(v, from+i)
+		}
+		if c.width <= 8 {
+			putWord(out, c.width, i, int64(d.Lo))
+			continue
+		}
+		words := [...]int64{int64(d.Lo), d.Hi, d.Hi >> 63, d.Hi >> 63}
+		for j, word := range words[:c.width/8] {
+			putWord(out[i*c.width:], 8, j, word)
+		}
+	}
+}
+
+func (c *columnEncoder) appendTexts(v *column.Vector, from, to int) {
+	// Most strings are short, and one move of a fixed size beats a call to copy.
+	const short = 16
+	data, start, at := v.Data, v.Offsets[from], len(c.data)
+	room := int(v.Offsets[to]-start) + binary.MaxVarintLen32*(to-from) + short
+	out := slices.Grow(c.data, room)[:at+room]
+	for _, end := range v.Offsets[from+1 : to+1] {
+		n := int(end - start)
+		if n <= short && int(start)+short <= len(data) {
+			out[at] = byte(n)
+			*(*[short]byte)(out[at+1:]) = [short]byte(data[start:])
+			at += 1 + n
+		} else {
+			at += binary.PutUvarint(out[at:], uint64(n))
+			at += copy(out[at:], data[start:end])
+		}
+		start = end
+	}
+	c.data = out[:at]
+}
+
+func (c *columnEncoder) putFixedTexts(out []byte, v *column.Vector, from, to int) {
+	clear(out)
+	for i := range to - from {
+		if text := v.Bytes(from + i); len(text) > c.width {
+			c.refuse(v, from+i)
+		} else {
+			copy(out[i*c.width:], text)
+		}
+	}
+}
+
+func (c *columnEncoder) putEnums(out []byte, v *column.Vector, from, to int) {
+	for i := range to - from {
+		number, ok := c.members[string(v.Bytes(from+i))]
+		if v.IsNull(from + i) {
+			number = c.min
+		} else if !ok {
+			c.refuse(v, from+i)
+		}
+		putWord(out, c.width, i, number)
+	}
+}
+
+func putUUIDs(out []byte, v *column.Vector, from, to int) {
+	clear(out)
+	for i := range to - from {
+		if !v.IsNull(from + i) {
+			swapHalves(out[16*i:], v.Bytes(from+i))
+		}
+	}
+}
+
+// swapHalves converts a UUID to or from ClickHouse's two little-endian words.
+func swapHalves(dst, src []byte) {
+	binary.LittleEndian.PutUint64(dst, binary.BigEndian.Uint64(src))
+	binary.LittleEndian.PutUint64(dst[8:], binary.BigEndian.Uint64(src[8:]))
+}
