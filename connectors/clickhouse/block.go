@@ -76,8 +76,9 @@ func appendString[Text string | []byte](dst []byte, text Text) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
-// framer compresses straight into the block, which ch-go's writer cannot.
-type framer struct{ lz4 lz4.Compressor }
+// framer compresses straight into the block, which ch-go's writer cannot, and with
+// the faster of the library's two encoders on frames of this size.
+type framer struct{ lz4 lz4.CompressorCCompat }
 
 // append adds one column's bytes as frames. Once LZ4 saves little on a frame, as
 // with random ids, the rest of the column is not worth its time.

@@ -116,9 +116,9 @@ func (f *fixture) wantError(err, mark error, words ...string) {
 	}
 }
 
-func (f *fixture) wantRefusal(words ...string) error {
+func (f *fixture) wantRefusal(words ...string) string {
 	f.Helper()
 	_, err := Open(f.Context(), f.cfg)
 	f.wantError(err, connectors.ErrMisconfigured, words...)
-	return err
+	return err.Error()
 }

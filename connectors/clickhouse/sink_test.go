@@ -43,7 +43,7 @@ func TestRefusesColumnsThatDoNotFit(t *testing.T) {
 	} {
 		f := newFixture(t, bigint, "CREATE TABLE @.t ("+columns+")"+mergeTree)
 		f.cfg.Columns[0].Name = "nn"
-		if _, fix, ok := strings.Cut(f.wantRefusal(words...).Error(), "run: "); ok && !strings.Contains(columns, "Array") {
+		if _, fix, ok := strings.Cut(f.wantRefusal(words...), "run: "); ok && !strings.Contains(columns, "Array") {
 			f.query(fix)
 			f.open()
 		}
@@ -113,14 +113,14 @@ func TestConnectionErrors(t *testing.T) {
 		"https://default:" + secret + "@" + host.Host:  "does not speak TLS",
 	} {
 		f.cfg.URL = address
-		if err := f.wantRefusal(words); strings.Contains(err.Error(), secret) {
-			t.Errorf("the password is in %q", err)
+		if message := f.wantRefusal(words); strings.Contains(message, secret) {
+			t.Errorf("the password is in %q", message)
 		}
 	}
 
 	f.cfg = good
 	f.query("DROP DATABASE @")
-	_, fix, _ := strings.Cut(f.wantRefusal("has no database").Error(), "run: ")
+	_, fix, _ := strings.Cut(f.wantRefusal("has no database"), "run: ")
 	if err := Exec(t.Context(), f.cfg, fix); err != nil {
 		t.Fatal(err)
 	}
