@@ -44,8 +44,8 @@ lint: ## Run go vet and golangci-lint, which also holds the import rules
 		GOBIN="$(CACHE)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); }
 	"$(LINTER)" run
 
-demo: ## Join two topics into a local ClickHouse and show the rows
-	go run ./internal/demo/stack
+demo: build ## Join two topics into a local ClickHouse and show the rows
+	go run ./internal/demo/stack bin/braid
 
 bench: ## Compare braid with Flink SQL; BENCH_FLAGS=-help lists the options
 	go run ./bench $(BENCH_FLAGS)

@@ -124,7 +124,9 @@ type Tally struct {
 
 // Stage is the status of a join, which has Sides and Out, or of a deduplication.
 type Stage struct {
-	ID         string `json:"id"`
+	ID string `json:"id"`
+	// In counts the rows of all inputs.
+	In         int64  `json:"in"`
 	Sides      []Side `json:"sides,omitempty"`
 	Out        *Tally `json:"out,omitempty"`
 	Duplicates int64  `json:"duplicates"`

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"braid/connectors"
 	"braid/connectors/clickhouse"
@@ -29,25 +32,31 @@ type connections struct {
 	untilEnd bool
 }
 
+func (e *Engine) connections(catalog *planner.Catalog) *connections {
+	return &connections{config: &e.config, catalog: catalog}
+}
+
 func (c *connections) openSink(ctx context.Context, p *pipeline) (connectors.Sink, error) {
-	target := p.plan.Target
-	switch target.Kind {
+	switch p.plan.Target.Kind {
 	case planner.Stdout:
 		return stdout.New(c.stdout, p.plan.Output.Columns), nil
 	case planner.Discard:
 		return stdout.Discard(), nil
 	}
-	config, err := c.clickHouse(target.Connection)
+	config, err := c.target(p.plan)
 	if err != nil {
 		return nil, err
 	}
-	if target.Database != "" {
-		config.Database = target.Database
-	}
-	config.Table, config.Columns, config.OrderBy = target.Table, p.plan.Output.Columns, target.OrderBy
-	config.AtLeastOnce, config.FixTarget = p.plan.Options.AtLeastOnce, c.config.FixTarget
 	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
 	return clickhouse.Open(ctx, config)
+}
+
+func (c *connections) target(plan *planner.Plan) (clickhouse.Config, error) {
+	config, err := c.clickHouse(plan.Target.Connection)
+	config.Database, config.Table = cmp.Or(plan.Target.Database, config.Database), plan.Target.Table
+	config.Columns, config.OrderBy = plan.Output.Columns, plan.Target.OrderBy
+	config.AtLeastOnce, config.FixTarget = plan.Options.AtLeastOnce, c.config.FixTarget
+	return config, err
 }
 
 func (c *connections) clickHouse(name string) (config clickhouse.Config, err error) {
@@ -75,14 +84,10 @@ func (c *connections) brokers(name string) []string {
 func (c *connections) openSource(ctx context.Context, p *pipeline, index int, resume map[int32]connectors.Position) (connectors.Source, error) {
 	source := &p.plan.Sources[index]
 	if source.File != nil {
-		path := source.File.Path
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(source.File.Dir, path)
-		}
 		if position, found := resume[0]; found {
-			return file.Open(path, &position)
+			return c.openFile(source.File, &position)
 		}
-		return file.Open(path, nil)
+		return c.openFile(source.File, nil)
 	}
 	config := kafka.Config{
 		Brokers: c.brokers(source.Kafka.Connection), Topic: source.Kafka.Topic,
@@ -97,6 +102,55 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 		config.Group = p.plan.Options.Group
 	}
 	return kafka.Open(ctx, config)
+}
+
+func (c *connections) openFile(source *planner.FileSource, resume *connectors.Position) (connectors.Source, error) {
+	switch folder := c.config.Files; {
+	case folder == nil && filepath.IsAbs(source.Path):
+		return file.Open(source.Path, resume)
+	case folder == nil:
+		return file.Open(filepath.Join(source.Dir, source.Path), resume)
+	case *folder == "":
+		return nil, connectors.Misconfigured(errors.New("this server reads no files; start it with --files DIR to allow those in one folder"))
+	default:
+		return file.OpenInside(*folder, source.Path, resume)
+	}
+}
+
+// probe checks that a plan's sources and target would open, and changes nothing. A
+// fault comes before any server that is out of reach.
+func (c *connections) probe(ctx context.Context, plan *planner.Plan) error {
+	checks := make([]error, len(plan.Sources)+1)
+	var checking sync.WaitGroup
+	for i, source := range plan.Sources {
+		checking.Go(func() {
+			var opened connectors.Source
+			var err error
+			if source.File != nil {
+				opened, err = c.openFile(source.File, nil)
+			} else {
+				opened, err = kafka.Open(ctx, kafka.Config{Brokers: c.brokers(source.Kafka.Connection), Topic: source.Kafka.Topic, Start: kafka.Latest})
+			}
+			if err == nil {
+				err = opened.Close()
+			}
+			if err != nil {
+				checks[i] = fmt.Errorf("%s: %w", source.Name, err)
+			}
+		})
+	}
+	if plan.Target.Kind == planner.ClickHouse {
+		config, err := c.target(plan)
+		if err == nil {
+			err = clickhouse.Check(ctx, config)
+		}
+		checks[len(plan.Sources)] = err
+	}
+	checking.Wait()
+	if i := slices.IndexFunc(checks, IsUsageError); i >= 0 {
+		return checks[i]
+	}
+	return cmp.Or(checks...)
 }
 
 // clearGroup removes a plan's Kafka group from each cluster that it reads.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"braid/connectors"
+	"braid/exec"
 	"braid/storage"
 )
 
@@ -18,7 +19,8 @@ const (
 
 // deliver empties the outbox at the start and after each commit, and a last time
 // once closing is closed.
-func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) error {
+func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) (err error) {
+	defer exec.Contain(&err)
 	for last := false; ; {
 		// Loaded before the sync, this is at or behind what the sync covers.
 		checkpoint := p.unsent.Swap(nil)
@@ -26,12 +28,14 @@ func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) error {
 			return err
 		}
 		for found := true; found; p.delivered.raise() {
-			var err error
 			if found, err = p.state.DeliverNext(func(block storage.Block) error { return p.send(ctx, block) }); err != nil {
 				return err
 			}
 		}
 		if checkpoint != nil {
+			if checkpoint.oldest != 0 {
+				p.monitor.observeLatency(p.config.Now().Sub(time.UnixMilli(checkpoint.oldest)))
+			}
 			p.unmirrored.Store(checkpoint)
 			p.sent.raise()
 		}

@@ -4,12 +4,8 @@ package engine
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +25,8 @@ type Config struct {
 	ClickHouse string
 	// FixTarget lets a pipeline alter a table that cannot deduplicate.
 	FixTarget bool
+	// Files, if set, is the only folder that file sources may read, or empty for none.
+	Files *string
 	// Secret returns the value that SECRET 'name' stands for in a connection.
 	Secret func(connection planner.Connection) (string, error)
 	// Notify hears from every pipeline, perhaps from several at once.
@@ -42,13 +40,21 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Engine runs pipelines on one state folder.
+// Engine runs pipelines on one state folder: those of a file with Run, or those of
+// its catalog after Start.
 type Engine struct {
 	config Config
+	// turn is held by the script that is changing the catalog, and guards loaded.
+	turn   chan struct{}
+	loaded bool
+	closed chan struct{}
 
-	mu        sync.Mutex
-	store     *storage.Store
-	pipelines []*pipeline
+	mu         sync.Mutex
+	store      *storage.Store
+	catalog    *catalog
+	supervised map[string]*supervised
+	// started lists what Run has started.
+	started []*pipeline
 }
 
 // New returns an engine that runs nothing yet.
@@ -61,26 +67,13 @@ func New(config Config) *Engine {
 	if config.Notify == nil {
 		config.Notify = func(api.Notice) {}
 	}
-	return &Engine{config: config}
-}
-
-// Close releases the state folder. Nothing may be running.
-func (e *Engine) Close() error {
-	if e.store == nil {
-		return nil
+	if config.Secret == nil {
+		config.Secret = func(planner.Connection) (string, error) { return "", errors.New("this engine has no secrets") }
 	}
-	return e.store.Close()
-}
-
-// Pipelines returns the status of every pipeline and query that was started.
-func (e *Engine) Pipelines() []api.Pipeline {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	all := make([]api.Pipeline, len(e.pipelines))
-	for i, p := range e.pipelines {
-		all[i] = p.monitor.status()
+	return &Engine{
+		config: config, turn: make(chan struct{}, 1), closed: make(chan struct{}),
+		catalog: newCatalog(), supervised: map[string]*supervised{},
 	}
-	return all
 }
 
 // IsUsageError reports whether an error is mended in the SQL, the flags or the
@@ -97,61 +90,4 @@ func (e *Engine) openStore() (_ *storage.Store, err error) {
 		e.store, err = storage.Open(e.config.StateDir)
 	}
 	return e.store, err
-}
-
-// definition is what the state folder holds of a pipeline beside its state.
-type definition struct {
-	Fingerprint string
-	Plan        *planner.Plan
-}
-
-func stateName(plan *planner.Plan) string { return strings.ToLower(plan.Name) }
-
-func loadDefinition(store *storage.Store, name string) (stored definition, found bool, err error) {
-	encoded, found, err := store.Definition(name)
-	if found {
-		if err := json.Unmarshal(encoded, &stored); err != nil || stored.Plan == nil {
-			return stored, false, fmt.Errorf("%w: the plan of %s", storage.ErrCorrupt, name)
-		}
-	}
-	return stored, found, err
-}
-
-// errChanged says that a plan cannot take over the state stored under its name.
-var errChanged = errors.New("the stored plan differs")
-
-// checkDefinition fails with errChanged if a pipeline has run under another plan.
-// One that never got as far as its first commit may be changed freely.
-func checkDefinition(store *storage.Store, plan *planner.Plan) (resumes bool, err error) {
-	stored, found, err := loadDefinition(store, stateName(plan))
-	if !found || stored.Fingerprint == plan.Fingerprint() {
-		return found, err
-	}
-	epoch, err := store.Epoch(stateName(plan))
-	if epoch > 0 {
-		err = errChanged
-	}
-	return false, err
-}
-
-// openState resumes a plan's state, or gives it an empty one.
-func openState(ctx context.Context, store *storage.Store, plan *planner.Plan) (*storage.Pipeline, error) {
-	name := stateName(plan)
-	resumes, err := checkDefinition(store, plan)
-	if err != nil {
-		return nil, err
-	}
-	if !resumes {
-		encoded, err := json.Marshal(definition{plan.Fingerprint(), plan})
-		if err != nil {
-			return nil, err
-		}
-		if err := store.DropPipeline(ctx, name); err != nil {
-			return nil, err
-		}
-		if err := store.CreatePipeline(name, encoded); err != nil {
-			return nil, err
-		}
-	}
-	return store.OpenPipeline(name)
 }

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
 
 	"braid/connectors"
+	"braid/exec"
 )
 
 // An epoch ends in these steps. The first two are the loop's, and the others run
@@ -50,6 +52,7 @@ const (
 // loop reads and commits epochs until the input ends or stop does. It reports
 // whether the input ended. A failure of abort ends it without a commit.
 func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) {
+	defer exec.Contain(&err)
 	var records, bytes int
 	epochStart, lastAdvance := time.Now(), time.Now()
 	timer := time.NewTimer(restInterval)
@@ -133,7 +136,12 @@ func (p *pipeline) commit() error {
 	}
 	p.monitor.committed()
 	if epoch := p.state.Epoch(); epoch != before {
-		p.unsent.Store(p.checkpoint())
+		checkpoint := p.checkpoint()
+		if skipped := p.unsent.Swap(nil); skipped != nil {
+			checkpoint.oldest = cmp.Or(skipped.oldest, checkpoint.oldest)
+		}
+		p.unsent.Store(checkpoint)
+		p.oldest = 0
 		p.committed.raise()
 	}
 	return nil
@@ -142,11 +150,12 @@ func (p *pipeline) commit() error {
 // checkpoint is where an epoch left each source.
 type checkpoint struct {
 	epoch     uint64
+	oldest    int64
 	positions []map[int32]connectors.Position
 }
 
 func (p *pipeline) checkpoint() *checkpoint {
-	c := &checkpoint{epoch: p.state.Epoch()}
+	c := &checkpoint{epoch: p.state.Epoch(), oldest: p.oldest}
 	for _, r := range p.readers {
 		c.positions = append(c.positions, maps.Clone(r.positions))
 	}

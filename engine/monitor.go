@@ -33,6 +33,7 @@ type monitor struct {
 	letters            int
 	lastLetter         time.Time
 	warned             bool
+	latency            api.Latency
 }
 
 // trouble is a failure that is being retried.
@@ -71,6 +72,25 @@ func (m *monitor) watch(state *storage.Pipeline) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = state
+}
+
+func (m *monitor) watched() *storage.Pipeline {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state
+}
+
+func (m *monitor) observeLatency(latency time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l := &m.latency
+	l.Last = max(latency, 0).Seconds()
+	l.Count, l.Sum = l.Count+1, l.Sum+l.Last
+	for i, bound := range api.LatencyBounds {
+		if l.Last <= bound {
+			l.Buckets[i]++
+		}
+	}
 }
 
 func (m *monitor) setRunning() {
@@ -166,7 +186,7 @@ func (m *monitor) status() api.Pipeline {
 
 func (m *monitor) statusLocked() api.Pipeline {
 	status := statusOf(m.plan, m.latest)
-	status.State, status.Target.Retries = m.phase, m.retries.Load()
+	status.State, status.Target.Retries, status.Latency = m.phase, m.retries.Load(), m.latency
 	if m.state != nil {
 		outbox := m.state.Outbox()
 		status.Target.Written, status.Target.OutboxRows, status.Target.OutboxBytes = outbox.DeliveredRows, outbox.PendingRows, outbox.PendingBytes

@@ -22,7 +22,11 @@ type pipeline struct {
 	endpoints endpoints
 	// scratch is set when the state will not outlive the run.
 	scratch bool
-	monitor *monitor
+	// paused is set for a run that only loads the counts.
+	paused bool
+	// onRunning, if set, is called once the sources are open and before any row.
+	onRunning func() error
+	monitor   *monitor
 
 	state    *storage.Pipeline
 	sink     connectors.Sink
@@ -30,6 +34,8 @@ type pipeline struct {
 	dataflow *exec.Dataflow
 	readers  []*reader
 	round    []work
+	// oldest is the lowest timestamp of the epoch's stream records, or zero.
+	oldest int64
 
 	// The sources raise wake, the loop committed, and the deliverer the other two.
 	wake, committed, delivered, sent signal
@@ -53,9 +59,14 @@ var errDrainTimeout = errors.New("stopped before the outbox was empty")
 
 // run works on a state until the input ends, stop ends or something fails for good.
 func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
-	p.state = state
-	p.monitor.watch(state)
-	finished, err := p.connectAndWork(stop)
+	// The status outlives the run, and the rows in memory should not.
+	defer func() { p.dataflow, p.result, p.readers, p.round = nil, nil, nil, nil }()
+	finished, err := false, p.load(state)
+	if err == nil && p.paused {
+		return nil
+	} else if err == nil {
+		finished, err = p.connectAndWork(stop)
+	}
 	if errors.Is(err, errDrainTimeout) || stop.Err() != nil && errors.Is(err, context.Canceled) {
 		finished, err = false, nil
 	}
@@ -69,6 +80,24 @@ func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 		p.monitor.end(api.Finished, nil)
 	default:
 		p.monitor.end(api.Stopped, nil)
+	}
+	return err
+}
+
+// load builds the dataflow, and reads its state into memory.
+func (p *pipeline) load(state *storage.Pipeline) (err error) {
+	defer exec.Contain(&err)
+	p.state, p.result = state, newResult(p.plan, state)
+	p.monitor.watch(state)
+	p.dataflow, err = exec.Open(p.plan, state, exec.Config{
+		Workers:         p.config.Workers,
+		TableCacheBytes: p.config.TableCacheBytes,
+		Result:          p.result,
+		OnDeadLetter:    p.monitor.deadLetter,
+	}, p.config.Now())
+	if err == nil {
+		p.monitor.update(p.dataflow.Stats())
+		p.monitor.committed()
 	}
 	return err
 }
@@ -102,6 +131,11 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	var mirror sync.WaitGroup
 	if err = p.start(stop, abort); err == nil {
 		p.monitor.setRunning()
+		if p.onRunning != nil {
+			err = p.onRunning()
+		}
+	}
+	if err == nil {
 		mirror.Go(func() { p.mirror(mirroring) })
 		finished, err = p.loop(stop, abort)
 	}
@@ -120,24 +154,14 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	return finished, err
 }
 
-// start loads the state, opens the sources and commits where they begin.
+// start opens the sources and commits where they begin.
 func (p *pipeline) start(stop, abort context.Context) (err error) {
+	defer exec.Contain(&err)
 	ctx, cancel := context.WithCancel(stop)
 	defer cancel()
 	defer context.AfterFunc(abort, cancel)()
 
-	p.result = newResult(p.plan, p.sink, p.state)
-	p.dataflow, err = exec.Open(p.plan, p.state, exec.Config{
-		Workers:         p.config.Workers,
-		TableCacheBytes: p.config.TableCacheBytes,
-		Result:          p.result,
-		OnDeadLetter:    p.monitor.deadLetter,
-	}, p.config.Now())
-	if err != nil {
-		return err
-	}
-	p.monitor.update(p.dataflow.Stats())
-	p.monitor.committed()
+	p.result.sink = p.sink
 	for i := range p.plan.Sources {
 		r := &reader{plan: &p.plan.Sources[i], decoders: make([]connectors.Decoder, p.config.Workers)}
 		resume, err := p.storedPositions(i)

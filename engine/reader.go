@@ -54,7 +54,11 @@ func (p *pipeline) read() (records, bytes int, err error) {
 			p.round = append(p.round, work{r, p.dataflow.Partition(i, chunk.Partition), chunk})
 			records += len(chunk.Records)
 			for j := range chunk.Records {
-				bytes += len(chunk.Records[j].Value)
+				record := &chunk.Records[j]
+				bytes += len(record.Value)
+				if record.Time > 0 && r.plan.Table == nil && (p.oldest == 0 || record.Time < p.oldest) {
+					p.oldest = record.Time
+				}
 			}
 			if len(chunk.Records) > 0 || chunk.Supply != connectors.More {
 				p.monitor.clearTrouble(r.plan.Name, true)

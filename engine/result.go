@@ -17,6 +17,7 @@ const maxBlockBytes = 32 << 20
 // result merges the rows of all tasks into few blocks, and seals them into the
 // outbox. It is safe for concurrent use, and compresses outside its lock.
 type result struct {
+	// sink is set before the first row.
 	sink      connectors.Sink
 	state     *storage.Pipeline
 	batchRows int
@@ -35,8 +36,8 @@ type blockBuffer struct {
 	sealed []byte
 }
 
-func newResult(plan *planner.Plan, sink connectors.Sink, state *storage.Pipeline) *result {
-	r := &result{sink: sink, state: state, batchRows: plan.Options.BatchRows, wanted: math.MaxInt64}
+func newResult(plan *planner.Plan, state *storage.Pipeline) *result {
+	r := &result{state: state, batchRows: plan.Options.BatchRows, wanted: math.MaxInt64}
 	if plan.Limit != nil {
 		r.wanted = *plan.Limit
 	}

@@ -91,9 +91,9 @@ func (r *rig) open() {
 	r.store, err = storage.OpenOn(r.files, "state")
 	r.must(err)
 	r.pipeline = newPipeline(r.plan, &r.config, r)
-	r.state, err = openState(context.Background(), r.store, r.plan)
+	state, err := openState(context.Background(), r.store, r.plan)
 	r.must(err)
-	r.monitor.watch(r.state)
+	r.must(r.load(state))
 	r.sink = &r.target
 	r.must(r.start(context.Background(), context.Background()))
 }

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"braid/api"
 	"braid/connectors"
 	"braid/parser"
 	"braid/planner"
-	"braid/storage"
 )
 
 // RunOptions says how to run a file.
@@ -81,37 +81,28 @@ func planFile(file *parser.File) ([]*job, error) {
 	catalog := planner.NewCatalog()
 	var jobs []*job
 	for _, statement := range statements {
-		j := &job{at: statement.Position()}
-		if explain, ok := statement.(*parser.Explain); ok {
-			j.explain, statement = explain, explain.Statement
-		}
-		switch s := statement.(type) {
-		case *parser.Query:
-			j.plan, err = catalog.PlanQuery(s)
-		case *parser.CreatePipeline:
-			if j.plan, err = catalog.PlanPipeline(s); err != nil || j.explain != nil {
-				break
+		pipeline, isPipelineDefinition := statement.(*parser.CreatePipeline)
+		if command, ok := statement.(*parser.Command); ok {
+			return nil, command.Errorf("braid run does not take %s", command.Verb).
+				Hintf("it is for what the REPL or braid serve has stored; here, edit the file or pass --reset NAME")
+		} else if _, ok := statement.(parser.Definition); ok && !isPipelineDefinition {
+			if err := catalog.Define(statement); err != nil {
+				return nil, err
 			}
-			j.at = s.Name.Pos
-			switch earlier := slices.IndexFunc(jobs, isPipeline(s.Name.Text)); {
-			case earlier < 0:
-			case s.IfNotExists:
-				continue
-			case s.OrReplace:
-				jobs = slices.Delete(jobs, earlier, earlier+1)
-			default:
-				line, _ := jobs[earlier].at.LineColumn()
-				err = j.at.Errorf("pipeline %q is already defined on line %d", s.Name.Text, line).Hintf("give each pipeline its own name")
-			}
-		default:
-			err = catalog.Define(s)
+			continue
 		}
+		j, err := planJob(catalog.Clone(), statement)
 		if err != nil {
 			return nil, err
 		}
-		if j.plan != nil {
-			j.catalog = catalog.Clone()
+		switch earlier := slices.IndexFunc(jobs, isPipeline(j.plan.Name)); {
+		case !isPipelineDefinition || earlier < 0:
 			jobs = append(jobs, j)
+		case pipeline.OrReplace:
+			jobs[earlier] = j
+		case !pipeline.IfNotExists:
+			line, _ := jobs[earlier].at.LineColumn()
+			return nil, j.at.Errorf("pipeline %q is already defined on line %d", j.plan.Name, line).Hintf("give each pipeline its own name")
 		}
 	}
 	if len(jobs) == 0 {
@@ -119,6 +110,32 @@ func planFile(file *parser.File) ([]*job, error) {
 			Errorf("there is nothing to run").Hintf("add a CREATE PIPELINE or a SELECT")
 	}
 	return jobs, nil
+}
+
+// planJob plans a query, a pipeline or an EXPLAIN, by a catalog that will not change.
+func planJob(catalog *planner.Catalog, statement parser.Statement) (j *job, err error) {
+	j = &job{at: statement.Position(), catalog: catalog}
+	if explain, ok := statement.(*parser.Explain); ok {
+		j.explain, statement = explain, explain.Statement
+	}
+	if pipeline, ok := statement.(*parser.CreatePipeline); ok {
+		j.at = pipeline.Name.Pos
+		j.plan, err = catalog.PlanPipeline(pipeline)
+	} else {
+		j.plan, err = catalog.PlanQuery(statement.(*parser.Query))
+	}
+	return j, err
+}
+
+// Started returns the status of every pipeline and query that Run has started.
+func (e *Engine) Started() []api.Pipeline {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := make([]api.Pipeline, len(e.started))
+	for i, p := range e.started {
+		all[i] = p.monitor.status()
+	}
+	return all
 }
 
 func isPipeline(name string) func(*job) bool {
@@ -158,23 +175,20 @@ func (e *Engine) checkStates(jobs []*job, reset []string) error {
 
 // prepare lists a job among the engine's pipelines, and returns what runs it.
 func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run func() error) {
-	if j.explain != nil && !j.explain.Analyze {
-		return func() error { return printLines(options.Stdout, j.plan.String()) }
-	}
 	connections := &connections{config: &e.config, catalog: j.catalog, stdout: options.Stdout, untilEnd: options.UntilEnd}
 	if j.explain != nil {
 		return func() error {
-			text, err := e.analyze(ctx, j.plan, connections)
-			if err != nil {
-				return err
+			text, err := explain(ctx, j, connections)
+			if err == nil {
+				_, err = fmt.Fprintln(options.Stdout, text)
 			}
-			return printLines(options.Stdout, text)
+			return err
 		}
 	}
 	p := newPipeline(j.plan, &e.config, connections)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.pipelines = append(e.pipelines, p)
+	e.started = append(e.started, p)
 	return func() (err error) {
 		if !j.keepsState() {
 			err = p.runOnScratch(ctx)
@@ -188,80 +202,22 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 	}
 }
 
-func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections, reset bool) error {
-	if reset {
-		if err := e.reset(ctx, p, connections); err != nil {
-			return ignoreCancel(ctx, err)
+// explain draws a job's plan. For ANALYZE it first runs the plan over what its
+// sources hold now, and writes nothing.
+func explain(ctx context.Context, j *job, connections *connections) (string, error) {
+	text := j.plan.String()
+	if j.explain.Analyze {
+		dry := *j.plan
+		dry.Target, connections.untilEnd = planner.Target{Kind: planner.Discard}, true
+		p := newPipeline(&dry, connections.config, connections)
+		if err := p.runOnScratch(ctx); err != nil {
+			return "", err
+		}
+		if status := p.monitor.status(); len(status.Sources) > 0 {
+			text = explainWithCounts(j.plan, &status)
 		}
 	}
-	state, err := openState(context.WithoutCancel(ctx), e.store, p.plan)
-	if err != nil {
-		return err
-	}
-	return p.run(ctx, state)
-}
-
-// reset forgets a pipeline. The group goes first: a crash in between then leaves a
-// state with no group, which resumes, and not a group with no state, which stops.
-func (e *Engine) reset(ctx context.Context, p *pipeline, connections *connections) error {
-	stored, found, err := loadDefinition(e.store, stateName(p.plan))
-	if err != nil && !errors.Is(err, storage.ErrCorrupt) {
-		return err
-	}
-	err = p.retry(ctx, "group "+p.plan.Options.Group, func() error {
-		if found {
-			if err := connections.clearGroup(ctx, stored.Plan); err != nil {
-				return err
-			}
-		}
-		return connections.clearGroup(ctx, p.plan)
-	})
-	if err != nil {
-		return err
-	}
-	p.monitor.notify(false, "reset: starting over; rows that %s already has stay there, and may be written again", targetName(p.plan.Target))
-	return e.store.DropPipeline(ctx, stateName(p.plan))
-}
-
-func ignoreCancel(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
-}
-
-// runOnScratch runs a pipeline that keeps nothing between runs.
-func (p *pipeline) runOnScratch(ctx context.Context) (err error) {
-	store, err := storage.OpenScratch()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	state, err := openState(context.WithoutCancel(ctx), store, p.plan)
-	if err != nil {
-		return err
-	}
-	p.scratch = true
-	return p.run(ctx, state)
-}
-
-// analyze runs a plan over what its sources hold now, writes nothing, and draws it
-// with its counts.
-func (e *Engine) analyze(ctx context.Context, plan *planner.Plan, connections *connections) (string, error) {
-	dry := *plan
-	dry.Target = planner.Target{Kind: planner.Discard}
-	connections.untilEnd = true
-	p := newPipeline(&dry, &e.config, connections)
-	if err := p.runOnScratch(ctx); err != nil {
-		return "", err
-	}
-	status := p.monitor.status()
-	return explainWithCounts(plan, &status), nil
-}
-
-func printLines(w io.Writer, text string) error {
-	_, err := io.WriteString(w, strings.TrimRight(text, "\n")+"\n")
-	return err
+	return strings.TrimRight(text, "\n"), nil
 }
 
 // lockedWriter keeps the blocks of several pipelines from mixing.

@@ -57,7 +57,10 @@ func sourceStatus(plan *planner.Source, stats exec.SourceStats) api.Source {
 }
 
 func stageStatus(plan *planner.Stage, stats exec.StageStats) api.Stage {
-	stage := api.Stage{ID: plan.ID, Duplicates: stats.Duplicates, StateRows: stats.HeldRows, StateBytes: stats.HeldBytes}
+	stage := api.Stage{
+		ID: plan.ID, In: stats.Sides[0].In + stats.Sides[1].In, Duplicates: stats.Duplicates,
+		StateRows: stats.HeldRows, StateBytes: stats.HeldBytes,
+	}
 	if plan.Join == nil {
 		return stage
 	}

@@ -74,6 +74,11 @@ func (e *Error) Hintf(format string, args ...any) *Error {
 	return e
 }
 
+// Excerpt gives the error's line, and a second one with a caret under its place.
+func (e *Error) Excerpt() string {
+	return excerpt(e.Pos.File.written(), e.Pos.File.writtenOffset(e.Pos.Offset))
+}
+
 // Error gives the place and the problem, the line with a caret under that place,
 // and the hint.
 func (e *Error) Error() string {
@@ -81,8 +86,7 @@ func (e *Error) Error() string {
 	text := printable(file.unfill(e.Problem, e.Pos.Offset))
 	if file != nil {
 		line, column := e.Pos.LineColumn()
-		text = fmt.Sprintf("%s:%d:%d: %s\n%s", printable(file.Name), line, column, text,
-			excerpt(file.written(), file.writtenOffset(e.Pos.Offset)))
+		text = fmt.Sprintf("%s:%d:%d: %s\n%s", printable(file.Name), line, column, text, e.Excerpt())
 	}
 	if e.Hint == "" {
 		return text

@@ -63,6 +63,13 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 	return plan, nil
 }
 
+// AsQuery returns a plan that shows p's rows as a bare query would.
+func (p *Plan) AsQuery() *Plan {
+	query := *p
+	query.Target, query.Options.FlushInterval = Target{Kind: Stdout}, queryFlushInterval
+	return &query
+}
+
 // planRows plans the way of the rows from their sources to the target.
 func (c *Catalog) planRows(q *parser.Query, target Target) (*Plan, error) {
 	b := newBinder(c)

@@ -46,10 +46,10 @@ func runFile(ctx context.Context, cmd *cobra.Command, file *parser.File, config 
 
 	showing, stopShowing := context.WithCancel(context.Background())
 	var progress sync.WaitGroup
-	progress.Go(func() { screen.ShowProgress(showing, e.Pipelines) })
+	progress.Go(func() { screen.ShowProgress(showing, e.Started) })
 	err := e.Run(ctx, file, options)
 	stopShowing()
 	progress.Wait()
-	screen.Summarize(e.Pipelines())
+	screen.Summarize(e.Started())
 	return errors.Join(err, e.Close())
 }

@@ -16,7 +16,7 @@ import (
 // Changing it makes every stored position look like another file's.
 const sampleSize = 4096
 
-const restoreOrReset = "restore it, or start over with --reset NAME"
+const restoreOrReset = "restore it, or start over with --reset NAME, or RESET PIPELINE name"
 
 var errChanged = errors.New("it was shortened or rewritten while being read; " + restoreOrReset)
 
@@ -31,8 +31,8 @@ type regular struct {
 	sample  [2 * sampleSize]byte
 }
 
-func openRegular(path string, resume connectors.Position) (*regular, error) {
-	file, err := os.Open(path)
+func openRegular(open func(string) (*os.File, error), path string, resume connectors.Position) (*regular, error) {
+	file, err := open(path)
 	if err != nil {
 		return nil, err
 	}

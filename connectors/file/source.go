@@ -4,12 +4,14 @@ package file
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"braid/connectors"
 )
@@ -49,27 +51,52 @@ type input interface {
 // A last line with no newline is a record. If a later run finds that more was
 // written to that line, it hands the line over again, whole and under the same
 // number: at most one of the two can have been a whole JSON object.
-func Open(path string, resume *connectors.Position) (*Source, error) {
+func Open(path string, resume *connectors.Position) (*Source, error) { return open(nil, path, resume) }
+
+// OpenInside is Open for a plain file in a folder. Neither the path, which starts
+// there, nor any link on the way may lead out of it.
+func OpenInside(folder, path string, resume *connectors.Position) (*Source, error) {
+	if !filepath.IsLocal(path) {
+		return nil, connectors.Misconfigured(fmt.Errorf("file %q: the path must start at the server's --files folder, and stay inside it", path))
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, fmt.Errorf("the --files folder: %w", err)
+	}
+	defer root.Close()
+	return open(root, path, resume)
+}
+
+// open reads from anywhere if root is nil.
+func open(root *os.Root, path string, resume *connectors.Position) (*Source, error) {
 	s := &Source{path: path, next: connectors.Position{Offset: 1}}
 	if resume != nil && resume.Byte > 0 {
 		s.next = *resume
 	}
 	s.line = s.next.Offset
-	if err := s.open(); err != nil {
+	if err := s.open(root); err != nil {
 		return nil, connectors.Misconfigured(s.named(err))
 	}
 	return s, nil
 }
 
-func (s *Source) open() error {
-	info, err := os.Stat(s.path)
+func (s *Source) open(root *os.Root) error {
+	stat, open, start := os.Stat, os.Open, "the SQL file's folder"
+	if root != nil {
+		stat, open, start = root.Stat, root.Open, "the server's --files folder"
+	}
+	info, err := stat(s.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("it does not exist; a relative path starts at the SQL file's folder")
+		return errors.New("it does not exist; a relative path starts at " + start)
+	case err != nil && root != nil:
+		return fmt.Errorf("it cannot be read inside %s: %w", start, cmp.Or(errors.Unwrap(err), err))
 	case err != nil:
 		return err
 	case info.IsDir():
 		return errors.New("it is a folder; name one file of JSON lines")
+	case !info.Mode().IsRegular() && root != nil:
+		return errors.New("it is a pipe or a device, and a server reads only plain files")
 	case !info.Mode().IsRegular():
 		if s.next.Byte > 0 {
 			return errors.New("it is a pipe, which cannot be resumed where the last run stopped; start over with --reset NAME")
@@ -77,7 +104,7 @@ func (s *Source) open() error {
 		s.input = openPipe(s.path)
 		return nil
 	}
-	f, err := openRegular(s.path, s.next)
+	f, err := openRegular(open, s.path, s.next)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,8 @@ type Config struct {
 
 	// Start applies only where Resume is empty. The zero value means Earliest.
 	Start Start
+	// Rewind starts Latest that many offsets earlier in each partition.
+	Rewind int64
 	// Resume holds the stored positions, and is empty for a new state.
 	Resume map[int32]connectors.Position
 	// UntilEnd finishes each partition at the end that Open finds.

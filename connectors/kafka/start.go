@@ -107,7 +107,7 @@ func (cfg Config) startOf(id int32, l layout, log extent, group *commit) (connec
 	case cfg.Start == Latest && marked:
 		return start, cfg.overtaken(id, group, "skip what has arrived since")
 	case cfg.Start == Latest:
-		start.Offset = log.stable
+		start.Offset = max(log.start, log.stable-cfg.Rewind)
 	default:
 		start.Offset = log.start
 	}

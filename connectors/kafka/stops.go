@@ -8,7 +8,7 @@ func (cfg Config) startOver() string {
 	if cfg.Pipeline == "" {
 		return "run it again to start over"
 	}
-	return fmt.Sprintf("run with --reset %s to start over", cfg.Pipeline)
+	return fmt.Sprintf("start over with --reset %s, or RESET PIPELINE %[1]s", cfg.Pipeline)
 }
 
 func (cfg Config) expired(partition int32, offset, start int64) error {

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"braid/api"
+	"braid/connectors"
+	"braid/exec"
+	"braid/parser"
+	"braid/planner"
+)
+
+// probeTimeout bounds each look at Kafka or ClickHouse on a client's behalf.
+const probeTimeout = 8 * time.Second
+
+// apply makes a draft the engine's catalog, or else changes nothing. The caller
+// holds the turn to do so.
+//
+// All that can refuse the script comes first. One synced write then stores the
+// catalog and drops the states that go, so a crash leaves all of it or none.
+func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) error {
+	old := e.current()
+	encoded, err := d.encode()
+	if err != nil {
+		return err
+	}
+	var changed, stopping, starting []object
+	for _, o := range d.ofKind(parser.PipelineKind) {
+		name, was := stateName(o.Name), old.find(o.Kind, o.Name)
+		differs := was == nil || !sameJSON(old.wiring(was.plan), d.wiring(o.plan))
+		if differs {
+			changed = append(changed, o)
+		}
+		if differs || d.wiped[name] || o.Paused != was.Paused || d.resumed[name] && e.hasEnded(name) {
+			starting = append(starting, o)
+		}
+	}
+	for _, o := range old.ofKind(parser.PipelineKind) {
+		if d.wiped[stateName(o.Name)] || slices.ContainsFunc(starting, func(s object) bool { return stateName(s.Name) == stateName(o.Name) }) {
+			stopping = append(stopping, o)
+		}
+	}
+	if len(starting)+len(stopping) == 0 && sameJSON(old.objects, d.objects) {
+		return nil
+	}
+
+	store, err := e.openStore()
+	if err != nil {
+		return err
+	}
+	e.loaded = true
+	if err := e.probe(ctx, d, changed, notify); err != nil {
+		return err
+	}
+	for _, o := range changed {
+		if _, err := checkDefinition(store, o.plan); errors.Is(err, errChanged) && !d.wiped[stateName(o.Name)] {
+			return d.placeOf(o.Name).Errorf("this changes the rows or the state of the pipeline %q, which has already run", o.Name).
+				Hintf("add RESET PIPELINE %s; to the script to start it over, which writes every row again", parser.QuoteName(o.Name))
+		} else if err != nil && !d.wiped[stateName(o.Name)] {
+			return err
+		}
+	}
+
+	// From here the script goes through, even if its client has left.
+	ctx = context.WithoutCancel(ctx)
+	e.stop(stopping)
+	if err := store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...); err != nil {
+		for _, o := range stopping {
+			e.supervise(old, o, false)
+		}
+		return err
+	}
+	e.clearGroups(ctx, old, slices.DeleteFunc(stopping, func(o object) bool { return !d.wiped[stateName(o.Name)] }), notify)
+	for _, o := range starting {
+		e.supervise(d.catalog, o, d.wiped[stateName(o.Name)])
+	}
+	e.publish(d.catalog)
+	return nil
+}
+
+// wiring is all that a running pipeline was started with.
+func (c *catalog) wiring(plan *planner.Plan) any {
+	names := []string{plan.Target.Connection}
+	for _, source := range plan.Sources {
+		if source.Kafka != nil {
+			names = append(names, source.Kafka.Connection)
+		}
+	}
+	wiring := []any{plan}
+	for _, name := range names {
+		connection, _ := c.names.Connection(name)
+		wiring = append(wiring, connection)
+	}
+	return wiring
+}
+
+// probe refuses a script whose topics, files or tables do not fit its new pipelines
+// and its queries. Servers that are out of reach are let through, and waited for.
+func (e *Engine) probe(ctx context.Context, d *draft, pipelines []object, notify func(api.Notice)) error {
+	var jobs []*job
+	for _, o := range pipelines {
+		jobs = append(jobs, &job{at: d.placeOf(o.Name), plan: o.plan, catalog: d.names})
+	}
+	for _, r := range d.reads {
+		if r.job != nil && (r.job.explain == nil || r.job.explain.Analyze) {
+			jobs = append(jobs, &job{at: r.job.at, plan: r.job.plan.AsQuery(), catalog: r.job.catalog})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	failures := make([]error, len(jobs))
+	const atOnce = 8
+	err := exec.ForEach(atOnce, len(jobs), func(_, i int) error {
+		failures[i] = e.connections(jobs[i].catalog).probe(ctx, jobs[i].plan)
+		return nil
+	})
+	if err != nil || errors.Is(ctx.Err(), context.Canceled) {
+		return cmp.Or(err, ctx.Err())
+	}
+	for i, err := range failures {
+		name := displayName(jobs[i].plan)
+		if errors.Is(err, connectors.ErrRetryable) || errors.Is(err, context.DeadlineExceeded) {
+			notify(api.Notice{Pipeline: name, Warning: true, Text: fmt.Sprintf("not checked: %v; it will wait until that passes", err)})
+		} else if err != nil {
+			return jobs[i].at.Errorf("%s: %v", name, err)
+		}
+	}
+	return nil
+}
+
+// clearGroups removes the Kafka groups of pipelines whose state has gone.
+func (e *Engine) clearGroups(ctx context.Context, from *catalog, pipelines []object, notify func(api.Notice)) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var clearing sync.WaitGroup
+	for _, o := range pipelines {
+		clearing.Go(func() {
+			if err := e.connections(from.names).clearGroup(ctx, o.plan); err != nil {
+				notify(api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("the Kafka group %s was not cleared: %v", o.plan.Options.Group, err)})
+			}
+		})
+	}
+	clearing.Wait()
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"braid/parser"
+	"braid/planner"
+	"braid/storage"
+)
+
+// object is a stored definition. The catalog is stored as a JSON list of these.
+type object struct {
+	Kind parser.Kind
+	Name string
+	SQL  string
+	// Dir is where a file source's relative path starts.
+	Dir    string `json:",omitempty"`
+	Paused bool   `json:",omitempty"`
+
+	definition parser.Definition
+	// plan is a pipeline's.
+	plan *planner.Plan
+}
+
+// catalog is what an engine has stored. One that is in use never changes: a script
+// works on a clone.
+type catalog struct {
+	// objects are in the order of their names.
+	objects []object
+	names   *planner.Catalog
+}
+
+func newCatalog() *catalog { return &catalog{names: planner.NewCatalog()} }
+
+func (c *catalog) clone() *catalog {
+	return &catalog{objects: slices.Clone(c.objects), names: c.names.Clone()}
+}
+
+// isRelation is true of the kinds that FROM can name, which share their names.
+func isRelation(kind parser.Kind) bool {
+	return kind != parser.ConnectionKind && kind != parser.PipelineKind
+}
+
+// find returns the object that has the name where objects of a kind have theirs.
+func (c *catalog) find(kind parser.Kind, name string) *object {
+	for i := range c.objects {
+		o := &c.objects[i]
+		if strings.EqualFold(o.Name, name) && (o.Kind == kind || isRelation(o.Kind) && isRelation(kind)) {
+			return o
+		}
+	}
+	return nil
+}
+
+func (c *catalog) remove(o *object) {
+	kind, name := o.Kind, o.Name
+	c.objects = slices.DeleteFunc(c.objects, func(other object) bool { return other.Kind == kind && other.Name == name })
+}
+
+func (c *catalog) put(o object) {
+	if old := c.find(o.Kind, o.Name); old != nil {
+		c.remove(old)
+	}
+	c.objects = append(c.objects, o)
+	slices.SortStableFunc(c.objects, func(a, b object) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+}
+
+func (c *catalog) ofKind(kinds ...parser.Kind) []object {
+	return slices.DeleteFunc(slices.Clone(c.objects), func(o object) bool { return !slices.Contains(kinds, o.Kind) })
+}
+
+// lookUp finds the object that a command names. With no kind given, a stream, table
+// or view comes before a pipeline of the same name, and that before a connection.
+func (c *catalog) lookUp(kind parser.Kind, name parser.Name) (*object, error) {
+	kinds, what := []parser.Kind{kind}, string(kind)
+	if kind == "" {
+		kinds, what = []parser.Kind{parser.StreamKind, parser.PipelineKind, parser.ConnectionKind}, "name"
+	}
+	for _, k := range kinds {
+		switch o := c.find(k, name.Text); {
+		case o != nil && kind != "" && o.Kind != kind:
+			return nil, name.Errorf("%q is a %s, not a %s", o.Name, o.Kind, kind).Hintf("write %s", strings.ToUpper(string(o.Kind)))
+		case o != nil:
+			return o, nil
+		}
+	}
+	if connection, _ := c.names.Connection(name.Text); connection.Default && slices.Contains(kinds, parser.ConnectionKind) {
+		return nil, name.Errorf("the connection %s is built in, and has no definition", connection.Name).
+			Hintf("its address comes from --%s; SHOW CONNECTIONS has it", connection.Name)
+	}
+	var known []string
+	for _, o := range c.objects {
+		if kind == "" || o.Kind == kind {
+			known = append(known, o.Name)
+		}
+	}
+	err := name.Errorf("unknown %s %q", what, name.Text)
+	if nearest, ok := parser.Nearest(name.Text, known); ok {
+		return nil, err.Hintf("did you mean %s?", parser.QuoteName(nearest))
+	} else if kind == "" {
+		return nil, err.Hintf("SHOW SOURCES, SHOW VIEWS and SHOW PIPELINES list what there is")
+	}
+	return nil, err.Hintf("SHOW %sS lists them", strings.ToUpper(what))
+}
+
+func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.objects) }
+
+func loadCatalog(store *storage.Store) (*catalog, error) {
+	c := newCatalog()
+	encoded, err := store.Catalog()
+	if encoded == nil || err != nil {
+		return c, err
+	}
+	if err := json.Unmarshal(encoded, &c.objects); err != nil {
+		return nil, fmt.Errorf("%w: the catalog: %w", storage.ErrCorrupt, err)
+	}
+	var pending []*object
+	for i := range c.objects {
+		pending = append(pending, &c.objects[i])
+	}
+	// Each pass defines what the ones before have made possible.
+	for len(pending) > 0 {
+		var failures []error
+		before := len(pending)
+		pending = slices.DeleteFunc(pending, func(o *object) bool {
+			err := c.restore(o)
+			failures = append(failures, err)
+			return err == nil
+		})
+		if len(pending) == before {
+			return nil, fmt.Errorf("%w: the catalog: %v", storage.ErrCorrupt, errors.Join(failures...)) //nolint:errorlint // It is no fault of a user's SQL.
+		}
+	}
+	return c, nil
+}
+
+func (c *catalog) restore(o *object) error {
+	if o.definition == nil {
+		statements, err := parser.Parse(&parser.File{Name: string(o.Kind) + " " + o.Name, Text: o.SQL, Dir: o.Dir})
+		if err != nil {
+			return err
+		}
+		if len(statements) == 1 {
+			o.definition, _ = statements[0].(parser.Definition)
+		}
+		if o.definition == nil {
+			return fmt.Errorf("%s %s has no definition", o.Kind, o.Name)
+		}
+	}
+	if pipeline, ok := o.definition.(*parser.CreatePipeline); ok {
+		var err error
+		o.plan, err = c.names.PlanPipeline(pipeline)
+		return err
+	}
+	return c.names.Define(o.definition)
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"braid/planner"
+	"braid/storage"
+)
+
+// definition is what the state folder holds of a pipeline beside its state.
+type definition struct {
+	Fingerprint string
+	Plan        *planner.Plan
+}
+
+func stateName(pipeline string) string { return strings.ToLower(pipeline) }
+
+func loadDefinition(store *storage.Store, name string) (stored definition, found bool, err error) {
+	encoded, found, err := store.Definition(name)
+	if found {
+		if err := json.Unmarshal(encoded, &stored); err != nil || stored.Plan == nil {
+			return stored, false, fmt.Errorf("%w: the plan of %s", storage.ErrCorrupt, name)
+		}
+	}
+	return stored, found, err
+}
+
+// errChanged says that a plan cannot take over the state stored under its name.
+var errChanged = errors.New("the stored plan differs")
+
+// checkDefinition fails with errChanged if a pipeline has run under another plan.
+// One that never got as far as its first commit may be changed freely.
+func checkDefinition(store *storage.Store, plan *planner.Plan) (resumes bool, err error) {
+	stored, found, err := loadDefinition(store, stateName(plan.Name))
+	if !found || stored.Fingerprint == plan.Fingerprint() {
+		return found, err
+	}
+	epoch, err := store.Epoch(stateName(plan.Name))
+	if epoch > 0 {
+		err = errChanged
+	}
+	return false, err
+}
+
+// openState resumes a plan's state, or gives it an empty one.
+func openState(ctx context.Context, store *storage.Store, plan *planner.Plan) (*storage.Pipeline, error) {
+	name := stateName(plan.Name)
+	resumes, err := checkDefinition(store, plan)
+	if err != nil {
+		return nil, err
+	}
+	if !resumes {
+		encoded, err := json.Marshal(definition{plan.Fingerprint(), plan})
+		if err != nil {
+			return nil, err
+		}
+		if err := store.DropPipeline(ctx, name); err != nil {
+			return nil, err
+		}
+		if err := store.CreatePipeline(name, encoded); err != nil {
+			return nil, err
+		}
+	}
+	return store.OpenPipeline(name)
+}
+
+// resume runs a pipeline on its state in the state folder.
+func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections, reset bool) error {
+	if reset {
+		if err := e.reset(ctx, p, connections); err != nil {
+			return ignoreCancel(ctx, err)
+		}
+	}
+	state, err := openState(context.WithoutCancel(ctx), e.store, p.plan)
+	if err != nil {
+		return err
+	}
+	return p.run(ctx, state)
+}
+
+// reset forgets a pipeline. The group goes first: a crash in between then leaves a
+// state with no group, which resumes, and not a group with no state, which stops.
+func (e *Engine) reset(ctx context.Context, p *pipeline, connections *connections) error {
+	stored, found, err := loadDefinition(e.store, stateName(p.plan.Name))
+	if err != nil && !errors.Is(err, storage.ErrCorrupt) {
+		return err
+	}
+	err = p.retry(ctx, "group "+p.plan.Options.Group, func() error {
+		if found {
+			if err := connections.clearGroup(ctx, stored.Plan); err != nil {
+				return err
+			}
+		}
+		return connections.clearGroup(ctx, p.plan)
+	})
+	if err != nil {
+		return err
+	}
+	p.monitor.notify(false, "reset: starting over; rows that %s already has stay there, and may be written again", targetName(p.plan.Target))
+	return e.store.DropPipeline(ctx, stateName(p.plan.Name))
+}
+
+func ignoreCancel(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// runOnScratch runs a pipeline that keeps nothing between runs.
+func (p *pipeline) runOnScratch(ctx context.Context) (err error) {
+	store, err := storage.OpenScratch()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	state, err := openState(context.WithoutCancel(ctx), store, p.plan)
+	if err != nil {
+		return err
+	}
+	p.scratch = true
+	return p.run(ctx, state)
+}
