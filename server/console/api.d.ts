@@ -1,0 +1,70 @@
+// The JSON of the HTTP API, as far as the console reads it. Package api says what each field means.
+declare namespace Api {
+  interface Pipeline {
+    name: string;
+    state: "starting" | "running" | "waiting" | "paused" | "stopped" | "finished" | "failed";
+    reason?: string;
+    warnings?: string[];
+    sources: Source[];
+    stages: Stage[];
+    target: { name: string; written: number; outbox_rows: number; retries: number };
+    dead_letters: number;
+    state_rows: number;
+    state_bytes: number;
+    latency: { last_seconds: number; count: number };
+    sql?: string;
+    plan?: string;
+    graph?: Node[];
+  }
+  interface Node { id: string; kind: string; title: string; details: string[] | null; inputs: Edge[] | null }
+  interface Edge { from: string; rows: number; label?: string }
+  interface Source {
+    name: string;
+    tallies: Tally[] | null;
+    read: number;
+    late: number;
+    lag: number;
+    watermark?: string;
+    held_back_by?: number;
+    partitions: Partition[];
+  }
+  interface Partition { id: number; watermark?: string; lag: number; idle: boolean; paused: boolean }
+  interface Tally { in: number; passed: number; filtered: number; duplicate: number; rejected: number; skipped: number; to?: string }
+  interface Stage { id: string; sides?: Side[]; out?: Tally }
+  interface Side {
+    name: string;
+    table: boolean;
+    in: number;
+    matched: number;
+    unmatched: number;
+    waiting: number;
+    causes?: { name: string; rows: number; keys?: string[] }[];
+    set_aside: number;
+  }
+  interface Sample { time: string; read: number; written: number; lag: number; latency_seconds: number; state_bytes: number }
+  interface DeadLetter {
+    time: string;
+    source: string;
+    partition: number;
+    offset: number;
+    reason: string;
+    record?: string;
+    record_base64?: string;
+    truncated?: boolean;
+    row?: string;
+  }
+
+  interface Catalog { connections: Connection[]; relations: Relation[]; pipelines: string[] }
+  interface Connection { name: string; system: string; address: string }
+  interface Relation { name: string; kind: string; columns: Column[] }
+  interface Column { name: string; type: string }
+  interface Topic { name: string; partitions: number }
+  interface Record { partition: number; offset: number; value: string | null }
+  interface Table { database: string; name: string; columns: Column[] }
+
+  interface Change { kind: string; name: string; result: string }
+  interface Notice { warning: boolean; text: string }
+  interface Error { message: string; hint?: string; line?: number; column?: number; excerpt?: string }
+  /** A line of a script's output. The console keeps a row's values as JSON text, so that numbers stay exact. */
+  interface Event { change?: Change; begin?: Column[]; row?: string[]; end?: true; text?: string; notice?: Notice; error?: Error; done?: true }
+}

@@ -1,0 +1,82 @@
+// The page that lists the pipelines.
+import * as api from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
+import { bytes, count, rate } from "../lib/format.js";
+import { poll } from "../lib/poll.js";
+import { empty, numberHeading, pipelineLink, pollProblem, table } from "../lib/widgets.js";
+import { sparkline } from "./chart.js";
+import { badge, lag, latency, rates, recentRate, rowsRead } from "./status.js";
+
+/** @typedef {{pipeline: Api.Pipeline, readings: {time: number, read: number, written: number}[]}} Entry */
+
+const readingsKept = 30;
+
+/** @type {import("../main.js").Page} */
+export function listPage(root, signal) {
+  /** @type {Entry[] | undefined} */
+  let entries;
+
+  async function load() {
+    const pipelines = await api.pipelines();
+    const earlier = new Map(entries?.map(({ pipeline, readings }) => [pipeline.name, readings]));
+    entries = pipelines.map((pipeline) => {
+      const reading = { time: performance.now(), read: rowsRead(pipeline), written: pipeline.target.written };
+      // A pipeline that is still loading its state has no counts to measure a rate from.
+      const before = pipeline.state === "starting" ? undefined : [...(earlier.get(pipeline.name) ?? []), reading];
+      return { pipeline, readings: before?.slice(-readingsKept) ?? [] };
+    });
+  }
+
+  poll(signal, 2000, load, (problem) => render(root,
+    h("div.heading", {},
+      h("h1", {}, "Pipelines"),
+      h("span.muted", {}, summary(entries ?? [])),
+      h("div.actions", {}, Boolean(entries?.length) && h("a.button.primary", { href: "#/new" }, "New pipeline"))),
+    pollProblem(problem),
+    entries && (entries.length > 0 ? listing(entries) : welcome())));
+}
+
+/** @param {Entry[]} entries */
+function summary(entries) {
+  const states = entries.map(({ pipeline }) => pipeline.state);
+  return [...new Set(states)].sort().map((state) => `${states.filter((s) => s === state).length} ${state}`).join(" · ");
+}
+
+/** @param {Entry[]} entries */
+function listing(entries) {
+  const numbers = ["Read", "Written", "Lag", "Latency", "State", "Dead letters"].map(numberHeading);
+  return h("div.card.pipelines", {}, table("Pipelines", ["Pipeline", "Status", "Last minute", ...numbers], entries.map(row)));
+}
+
+/** @param {Entry} entry */
+function row({ pipeline, readings }) {
+  const { name, reason, warnings, sources, target } = pipeline;
+  const now = recentRate(readings);
+  /** @type {(perSecond: number | undefined, total: number) => import("../lib/dom.js").View} */
+  const flow = (perSecond, total) =>
+    h("td.number", {}, perSecond === undefined ? "–" : rate(perSecond), h("small", {}, count(total)));
+  return h("tr", { key: name },
+    h("td", {},
+      h("a.name", { href: pipelineLink(name) }, name),
+      h("small", {}, `${sources.map((source) => source.name).join(", ")} → ${target.name}`),
+      reason && h("p.reason", { class: pipeline.state === "failed" ? "bad" : "warn" }, reason),
+      warnings?.map((warning) => h("p.reason.warn", {}, warning))),
+    h("td", {}, badge(pipeline)),
+    h("td", {}, sparkline(rates(readings).map(({ read }) => read), readingsKept - 1)),
+    flow(now?.read, rowsRead(pipeline)),
+    flow(now?.written, target.written),
+    h("td.number", {}, count(lag(pipeline))),
+    h("td.number", {}, latency(pipeline)),
+    h("td.number", {}, bytes(pipeline.state_bytes)),
+    h("td.number", { class: pipeline.dead_letters > 0 ? "warn" : "muted" }, count(pipeline.dead_letters)));
+}
+
+function welcome() {
+  return empty("No pipelines yet",
+    h("p", {}, "A pipeline joins Kafka topics and writes the rows to ClickHouse. The form reads your topics and writes the SQL for you."),
+    h("div.actions", {},
+      h("a.button.primary", { href: "#/new" }, "Start with the form"),
+      h("a.button", { href: "#/sql" }, "Write SQL")),
+    h("p", {}, "Or send a file that you already have:"),
+    h("pre", {}, `curl --data-binary @pipeline.sql ${new URL("v1/sql", location.href)}`));
+}

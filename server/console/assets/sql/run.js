@@ -1,0 +1,79 @@
+// Runs one script at a time, and holds what it has said so far.
+import * as api from "../lib/api.js";
+import { asProblem } from "../lib/http.js";
+
+/**
+ * @typedef {{columns: Api.Column[], rows: string[][]}} Result
+ * @typedef {{change?: Api.Change, result?: Result, text?: string, notice?: Api.Notice}} Output
+ */
+
+/** A query on a topic never ends by itself, so a run is stopped when a result has this many rows. */
+export const rowLimit = 500;
+
+export class Run {
+  /** @type {"running" | "done" | "stopped" | "capped" | "failed"} */
+  state = "running";
+  /** @type {Output[]} */
+  outputs = [];
+  /** @type {import("../lib/http.js").Problem | undefined} */
+  problem;
+  #stopper = new AbortController();
+  /** @type {Result | undefined} */
+  #result;
+
+  /**
+   * @param {string} sql
+   * @param {boolean} preview whether to apply nothing
+   */
+  constructor(sql, preview) {
+    this.sql = sql;
+    this.preview = preview;
+  }
+
+  /**
+   * Resolves when the script ends, however it does.
+   * @param {() => void} changed called a few times a second at most while output arrives
+   */
+  async start(changed) {
+    /** @type {number | undefined} */
+    let timer;
+    try {
+      for await (const event of api.execute(this.sql, this.preview, this.#stopper.signal)) {
+        this.#take(event);
+        timer ??= setTimeout(() => {
+          timer = undefined;
+          changed();
+        }, 100);
+      }
+      this.#end("done");
+    } catch (error) {
+      const problem = asProblem(error);
+      if (this.state === "running") this.problem = problem;
+      this.#end("failed");
+    }
+  }
+
+  stop() {
+    this.#end("stopped");
+  }
+
+  /** @param {Api.Event} event */
+  #take({ begin, row, end, ...output }) {
+    if (begin) {
+      this.#result = { columns: begin, rows: [] };
+      this.outputs.push({ result: this.#result });
+    } else if (row) {
+      if (this.#result?.rows.length === rowLimit) this.#end("capped");
+      else this.#result?.rows.push(row);
+    } else if (!end) {
+      this.outputs.push(output);
+    }
+  }
+
+  /** @param {Run["state"]} state */
+  #end(state) {
+    if (this.state !== "running") return;
+    this.state = state;
+    if (state === "stopped" || state === "capped") this.#stopper.abort();
+  }
+}
