@@ -54,7 +54,7 @@ func TestExactlyOnceThroughKills(t *testing.T) {
 
 			proxy.Refuse(random.IntN(2))
 			proxy.LoseReplies(random.IntN(3))
-			inserts := proxy.Counts().Inserts + random.IntN(12)
+			inserts := proxy.Counts().Inserts + random.IntN(8)
 			p := w.start("run", "p.sql")
 			p.await("inserts", func() bool { return proxy.Counts().Inserts >= inserts })
 			killer := time.AfterFunc(time.Duration(random.IntN(60_000))*time.Microsecond, func() { _ = p.Process.Kill() })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"braid/api"
 	"braid/internal/localch"
 	"braid/internal/localkafka"
 	"braid/internal/localkafka/kafkatest"
@@ -199,6 +200,17 @@ func TestDemo(t *testing.T) {
 	if rows := w.run(exitDone, "demo").stdout.String(); strings.Count(rows, `"username":"user_`) != 12 || proxy.Counts().Inserts > 0 {
 		t.Errorf("got %d inserts and the rows\n%s", proxy.Counts().Inserts, rows)
 	}
+
+	fed := w.start("demo", "--feed")
+	fed.awaitSaying("Ctrl-C")
+	client, err := api.NewClient(regexp.MustCompile(`http://\S+`).FindString(fed.stderr.String()), api.ClientOptions{})
+	w.must(err)
+	fed.await("more rows", func() bool {
+		p, err := client.Pipeline(t.Context(), "enriched_logs")
+		return err == nil && p.Target.Written > 50
+	})
+	fed.stop(syscall.SIGINT)
+
 	defer query("DROP DATABASE IF EXISTS braid_demo")
 	w.run(exitDone, "demo", "--clickhouse", localch.Shared(t).URL)
 	equal(t, query("SELECT countIf(username = concat('user_', toString(user_id))) FROM braid_demo.enriched_logs"), "12")

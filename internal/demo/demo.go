@@ -19,6 +19,10 @@ const (
 	Table    = "enriched_logs"
 )
 
+// Query gives each log its user.
+const Query = `SELECT ts, user_id, msg, username, region
+FROM logs JOIN users WITHIN 1 MINUTE ON user_id`
+
 // SQL is the demo's file, with the target to write to.
 func SQL(target string) string {
 	return `CREATE STREAM logs (ts TIMESTAMP, user_id BIGINT, msg STRING,
@@ -27,13 +31,14 @@ CREATE TABLE users (user_id BIGINT, username STRING, region STRING,
   PRIMARY KEY (user_id));
 
 CREATE PIPELINE enriched_logs AS
-SELECT ts, user_id, msg, username, region
-FROM logs JOIN users WITHIN 1 MINUTE ON user_id
-INTO ` + target + ";\n"
+` + Query + "\nINTO " + target + ";\n"
 }
 
+// FirstLogs is the number of logs that a new feed has written.
+const FirstLogs = 12
+
 const (
-	users      = 5
+	firstUsers = 5
 	partitions = 3
 )
 
@@ -44,11 +49,13 @@ var (
 
 // Feed writes the demo's topics.
 type Feed struct {
-	broker *localkafka.Broker
-	random *rand.Rand
+	broker  *localkafka.Broker
+	random  *rand.Rand
+	users   int
+	pending []*kgo.Record
 }
 
-// NewFeed creates the topics, and writes the users.
+// NewFeed creates the topics, and writes a few users and their logs of the last minute.
 func NewFeed(ctx context.Context, broker *localkafka.Broker) (*Feed, error) {
 	for _, topic := range []string{"logs", "users"} {
 		if err := broker.CreateTopic(ctx, topic, partitions); err != nil {
@@ -56,25 +63,59 @@ func NewFeed(ctx context.Context, broker *localkafka.Broker) (*Feed, error) {
 		}
 	}
 	f := &Feed{broker: broker, random: rand.New(rand.NewPCG(1, 2))}
-	var records []*kgo.Record
-	for id := 1; id <= users; id++ {
-		records = append(records, f.record("users", `{"user_id":%d,"username":"user_%[1]d","region":%q}`, id, regions[id%len(regions)]))
+	for range firstUsers {
+		f.addUser()
 	}
-	return f, broker.Produce(ctx, records...)
+	for i := range FirstLogs {
+		f.addLog(time.Now().Add(-time.Minute/FirstLogs*time.Duration(FirstLogs-i)), 1+f.random.IntN(f.users))
+	}
+	return f, f.flush(ctx)
 }
 
-// Logs writes n logs, spread over the time that has just passed.
-func (f *Feed) Logs(ctx context.Context, n int, over time.Duration) error {
-	records, start := make([]*kgo.Record, n), time.Now().UTC().Add(-over)
-	for i := range records {
-		at := start.Add(over / time.Duration(n) * time.Duration(i)).Truncate(time.Millisecond)
-		records[i] = f.record("logs", `{"ts":%q,"user_id":%d,"msg":%q}`,
-			at.Format(time.RFC3339Nano), 1+f.random.IntN(users), messages[f.random.IntN(len(messages))])
+// Run goes on writing until ctx ends. Some logs come before their user, a few have
+// none, and now and then one is broken, so that every count has something to show.
+func (f *Feed) Run(ctx context.Context) error {
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	for tick := 1; ; tick++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		for range 10 + f.random.IntN(20) {
+			f.addLog(time.Now(), 1+f.random.IntN(f.users+1))
+		}
+		if tick%20 == 0 {
+			f.addUser()
+			f.addLog(time.Now(), -1)
+		}
+		if tick%150 == 0 {
+			f.add("logs", `{"ts":"yesterday","user_id":1,"msg":"a broken clock"}`)
+		}
+		if err := f.flush(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
 	}
+}
+
+func (f *Feed) addUser() {
+	f.users++
+	f.add("users", fmt.Sprintf(`{"user_id":%d,"username":"user_%[1]d","region":%q}`, f.users, regions[f.users%len(regions)]))
+}
+
+func (f *Feed) addLog(at time.Time, user int) {
+	f.add("logs", fmt.Sprintf(`{"ts":%q,"user_id":%d,"msg":%q}`,
+		at.UTC().Format("2006-01-02T15:04:05.000Z"), user, messages[f.random.IntN(len(messages))]))
+}
+
+// add gives a record no key and any partition: the topics need nothing in common.
+func (f *Feed) add(topic, value string) {
+	f.pending = append(f.pending, &kgo.Record{Topic: topic, Partition: f.random.Int32N(partitions), Value: []byte(value)})
+}
+
+func (f *Feed) flush(ctx context.Context) error {
+	records := f.pending
+	f.pending = nil
 	return f.broker.Produce(ctx, records...)
-}
-
-// record has no key and any partition: the topics need nothing in common.
-func (f *Feed) record(topic, format string, args ...any) *kgo.Record {
-	return &kgo.Record{Topic: topic, Partition: f.random.Int32N(partitions), Value: fmt.Appendf(nil, format, args...)}
 }

@@ -31,7 +31,7 @@ func run(ctx context.Context, braid string) error {
 	}
 	defer server.Close()
 	cmd := exec.CommandContext(ctx, braid, "demo", "--clickhouse", server.URL)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stderr = os.Stderr // the rows are shown as ClickHouse has them
 	if err := cmd.Run(); err != nil {
 		return err
 	}
