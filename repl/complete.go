@@ -1,0 +1,245 @@
+package repl
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	prompt "github.com/c-bata/go-prompt"
+
+	"braid/api"
+	"braid/parser"
+	"braid/planner"
+)
+
+type suggestion = prompt.Suggest
+
+const kinds = "CONNECTION STREAM TABLE VIEW PIPELINE"
+
+// nextKeywords has the keywords that can follow a statement's first words.
+var nextKeywords = map[string]string{
+	"":                  "SELECT CREATE SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET VALIDATE WITH",
+	"CREATE":            kinds + " OR",
+	"CREATE OR":         "REPLACE",
+	"CREATE OR REPLACE": kinds,
+	"DROP":              kinds,
+	"EXPLAIN":           "SELECT CREATE ANALYZE",
+	"PAUSE":             "PIPELINE",
+	"RESET":             "PIPELINE",
+	"RESUME":            "PIPELINE",
+	"SHOW":              "PIPELINES SOURCES STREAMS TABLES VIEWS TOPICS CONNECTIONS FUNCTIONS CREATE DEAD",
+	"SHOW DEAD":         "LETTERS",
+	"SHOW DEAD LETTERS": "FOR",
+	"SHOW TOPICS":       "FROM",
+	"VALIDATE":          "CONNECTION",
+	`\ X`:               "on off",
+	`\ FORMAT`:          "table vertical json",
+}
+
+// nextNames has the kinds of name that can follow a statement's first words.
+var nextNames = map[string]string{
+	`\ D`:                   "stream table view pipeline",
+	"DESC":                  "stream table view pipeline",
+	"DESCRIBE":              "stream table view pipeline",
+	"SHOW CREATE":           "stream table view pipeline connection",
+	"SHOW DEAD LETTERS FOR": "pipeline",
+	"SHOW TOPICS FROM":      "connection",
+}
+
+// menu gathers the suggestions that start with a word.
+type menu struct {
+	// kept is the start of the word that stays, such as a qualifier and its dot.
+	kept, typed string
+	suggestions []suggestion
+}
+
+func (m *menu) offer(text, description string) {
+	bare := func(name string) string { return strings.ToLower(strings.TrimLeft(name, "\"`")) }
+	known := func(s suggestion) bool { return s.Text == m.kept+text }
+	if strings.HasPrefix(bare(text), bare(m.typed)) && !slices.ContainsFunc(m.suggestions, known) {
+		m.suggestions = append(m.suggestions, suggestion{Text: m.kept + text, Description: description})
+	}
+}
+
+// complete returns what may replace the word at the cursor, given the text around it.
+func (n *names) complete(before, word, after string) []suggestion {
+	m := &menu{typed: word}
+	words, open := parser.Words(before)
+	for i, w := range slices.Backward(words) {
+		if w == ";" {
+			words = words[i+1:]
+			break
+		}
+	}
+	start := strings.ToUpper(strings.Join(words, " "))
+	switch {
+	case open == "'" && strings.HasSuffix(start, "TOPIC = '"):
+		n.offerTopics(m, optionValue(words, "connection", "kafka"), "")
+	case open != "" || strings.HasPrefix(word, "--"):
+	case strings.HasPrefix(word, `\`):
+		for _, c := range commands {
+			m.offer(c.name, c.summary)
+		}
+	case start == `\ I`:
+		offerFiles(m)
+	case start == "PRINT":
+		n.offerTopics(m, "kafka", "")
+		n.offerConnections(m, "kafka", n.offerTopics)
+	case strings.HasSuffix(start, " INTO"):
+		n.offerConnections(m, "clickhouse", n.offerTables)
+	case nextKeywords[start] != "":
+		for keyword := range strings.FieldsSeq(nextKeywords[start]) {
+			m.offer(keyword, "")
+		}
+	case kindsAfter(start) != "":
+		n.offerDefined(m, kindsAfter(start))
+	default:
+		rest, _ := parser.Words(strings.Split(after, ";")[0])
+		n.offerInExpression(m, slices.Concat(words, rest))
+	}
+	if len(m.suggestions) == 1 && strings.EqualFold(m.suggestions[0].Text, word) {
+		return nil
+	}
+	return m.suggestions
+}
+
+// kindsAfter returns the kinds of name that come next, or "" if something else may.
+func kindsAfter(start string) string {
+	words := strings.Fields(strings.TrimSuffix(start, " IF EXISTS"))
+	last := words[len(words)-1]
+	switch {
+	case nextNames[start] != "":
+		return nextNames[start]
+	case last == "FROM" || last == "JOIN" || last == "LATEST":
+		return "stream table view"
+	case len(words) <= 3 && words[0] != "CREATE" && words[0] != "SELECT" && slices.Contains(strings.Fields(kinds), last):
+		return strings.ToLower(last)
+	}
+	return ""
+}
+
+func optionValue(words []string, option, fallback string) string {
+	for i := 0; i+2 < len(words); i++ {
+		if strings.EqualFold(words[i], option) && words[i+1] == "=" {
+			return unquote(words[i+2])
+		}
+	}
+	return fallback
+}
+
+func unquote(word string) string { return strings.Trim(word, "'\"`") }
+
+func (n *names) offerDefined(m *menu, kinds string) {
+	offer := func(name, kind string) {
+		if strings.Contains(kinds, kind) {
+			m.offer(parser.QuoteName(name), kind)
+		}
+	}
+	catalog := n.defined()
+	for _, relation := range catalog.Relations {
+		offer(relation.Name, relation.Kind)
+	}
+	for _, name := range catalog.Pipelines {
+		offer(name, "pipeline")
+	}
+	for _, connection := range catalog.Connections {
+		offer(connection.Name, "connection")
+	}
+}
+
+// offerConnections offers a system's connections, and after one's dot, its contents.
+func (n *names) offerConnections(m *menu, system string, contents func(m *menu, connection, prefix string)) {
+	for _, connection := range n.defined().Connections {
+		prefix := parser.QuoteName(connection.Name) + "."
+		switch {
+		case connection.System != system:
+		case strings.HasPrefix(strings.ToLower(m.typed), strings.ToLower(prefix)):
+			contents(m, connection.Name, prefix)
+		default:
+			m.offer(prefix, "connection")
+		}
+	}
+}
+
+func (n *names) offerTopics(m *menu, connection, prefix string) {
+	for _, topic := range inConnection(n, n.topics, connection, n.engine.Topics) {
+		m.offer(prefix+topic.Name, "topic")
+	}
+}
+
+func (n *names) offerTables(m *menu, connection, prefix string) {
+	for _, table := range inConnection(n, n.tables, connection, n.engine.Tables) {
+		m.offer(prefix+parser.QuoteName(table.Database)+"."+parser.QuoteName(table.Name), "table")
+	}
+}
+
+func offerFiles(m *menu) {
+	m.kept, m.typed = filepath.Split(m.typed)
+	entries, _ := os.ReadDir(filepath.Clean(expandHome(m.kept))) // a folder that cannot be read offers nothing
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case strings.HasPrefix(name, ".") && m.typed == "":
+		case entry.IsDir():
+			m.offer(name+"/", "")
+		case strings.EqualFold(filepath.Ext(name), ".sql"):
+			m.offer(name, "")
+		}
+	}
+}
+
+// offerInExpression offers columns, then keywords and functions.
+func (n *names) offerInExpression(m *menu, statement []string) {
+	m.kept = strings.TrimRightFunc(m.typed, func(r rune) bool { return isInName(r) || r == '"' })
+	m.typed = m.typed[len(m.kept):]
+	qualifier, qualified := strings.CutSuffix(m.kept, ".")
+	if qualified {
+		words, _ := parser.Words(qualifier)
+		qualifier = strings.Join(words[max(0, len(words)-1):], "")
+	} else if m.kept != "" && m.typed == "" {
+		return
+	}
+
+	relations := n.defined().Relations
+	inputs := slices.DeleteFunc(slices.Clone(relations), func(relation api.Relation) bool {
+		if qualified {
+			return !isCalled(statement, relation.Name, unquote(qualifier))
+		}
+		return !slices.ContainsFunc(statement, func(word string) bool { return strings.EqualFold(unquote(word), relation.Name) })
+	})
+	if len(inputs) == 0 && !qualified {
+		inputs = relations // FROM is still to come
+	}
+	for _, input := range inputs {
+		for _, column := range input.Columns {
+			m.offer(parser.QuoteName(column.Name), column.Type+" in "+input.Name)
+		}
+	}
+	if qualified {
+		return
+	}
+	for _, keyword := range parser.Keywords {
+		m.offer(keyword, "")
+	}
+	for _, input := range inputs {
+		m.offer(parser.QuoteName(input.Name), input.Kind)
+	}
+	for _, function := range planner.Functions {
+		for _, name := range slices.Concat([]string{function.Name}, function.Aliases) {
+			m.offer(name+"(", function.Signature)
+		}
+	}
+}
+
+// isCalled reports whether a qualifier is a relation's name, or its alias in a statement.
+func isCalled(statement []string, relation, qualifier string) bool {
+	is := func(i int, name string) bool {
+		return i < len(statement) && strings.EqualFold(unquote(statement[i]), name)
+	}
+	for i := range statement {
+		if is(i, relation) && (is(i+1, qualifier) || is(i+1, "AS") && is(i+2, qualifier)) {
+			return true
+		}
+	}
+	return strings.EqualFold(relation, qualifier)
+}

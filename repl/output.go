@@ -1,0 +1,210 @@
+package repl
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"braid/api"
+	"braid/internal/terminal"
+)
+
+// Format is a way to show rows. A pointer to one serves as a flag's value.
+type Format string
+
+// The formats.
+const (
+	Table    Format = "table"
+	Vertical Format = "vertical"
+	JSON     Format = "json"
+)
+
+// Set chooses the format of that name.
+func (f *Format) Set(name string) error {
+	switch format := Format(strings.ToLower(name)); format {
+	case Table, Vertical, JSON:
+		*f = format
+		return nil
+	}
+	return errors.New("choose table, vertical or json")
+}
+
+func (f *Format) String() string { return string(*f) }
+
+// Type is what a flag's help calls the value.
+func (f *Format) Type() string { return "format" }
+
+const (
+	// Rows are gathered for a moment, so that columns get their widths from many.
+	gatherTime = 100 * time.Millisecond
+	gatherRows = 1000
+	// quietTime is how long a query runs without rows before the user is told so.
+	quietTime = time.Second
+)
+
+// output shows the results of one script.
+type output struct {
+	ctx    context.Context
+	repl   *REPL
+	format Format
+
+	mu      sync.Mutex
+	started time.Time
+	// table is nil between results.
+	table    *table
+	gathered [][]cell
+	rows     int64
+	timer    *time.Timer
+	// err is a failure to write on the timer's goroutine.
+	err error
+}
+
+func newOutput(ctx context.Context, r *REPL, format Format) *output {
+	return &output{ctx: ctx, repl: r, format: format, started: time.Now()}
+}
+
+func (o *output) Change(change api.Change) error {
+	o.repl.screen.say(plain, terminal.Escape(fmt.Sprintf("%s %s %s", change.Kind, change.Name, change.Result), ""))
+	return nil
+}
+
+func (o *output) Notice(notice api.Notice) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.flush()
+	o.repl.Notice(notice)
+	return o.err
+}
+
+func (o *output) Text(text string) error {
+	return o.repl.screen.result(terminal.Escape(strings.TrimRight(text, "\n"), "\n\t") + "\n")
+}
+
+func (o *output) Begin(columns []api.Column) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.table, o.rows = newTable(columns, o.format == Vertical, painterFor(o.repl.screen.stdout)), 0
+	if o.repl.interactive {
+		o.after(quietTime, func() { o.repl.screen.say(faint, "Waiting for rows. Ctrl-C stops the query.") })
+	}
+	return nil
+}
+
+func (o *output) Rows(lines []byte) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(lines) > 0 && o.err == nil && o.ctx.Err() == nil {
+		// A slow terminal gets a little at a time, so that Ctrl-C is heard between.
+		const step = 16 << 10
+		_, rest, _ := bytes.Cut(lines[min(step, len(lines)):], []byte("\n"))
+		o.add(lines[:len(lines)-len(rest)])
+		lines = rest
+	}
+	return o.err
+}
+
+func (o *output) add(lines []byte) {
+	o.rows += int64(bytes.Count(lines, []byte("\n")))
+	if o.format == JSON {
+		o.stopTimer()
+		text := string(lines)
+		if _, _, ok := terminal.Size(o.repl.screen.stdout); ok {
+			// JSON may hold these bare, and they are still JSON when spelled out.
+			text = terminal.Escape(strings.ReplaceAll(text, "\x7f", `\u007f`), "\n")
+		}
+		o.err = o.repl.screen.result(text)
+		return
+	}
+	if len(o.gathered) == 0 {
+		o.after(gatherTime, o.flush)
+	}
+	for line := range bytes.Lines(lines) {
+		row, err := parseRow(line, len(o.table.columns))
+		if err != nil {
+			o.err = fmt.Errorf("the engine sent a malformed row: %w", err)
+			return
+		}
+		o.gathered = append(o.gathered, row)
+	}
+	if len(o.gathered) >= gatherRows {
+		o.flush()
+	}
+}
+
+func (o *output) End() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stopTimer()
+	if o.flush(); o.rows == 0 && o.format == Table {
+		o.draw(nil)
+	}
+	if o.repl.interactive || o.format != JSON {
+		o.repl.screen.say(faint, summary(o.rows, time.Since(o.started), o.ctx.Err() != nil))
+	}
+	o.table, o.started = nil, time.Now()
+	return o.err
+}
+
+// close shows the last rows of a result that a failure cut short.
+func (o *output) close() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stopTimer()
+	o.flush()
+	return o.err
+}
+
+func (o *output) flush() {
+	if len(o.gathered) > 0 {
+		o.draw(o.gathered)
+		o.gathered = o.gathered[:0]
+	}
+}
+
+func (o *output) draw(rows [][]cell) {
+	width, _, ok := terminal.Size(o.repl.screen.stdout)
+	if !ok {
+		width = math.MaxInt32
+	}
+	o.err = cmp.Or(o.err, o.repl.screen.result(o.table.draw(rows, width)))
+}
+
+// after does something later with the lock held, unless the timer is set again or stopped.
+func (o *output) after(delay time.Duration, do func()) {
+	o.stopTimer()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if o.timer == timer {
+			o.repl.guarded(do)
+		}
+	})
+	o.timer = timer
+}
+
+func (o *output) stopTimer() {
+	if o.timer != nil {
+		o.timer.Stop()
+		o.timer = nil
+	}
+}
+
+func summary(rows int64, took time.Duration, stopped bool) string {
+	count := humanize.Comma(rows) + " rows"
+	if rows == 1 {
+		count = "1 row"
+	}
+	if stopped {
+		return fmt.Sprintf("(%s, stopped after %.1f s)", count, took.Seconds())
+	}
+	return fmt.Sprintf("(%s in %.3f s)", count, took.Seconds())
+}
