@@ -2,17 +2,17 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
+
+	"braid/internal/cache"
 )
 
 // flinkBackends gives the state backend of each engine name.
@@ -40,46 +40,16 @@ func buildPeer(ctx context.Context, dir string) (string, error) {
 	if err := os.CopyFS(dir, source); err != nil {
 		return "", err
 	}
-	jars, err := fetchJars(ctx, filepath.Join(dir, "pom.xml"))
+	pom, err := fs.ReadFile(source, "pom.xml")
+	if err != nil {
+		return "", err
+	}
+	jars, err := cache.Jars(ctx, "flink", pom)
 	if err != nil {
 		return "", err
 	}
 	classPath := dir + string(os.PathListSeparator) + filepath.Join(jars, "*")
 	return classPath, runTool(exec.CommandContext(ctx, "javac", "-proc:none", "-cp", classPath, "-d", dir, filepath.Join(dir, "Peer.java")))
-}
-
-// fetchJars gives the folder of the cache that holds the pom's dependencies.
-func fetchJars(ctx context.Context, pom string) (string, error) {
-	cache := os.Getenv("BRAID_CACHE")
-	if cache == "" {
-		base, err := os.UserCacheDir()
-		if err != nil {
-			return "", fmt.Errorf("%w: set BRAID_CACHE", err)
-		}
-		cache = filepath.Join(base, "braid")
-	}
-	cache, err := filepath.Abs(cache)
-	if err != nil {
-		return "", err
-	}
-	text, err := os.ReadFile(pom)
-	if err != nil {
-		return "", err
-	}
-	jars := filepath.Join(cache, fmt.Sprintf("flink-%.6x", sha256.Sum256(text)))
-	if _, err := os.Stat(jars); err == nil {
-		return jars, nil
-	}
-	log.Printf("fetching Flink into %s", jars)
-	partial := fmt.Sprintf("%s.%d", jars, os.Getpid())
-	defer os.RemoveAll(partial)
-	err = runTool(exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--file", pom,
-		"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies",
-		"-DincludeScope=runtime", "-DoutputDirectory="+partial))
-	if err != nil {
-		return "", err
-	}
-	return jars, os.Rename(partial, jars)
 }
 
 func (f flink) name() string { return f.label }

@@ -12,9 +12,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"github.com/klauspost/compress/gzip"
+
+	"braid/internal/cache"
 )
 
 const (
@@ -31,62 +32,24 @@ var packages = map[string]struct{ name, sha256 string }{
 	"darwin/arm64": {name: "@chdb/lib-darwin-arm64"},
 }
 
-// fetchLibrary returns the path of the library in the cache, and first puts it
-// there if need be. The file appears by a rename, so it is whole or absent, and
-// a lock keeps processes that start together from each downloading it.
+// fetchLibrary returns the path of the library in the cache.
 func fetchLibrary(ctx context.Context) (string, error) {
 	platform := runtime.GOOS + "/" + runtime.GOARCH
 	pkg, ok := packages[platform]
 	if !ok {
 		return "", fmt.Errorf("there is no build for %s; set BRAID_TEST_CLICKHOUSE to a server's URL", platform)
 	}
-	cache, err := cacheFolder()
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(cache, "chdb-"+libraryVersion)
-	library := filepath.Join(dir, libraryFile)
-	if _, err := os.Stat(library); err == nil {
-		return library, nil
-	}
-
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	lock, err := os.Create(filepath.Join(dir, "lock"))
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", fmt.Errorf("lock %s: %w", lock.Name(), err)
-	}
-	if _, err := os.Stat(library); err == nil {
-		return library, nil
-	}
-
-	work := filepath.Join(dir, "download")
-	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	archive, err := npmPack(ctx, pkg.name+"@"+libraryVersion, work)
-	if err != nil {
-		return "", err
-	}
-	unpacked := filepath.Join(work, libraryFile)
-	if err := unpack(archive, pkg.sha256, unpacked); err != nil {
-		return "", fmt.Errorf("%s: %w", pkg.name, err)
-	}
-	return library, os.Rename(unpacked, library)
-}
-
-func cacheFolder() (string, error) {
-	if dir := os.Getenv("BRAID_CACHE"); dir != "" {
-		return filepath.Abs(dir)
-	}
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "braid"), err
+	dir, err := cache.Folder("chdb-"+libraryVersion, func(into, scratch string) error {
+		archive, err := npmPack(ctx, pkg.name+"@"+libraryVersion, scratch)
+		if err != nil {
+			return err
+		}
+		if err := unpack(archive, pkg.sha256, filepath.Join(into, libraryFile)); err != nil {
+			return fmt.Errorf("%s: %w", pkg.name, err)
+		}
+		return nil
+	})
+	return filepath.Join(dir, libraryFile), err
 }
 
 // npmPack downloads a package into an empty folder and returns the archive's path.

@@ -3,6 +3,7 @@ package localkafka
 import (
 	"bytes"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"braid/internal/cache"
 )
+
+//go:embed pom.xml
+var pom []byte
 
 const (
 	startTimeout = 2 * time.Minute
@@ -57,7 +63,7 @@ const watchdogScript = `trap '' HUP INT TERM; read -r _; kill -KILL "$1"; rm -rf
 // StartApache starts one node of Apache Kafka, which runs until Close or the end
 // of this process; ctx bounds only the start. It needs Java, and Maven the first time.
 func StartApache(ctx context.Context) (*Broker, error) {
-	jars, err := fetchJars(ctx)
+	jars, err := cache.Jars(ctx, "kafka", pom)
 	if err != nil {
 		return nil, err
 	}
