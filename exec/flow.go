@@ -82,6 +82,9 @@ func (f *flow) run(rows *column.Batch, counts *flowCounts) (err error) {
 			return err
 		}
 	}
+	if invariants {
+		checkBatch(rows)
+	}
 	f.refused = f.refused[:0]
 	if err := f.end.Append(rows, f.refuse); err != nil {
 		return err

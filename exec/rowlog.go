@@ -240,6 +240,9 @@ func (l *rowLog) sweep(before int64, visit func(held) error) error {
 // where most of the log is closed, the front's open rows move to the end. Each
 // move frees at least as many rows as it copies, over time.
 func (l *rowLog) trim() {
+	if invariants {
+		defer l.check()
+	}
 	for len(l.blocks) > 0 {
 		b := l.blocks[0]
 		if b.open > 0 {

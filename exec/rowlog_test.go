@@ -64,6 +64,7 @@ func TestRowLogEqualsAList(t *testing.T) {
 				rows, entries = append(rows, int32(i)), append(entries, entry{hash: mix(uint64(r.key)), time: r.time, due: r.time})
 				want = append(want, r)
 			}
+			batch.Rows = len(rows)
 			log.append(batch, rows, entries)
 
 			k, from := random.Int64N(keys), now+random.Int64N(800)
