@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+
+	"braid/planner"
+)
+
+// allowedSecrets says where each SECRET may be sent. Without it, whoever can send
+// SQL could read any secret, by defining a connection to a server of their own.
+type allowedSecrets map[secretUse]bool
+
+type secretUse struct{ name, origin string }
+
+func parseAllowedSecrets(flags []string) (allowedSecrets, error) {
+	allowed := allowedSecrets{}
+	for _, flag := range flags {
+		name, address, _ := strings.Cut(flag, "=")
+		origin, bare := originOf(address)
+		// The flag is not repeated, in case it was given the secret itself.
+		if name == "" || !bare {
+			return nil, errors.New("--allow-secret takes NAME=URL, where the URL has only a scheme, host and port, as in warehouse=https://clickhouse.example.com:8443")
+		}
+		allowed[secretUse{name, origin}] = true
+	}
+	return allowed, nil
+}
+
+// originOf returns scheme://host:port in one spelling, or "" for what is no HTTP
+// URL. bare says that the URL has nothing more.
+func originOf(address string) (origin string, bare bool) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return "", false
+	}
+	// These are the ports that the connector uses for a URL with none.
+	usualPort, known := map[string]string{"http": "8123", "https": "8443"}[u.Scheme]
+	if !known || u.Hostname() == "" {
+		return "", false
+	}
+	// Only ASCII is folded: Unicode's case rules would make some different hosts one.
+	host := strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, u.Hostname())
+	return u.Scheme + "://" + net.JoinHostPort(host, cmp.Or(u.Port(), usualPort)),
+		u.User == nil && strings.Trim(u.Path, "/") == "" && u.RawQuery == "" && u.Fragment == ""
+}
+
+// guard refuses before it reads, so that a refusal does not tell which secrets exist.
+func (a allowedSecrets) guard(read func(planner.Connection) (string, error)) func(planner.Connection) (string, error) {
+	return func(connection planner.Connection) (string, error) {
+		origin, _ := originOf(connection.URL)
+		if origin == "" {
+			return "", fmt.Errorf("the secret %q can be sent only to an http:// or https:// URL", connection.Secret)
+		}
+		if !a[secretUse{connection.Secret, origin}] {
+			return "", fmt.Errorf("the secret %q may not be sent to %s: to allow it, start braid serve with --allow-secret %s",
+				connection.Secret, origin, shellWord(connection.Secret+"="+origin))
+		}
+		return read(connection)
+	}
+}
+
+// shellWord quotes text that an operator will paste into a shell, where it needs that.
+func shellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.=:/"
+	if strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

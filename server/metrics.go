@@ -1,0 +1,225 @@
+package server
+
+import (
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"braid/api"
+)
+
+// metric is a family of series, each of which has the label pipeline.
+type metric struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func newMetric(kind prometheus.ValueType, name, help string, labels ...string) metric {
+	return metric{prometheus.NewDesc(name, help, append([]string{"pipeline"}, labels...), nil), kind}
+}
+
+const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+// docs/monitoring.md describes these. Users' alerts depend on their names and labels.
+var (
+	pipelineState    = newMetric(gauge, "braid_pipeline_state", "1 for the state that the pipeline is in, and 0 for the others.", "state")
+	pipelineWarnings = newMetric(gauge, "braid_pipeline_warnings", "Warnings in the pipeline's status.")
+
+	sourceRead     = newMetric(counter, "braid_source_read_rows_total", "Rows read from the source.", "source")
+	sourceRows     = newMetric(counter, "braid_source_rows_total", "What became of the rows read, at each place where the query uses the source.", "source", "use", "outcome")
+	sourceLate     = newMetric(counter, "braid_source_late_rows_total", "Rows that were behind their partition's watermark.", "source")
+	sourceLag      = newMetric(gauge, "braid_source_lag_records", "Records in the source that are not yet read.", "source")
+	sourceIdle     = newMetric(gauge, "braid_source_idle", "1 while every partition of the source is idle.", "source")
+	watermarkDelay = newMetric(gauge, "braid_source_watermark_delay_seconds", "How far the source's watermark is behind the clock.", "source")
+
+	joinInput     = newMetric(counter, "braid_join_input_rows_total", "Rows that entered a side of the join.", "stage", "side", "input")
+	joinMatched   = newMetric(counter, "braid_join_matched_rows_total", "Rows of a stream that found a pair.", "stage", "side", "input")
+	joinUnmatched = newMetric(counter, "braid_join_unmatched_rows_total", "Rows of a stream that found no pair.", "stage", "side", "input", "cause")
+	joinWaiting   = newMetric(gauge, "braid_join_waiting_rows", "Rows of a stream that may still find a pair.", "stage", "side", "input")
+	joinOutput    = newMetric(counter, "braid_join_output_rows_total", "What became of the rows that the join gave.", "stage", "outcome")
+
+	writtenRows  = newMetric(counter, "braid_written_rows_total", "Rows that the target has acknowledged.")
+	writeRetries = newMetric(counter, "braid_write_retries_total", "Attempts to write to the target that failed.")
+	deadLetters  = newMetric(counter, "braid_dead_letters_total", "Records and rows that were set aside.")
+	stateRows    = newMetric(gauge, "braid_state_rows", "Rows that joins and deduplications hold in memory.")
+	stateBytes   = newMetric(gauge, "braid_state_bytes", "Memory that joins and deduplications hold.")
+	outboxRows   = newMetric(gauge, "braid_outbox_rows", "Rows that are committed and not yet acknowledged by the target.")
+	outboxBytes  = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
+
+	latency = prometheus.NewDesc("braid_end_to_end_latency_seconds",
+		"For each commit, the time from its oldest Kafka record's timestamp until the target had its rows.", []string{"pipeline"}, nil)
+)
+
+var (
+	states = []api.State{api.Starting, api.Running, api.Waiting, api.Paused, api.Stopped, api.Finished, api.Failed}
+	// knownCauses are served from zero, since increase() misses a series' first value.
+	knownCauses = []string{"null_key", "key_not_held", "outside_the_window", "condition_failed", "late"}
+)
+
+func (s *Server) metricsEndpoint() endpoint {
+	process := prometheus.NewRegistry()
+	process.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "braid_running_queries", Help: "Queries that count against the limit."},
+			func() float64 { return float64(len(s.queries)) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "braid_max_queries", Help: "The limit on running queries."},
+			func() float64 { return float64(cap(s.queries)) }),
+	)
+	options := promhttp.HandlerOpts{ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)}
+	return endpoint{
+		gives: map[string]reflect.Type{"text/plain": reflect.TypeFor[string]()},
+		serve: func(w http.ResponseWriter, r *http.Request) error {
+			ctx, cancel := s.withRequestTimeout(r.Context())
+			defer cancel()
+			pipelines, err := s.engine.Pipelines(ctx)
+			if err != nil {
+				return explain(ctx, err)
+			}
+			scrape := prometheus.NewRegistry()
+			scrape.MustRegister(snapshot{pipelines, time.Now()})
+			promhttp.HandlerFor(prometheus.Gatherers{process, scrape}, options).ServeHTTP(w, r)
+			return nil
+		},
+	}
+}
+
+// snapshot is a prometheus.Collector of the pipelines at one moment.
+type snapshot struct {
+	pipelines []api.Pipeline
+	now       time.Time
+}
+
+// Describe says nothing, which leaves the checking to each scrape.
+func (snapshot) Describe(chan<- *prometheus.Desc) {}
+
+func (s snapshot) Collect(out chan<- prometheus.Metric) {
+	for i := range s.pipelines {
+		p := &s.pipelines[i]
+		series := series{out: out}.with(p.Name)
+		for _, state := range states {
+			series.put(pipelineState, oneIf(p.State == state), string(state))
+		}
+		series.put(pipelineWarnings, int64(len(p.Warnings)))
+		if !hasCounts(p) {
+			continue
+		}
+		for _, source := range p.Sources {
+			series.with(source.Name).putSource(source, s.now)
+		}
+		for _, stage := range p.Stages {
+			series.with(stage.ID).putStage(stage)
+		}
+		series.put(writtenRows, p.Target.Written)
+		series.put(writeRetries, p.Target.Retries)
+		series.put(deadLetters, p.DeadLetters)
+		series.put(stateRows, p.StateRows)
+		series.put(stateBytes, p.StateBytes)
+		series.put(outboxRows, p.Target.OutboxRows)
+		series.put(outboxBytes, p.Target.OutboxBytes)
+		series.putLatency(p.Latency)
+	}
+}
+
+// series sends out values whose labels start alike.
+type series struct {
+	out    chan<- prometheus.Metric
+	labels []string
+}
+
+func (s series) with(labels ...string) series {
+	all := append(make([]string, 0, len(s.labels)+len(labels)), s.labels...)
+	for _, label := range labels {
+		// Prometheus takes only UTF-8, and replacing the other bytes could make two names one.
+		if !utf8.ValidString(label) {
+			label = strconv.Quote(label)
+		}
+		all = append(all, label)
+	}
+	return series{s.out, all}
+}
+
+func (s series) put(m metric, value int64, labels ...string) {
+	s.with(labels...).putFloat(m, float64(value))
+}
+
+func (s series) putFloat(m metric, value float64) {
+	s.out <- prometheus.MustNewConstMetric(m.desc, m.kind, value, s.labels...)
+}
+
+func (s series) putSource(source api.Source, now time.Time) {
+	s.put(sourceRead, source.Read)
+	s.put(sourceLate, source.Late)
+	s.put(sourceLag, source.Lag)
+	// Tallies and sides go by their places, since two may have one name.
+	for i, tally := range source.Tallies {
+		s.with(strconv.Itoa(i+1)).putTally(sourceRows, tally)
+	}
+	idle := len(source.Partitions) > 0
+	for _, partition := range source.Partitions {
+		idle = idle && partition.Idle
+	}
+	s.put(sourceIdle, oneIf(idle))
+	if !source.Watermark.IsZero() {
+		s.putFloat(watermarkDelay, now.Sub(source.Watermark).Seconds())
+	}
+}
+
+func (s series) putStage(stage api.Stage) {
+	for i, side := range stage.Sides {
+		s.with([...]string{"left", "right"}[i], side.Name).putSide(side)
+	}
+	if stage.Out != nil {
+		s.putTally(joinOutput, *stage.Out)
+	}
+}
+
+func (s series) putSide(side api.Side) {
+	s.put(joinInput, side.In)
+	if side.Table {
+		return
+	}
+	s.put(joinMatched, side.Matched)
+	s.put(joinWaiting, side.Waiting)
+	causes := map[string]int64{}
+	for _, cause := range knownCauses {
+		causes[cause] = 0
+	}
+	for _, cause := range side.Causes {
+		causes[strings.ReplaceAll(strings.ToLower(cause.Name), " ", "_")] += cause.Rows
+	}
+	for cause, rows := range causes {
+		s.put(joinUnmatched, rows, cause)
+	}
+}
+
+func (s series) putTally(m metric, tally api.Tally) {
+	s.put(m, tally.Passed, "passed")
+	s.put(m, tally.Filtered, "filtered")
+	s.put(m, tally.Duplicate, "duplicate")
+	s.put(m, tally.Rejected, "rejected")
+	s.put(m, tally.Skipped, "skipped")
+}
+
+func (s series) putLatency(observed api.Latency) {
+	buckets := make(map[float64]uint64, len(api.LatencyBounds))
+	for i, bound := range api.LatencyBounds {
+		buckets[bound] = observed.Buckets[i]
+	}
+	s.out <- prometheus.MustNewConstHistogram(latency, observed.Count, observed.Sum, buckets, s.labels...)
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,142 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"braid/api"
+)
+
+func TestMetrics(t *testing.T) {
+	r := newRig(t, Config{})
+	r.joinPipeline()
+	served := r.get("/metrics").is(http.StatusOK).rest()
+	read := func(name string) string {
+		text, err := os.ReadFile(name)
+		r.must(err)
+		return string(text)
+	}
+	manual, alerts := read("../docs/monitoring.md"), read("../examples/monitoring/alerts.yaml")
+
+	t.Run("count every row", func(t *testing.T) {
+		side := fmt.Sprintf(`input="logs",pipeline="p",side="left",stage=%q}`, decode[api.Pipeline](r.get("/v1/pipelines/p")).Stages[0].ID)
+		for _, line := range []string{
+			`braid_pipeline_state{pipeline="p",state="running"} 1`,
+			`braid_pipeline_state{pipeline="p",state="failed"} 0`,
+			`braid_source_read_rows_total{pipeline="p",source="logs"} 5`,
+			`braid_source_rows_total{outcome="passed",pipeline="p",source="logs",use="1"} 3`,
+			`braid_source_rows_total{outcome="filtered",pipeline="p",source="logs",use="1"} 1`,
+			`braid_source_rows_total{outcome="rejected",pipeline="p",source="logs",use="1"} 1`,
+			`braid_source_lag_records{pipeline="p",source="logs"} 0`,
+			`braid_join_input_rows_total{` + side + ` 3`,
+			`braid_join_matched_rows_total{` + side + ` 1`,
+			`braid_join_unmatched_rows_total{cause="null_key",` + side + ` 1`,
+			`braid_join_unmatched_rows_total{cause="key_not_held",` + side + ` 1`,
+			`braid_join_unmatched_rows_total{cause="late",` + side + ` 0`,
+			`braid_written_rows_total{pipeline="p"} 1`,
+			`braid_dead_letters_total{pipeline="p"} 1`,
+		} {
+			contains(t, served, "\n"+line+"\n")
+		}
+		contains(t, served, "\ngo_goroutines ")
+		contains(t, served, "\nprocess_cpu_seconds_total ")
+	})
+
+	// A window join gives its sources a watermark, and this one reads a source twice.
+	const name = `a "b"\ <é>`
+	r.sql(`CREATE PIPELINE ` + "`" + name + "`" + ` AS SELECT a.msg FROM logs a JOIN logs b WITHIN 1 MINUTE ON id INTO discard`).is(http.StatusOK)
+	r.await("a watermark", func() bool {
+		served = r.get("/metrics").is(http.StatusOK).rest()
+		return strings.Contains(served, `braid_source_watermark_delay_seconds{pipeline="a \"b\"\\ <é>",source="logs"}`)
+	})
+	contains(t, served, `source="logs",use="2"}`)
+
+	t.Run("follow the conventions", func(t *testing.T) {
+		if problems, err := promlint.New(strings.NewReader(served)).Lint(); err != nil || len(problems) > 0 {
+			t.Fatal(problems, err)
+		}
+	})
+
+	t.Run("are those of the manual", func(t *testing.T) {
+		parser := expfmt.NewTextParser(model.LegacyValidation)
+		families, err := parser.TextToMetricFamilies(strings.NewReader(served))
+		r.must(err)
+		var rows []string
+		for name, family := range families {
+			labels := ""
+			for _, label := range family.GetMetric()[0].GetLabel() {
+				labels += ", " + label.GetName()
+			}
+			if strings.HasPrefix(name, "braid_") {
+				rows = append(rows, fmt.Sprintf("| `%s` | %s |%s |", name, strings.ToLower(family.GetType().String()), strings.TrimPrefix(labels, ",")))
+			}
+		}
+		equal(t, asSet(regexp.MustCompile("(?m)^\\| `braid_[^|]*\\|[^|]*\\|[^|]*\\|").FindAllString(manual, -1)), asSet(rows))
+		for _, value := range regexp.MustCompile(`[{,](?:state|outcome|cause|side)="(\w+)"`).FindAllStringSubmatch(served, -1) {
+			contains(t, manual, "`"+value[1]+"`")
+		}
+	})
+
+	t.Run("include all that the alerts name", func(t *testing.T) {
+		named := regexp.MustCompile(`braid_\w+`).FindAllString(alerts, -1)
+		if len(named) == 0 {
+			t.Fatal("the alerts name no metric")
+		}
+		for _, name := range named {
+			contains(t, served, "\n"+name+"{")
+		}
+		alertName := regexp.MustCompile(`Braid[A-Z]\w+`)
+		equal(t, asSet(alertName.FindAllString(manual, -1)), asSet(alertName.FindAllString(alerts, -1)))
+	})
+}
+
+func TestEqualAndBrokenNamesMakeNoDuplicateSeries(t *testing.T) {
+	pipeline := func(name string) api.Pipeline {
+		return api.Pipeline{
+			Name:    name,
+			Sources: []api.Source{{Name: "s\n\xff", Tallies: []api.Tally{{To: "s"}, {To: "s"}}}},
+			Stages:  []api.Stage{{ID: "join", Sides: []api.Side{{Name: "s"}, {Name: "s"}}}},
+		}
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(snapshot{pipelines: []api.Pipeline{pipeline("\xfe"), pipeline("\xff")}})
+	if _, err := registry.Gather(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestHistory(t *testing.T) {
+	var h history
+	now := time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+	add := func(pipelines ...api.Pipeline) {
+		now = now.Add(sampleInterval)
+		h.add(now, pipelines)
+	}
+	having := func(n int64) api.Pipeline {
+		return api.Pipeline{Name: "p", Sources: []api.Source{{Read: n, Lag: 1}, {Read: n, Lag: 2}}, Target: api.Target{Written: n}}
+	}
+	for n := range int64(1000) {
+		add(having(n))
+	}
+	samples := h.of("p")
+	equal(t, now.Sub(samples[0].Time), 10*time.Minute-sampleInterval)
+	equal(t, samples[len(samples)-1], api.Sample{Time: now, Read: 1998, Written: 999, Lag: 3})
+
+	add(api.Pipeline{Name: "p", State: api.Starting})
+	equal(t, slices.Equal(h.of("p"), samples), true)
+	add(having(5))
+	equal(t, len(h.of("p")), 1)
+	add()
+	equal(t, len(h.of("p")), 0)
+}
