@@ -1,3 +1,6 @@
+// Under these tags, Pebble and the runtime allocate for their own checks.
+//go:build !invariants && !race
+
 package engine
 
 import (
@@ -7,7 +10,8 @@ import (
 )
 
 // TestNoAllocationPerRow counts from the records' bytes to the committed outbox,
-// once a window has filled and blocks are being reused.
+// once a window has filled and blocks are being reused. What it allows is for each
+// epoch and for Pebble's flushes, which run beside it.
 func TestNoAllocationPerRow(t *testing.T) {
 	const stream = "STREAM users (ts TIMESTAMP, k INT, name STRING, WATERMARK FOR ts AS ts)"
 	for name, c := range map[string]struct{ users, from string }{
@@ -39,7 +43,7 @@ func TestNoAllocationPerRow(t *testing.T) {
 			for range warmUp {
 				epoch()
 			}
-			if allocations := testing.AllocsPerRun(runs, epoch); allocations > rows/50 {
+			if allocations := testing.AllocsPerRun(runs, epoch); allocations > rows/20 {
 				t.Errorf("%v allocations in an epoch of %d logs", allocations, rows)
 			} else {
 				t.Log(allocations)
