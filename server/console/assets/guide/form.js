@@ -38,7 +38,7 @@ export class Form {
     for (const source of [left, right]) source.connection ||= this.#usual("kafka");
     target.connection ||= this.#usual("clickhouse");
     for (const connection of new Set([left.connection, right.connection])) this.#list(this.topics, connection, api.topics);
-    if (!target.isNew) this.listTables();
+    this.listTables();
     this.changed();
   }
 
@@ -110,8 +110,9 @@ export class Form {
     design.mapped.clear();
     design.renamed.clear();
     const base = design.left.topic.replace(/\W/g, "_");
-    const table = base && (design.right.topic ? `enriched_${base}` : base);
-    const pipeline = base && freeName(design.right.topic ? table : `load_${base}`, this.catalog?.pipelines ?? []);
+    const tables = (this.tables.get(design.target.connection)?.items ?? []).map(({ name }) => name);
+    const table = base && freeName(design.right.topic ? `enriched_${base}` : base, tables);
+    const pipeline = base && freeName(`${design.right.topic ? "enriched" : "load"}_${base}`, this.catalog?.pipelines ?? []);
     if (design.name === this.#suggested.pipeline) design.name = pipeline;
     if (design.target.name === this.#suggested.table) design.target.name = table;
     this.#suggested = { pipeline, table };

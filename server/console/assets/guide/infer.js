@@ -15,7 +15,7 @@ const timeText = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?$
 
 /**
  * @param {Api.Record[]} records
- * @returns {{columns: Column[], time: string, notes: string[]}} notes say what could not become a column
+ * @returns {{columns: Column[], time: string, notes: string[]}} notes say what to know about the guesses
  */
 export function infer(records) {
   const values = records.flatMap(({ value }) => (value === null ? [] : [value]));
@@ -37,9 +37,12 @@ export function infer(records) {
   /** @type {Column[]} */
   const columns = [];
   for (const { name, values } of fields.values()) {
-    if (!canName(name)) notes.add(`The field ${JSON.stringify(name)} is left out: SQL cannot spell its name.`);
-    else if (values.some((json) => /^[[{]/.test(json))) notes.add(`${name} is left out: it holds objects or arrays.`);
-    else columns.push({ name, type: typeOf(name, values), use: true, values });
+    if (!canName(name)) {
+      notes.add(`The field ${JSON.stringify(name)} is left out: SQL cannot spell its name.`);
+      continue;
+    }
+    if (values.some((json) => /^[[{]/.test(json))) notes.add(`${name} holds objects or arrays, which a STRING keeps as JSON text.`);
+    columns.push({ name, type: typeOf(name, values), use: true, values });
   }
   // A record without the time column would be rejected, so only one that every record has will do.
   const times = columns.filter((column) => isTime(column) && column.values.length >= objects.length);

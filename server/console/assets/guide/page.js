@@ -35,6 +35,7 @@ export function guidePage(root, signal) {
     draw();
     await started.start(draw);
     draw();
+    root.querySelector(".sql-fault")?.scrollIntoView({ block: "nearest" });
     if (preview || started.state !== "done") return;
     unfinished = new Form();
     location.hash = pipelineLink(name);
@@ -84,14 +85,18 @@ export function guidePage(root, signal) {
 /** @param {Form} form */
 function steps(form) {
   const { left, right } = form.design;
-  const started = left.columns.length > 0;
   /** @type {(title: string, aside: string, content: Child[]) => Child} */
   const step = (title, aside, content) => card(title, aside, h("div.step", {}, content));
+  const first = step("Read a topic", "Each of its records becomes a row", sourceStep(form, "left"));
+  if (left.columns.length === 0) {
+    const ahead = ["Join a second topic", "Drop repeats", "Write to ClickHouse"];
+    return [first, ...ahead.map((title) => h("div.card.ahead", {}, h("header", {}, h("h2", {}, title))))];
+  }
   return [
-    step("Read a topic", "Each of its records becomes a row", sourceStep(form, "left")),
-    started && step("Join a second topic", "Optional", sourceStep(form, "right")),
-    started && right.columns.length > 0 && step("Choose the join", `What each record of ${left.name} takes from ${right.name}`, joinStep(form)),
-    started && step("Drop repeats", "Optional", repeatStep(form)),
-    started && step("Write to ClickHouse", "", targetStep(form)),
+    first,
+    step("Join a second topic", "Optional", sourceStep(form, "right")),
+    right.columns.length > 0 && step("Choose the join", `What each record of ${left.name} takes from ${right.name}`, joinStep(form)),
+    step("Drop repeats", "Optional", repeatStep(form)),
+    step("Write to ClickHouse", "", targetStep(form)),
   ];
 }

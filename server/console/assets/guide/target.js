@@ -17,8 +17,9 @@ export function targetStep(form) {
   /** @param {Partial<Design["target"]>} change */
   const retarget = (change) => {
     Object.assign(target, change);
-    if (!target.isNew) form.listTables();
+    form.listTables();
   };
+  const namesake = target.isNew && listing.items?.find(({ name }) => name === target.name);
   return [
     h("div.choices", { role: "radiogroup", "aria-label": "Target" },
       choice("target", "A new table", "braid creates it with the columns below.", target.isNew, () => retarget({ isNew: true })),
@@ -28,8 +29,10 @@ export function targetStep(form) {
         (connection) => retarget({ connection, existing: undefined }))),
       field("Table", target.isNew ? textInput("Table", target.name, (name) => (target.name = name)) : tableSelect(design, listing)),
       field("Pipeline's name", textInput("Pipeline's name", design.name, (name) => (design.name = name)))),
-    !target.isNew && problemBox(listing.problem),
-    !target.isNew && listing.problem && h("p", {}, h("button.small", { onclick: () => form.load() }, "Try again")),
+    namesake && h("p.warn", {},
+      `${namesake.database}.${namesake.name} exists already. If that is the connection's database, the rows are added to that table.`),
+    problemBox(listing.problem),
+    listing.problem && h("p", {}, h("button.small", { onclick: () => form.load() }, "Try again")),
     target.isNew ? newMapping(design) : target.existing && existingMapping(design),
   ];
 }

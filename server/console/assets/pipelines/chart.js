@@ -21,7 +21,7 @@ export function charts(history, cursor) {
       { name: "read", values: flow.map(({ read }) => read) },
       { name: "written", values: flow.map(({ written }) => written) },
     ]),
-    chart("Latency", duration, times, cursor, [{ values: samples.map((sample) => sample.latency_seconds) }]),
+    chart("Latency", (seconds) => (seconds > 0 ? duration(seconds) : "–"), times, cursor, [{ values: samples.map((sample) => sample.latency_seconds) }]),
     chart("Lag", compact, times, cursor, [{ name: "records", values: samples.map((sample) => sample.lag) }]),
     chart("State size", bytes, times, cursor, [{ values: samples.map((sample) => sample.state_bytes) }]));
 }
@@ -64,12 +64,9 @@ function chart(title, spell, times, cursor, series) {
       h("span", {}, `${clock(end)} UTC`)));
 }
 
-/**
- * @param {number[]} values
- * @param {number} room how many values fill the width
- */
-export function sparkline(values, room) {
-  const xs = values.map((_, i) => (100 * (room - values.length + i)) / (room - 1));
+/** @param {number[]} values */
+export function sparkline(values) {
+  const xs = values.map((_, i) => (100 * i) / (values.length - 1));
   return h("svg.sparkline", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
     h("path.grid", { d: "M0 100H100" }),
     values.length > 1 && line(xs, values, roundUp(Math.max(...values)), 0));

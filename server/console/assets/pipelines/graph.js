@@ -4,10 +4,17 @@ import { count, visible } from "../lib/format.js";
 
 /** @typedef {{node: Api.Node, depth: number, y: number, inputs: {edge: Api.Edge, from: Placed}[]}} Placed */
 
-const box = { width: 212, padding: 12, line: 16, gapX: 112, gapY: 14 };
+const box = { width: 216, padding: 12, line: 15, gapX: 132, gapY: 14 };
+
+/**
+ * Lists of columns and of shards are left to the tooltip and the plan.
+ * @param {Api.Node} node
+ */
+const linesOf = (node) =>
+  (node.details ?? []).filter((detail) => !/^(reads|columns|shards):/.test(detail)).flatMap((detail) => wrap(detail, 35, 2));
 
 /** @param {Api.Node} node */
-const heightOf = (node) => 48 + box.line * (node.details?.length ?? 0);
+const heightOf = (node) => 47 + box.line * linesOf(node).length;
 
 /**
  * Lays the graph out as a tree whose root is the target. As in EXPLAIN, a source that is read twice appears twice.
@@ -40,7 +47,7 @@ export function graph(nodes) {
   const edges = placed.flatMap((to) => to.inputs.map(({ edge, from }, i) =>
     arrow(edge, left(from) + box.width, from.y, left(to), to.y + 20 * (i - (to.inputs.length - 1) / 2))));
   return h("div.graph", { tabindex: 0, role: "group", "aria-label": "Operator graph" },
-    h("svg", { viewBox: `0 0 ${width} ${height}`, width, height, class: deepest > 3 && "wide" },
+    h("svg", { viewBox: `0 0 ${width} ${height}`, width, height, class: deepest > 4 && "wide" },
       edges,
       placed.map((item) => operator(item.node, left(item), item.y))));
 }
@@ -52,32 +59,37 @@ export function graph(nodes) {
  */
 function operator(node, x, middle) {
   const height = heightOf(node);
-  const details = node.details ?? [];
   return h("g.node", { class: node.kind, transform: `translate(${x} ${middle - height / 2})` },
-    h("title", {}, [node.title, ...details].join("\n")),
+    h("title", {}, [node.title, ...(node.details ?? [])].join("\n")),
     h("rect", { width: box.width, height, rx: 7 }),
     h("text.kind", { x: box.padding, y: 18 }, node.kind),
-    h("text.title", { x: box.padding, y: 35 }, shorten(node.title, 26)),
-    details.map((detail, i) => h("text.detail", { x: box.padding, y: 52 + box.line * i }, shorten(detail, 33))));
+    h("text.title", { x: box.padding, y: 35 }, wrap(node.title, 26, 1)),
+    linesOf(node).map((line, i) => h("text.detail", { x: box.padding, y: 51 + box.line * i }, line)));
 }
 
 /** @type {(edge: Api.Edge, x1: number, y1: number, x2: number, y2: number) => import("../lib/dom.js").View} */
 function arrow(edge, x1, y1, x2, y2) {
-  const bend = x2 - 24;
+  const bend = x2 - 20;
   return h("g.edge", {},
     h("title", {}, [`${count(edge.rows)} rows`, edge.label].filter(Boolean).join("\n")),
-    h("path", { d: `M${x1} ${y1}H${x2 - 44}C${bend} ${y1} ${bend - 6} ${y2} ${x2 - 6} ${y2}` }),
+    h("path", { d: `M${x1} ${y1}H${x2 - 36}C${bend + 4} ${y1} ${bend - 4} ${y2} ${x2 - 6} ${y2}` }),
     h("path.head", { d: `M${x2} ${y2}l-7 -4v8z` }),
     h("text.rows", { x: x1 + 8, y: y1 - 7 }, count(edge.rows)),
-    h("text.detail", { x: x1 + 8, y: y1 + 15 }, shorten(edge.label ?? "", 16)));
+    wrap(edge.label ?? "", 17, 2).map((line, i) => h("text.detail", { x: x1 + 8, y: y1 + box.line * (i + 1) }, line)));
 }
 
 /**
- * SVG text does not wrap or clip. The whole of it is in the tooltip.
+ * Breaks text into lines, which SVG does not do, and cuts the last one short if need be.
  * @param {string} text
- * @param {number} most
+ * @param {number} width in characters
+ * @param {number} most lines
+ * @returns {string[]}
  */
-function shorten(text, most) {
+function wrap(text, width, most) {
   const characters = [...visible(text)];
-  return characters.length > most ? `${characters.slice(0, most - 1).join("")}…` : text;
+  if (characters.length <= width) return [text];
+  if (most === 1) return [`${characters.slice(0, width - 1).join("")}…`];
+  const comma = characters.lastIndexOf(",", width - 1) + 1;
+  const end = [comma, characters.lastIndexOf(" ", width)].find((at) => at > width / 3) ?? width;
+  return [characters.slice(0, end).join(""), ...wrap(characters.slice(end).join("").trimStart(), width, most - 1)];
 }

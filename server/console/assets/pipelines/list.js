@@ -21,9 +21,9 @@ export function listPage(root, signal) {
     const earlier = new Map(entries?.map(({ pipeline, readings }) => [pipeline.name, readings]));
     entries = pipelines.map((pipeline) => {
       const reading = { time: performance.now(), read: rowsRead(pipeline), written: pipeline.target.written };
-      // A pipeline that is still loading its state has no counts to measure a rate from.
-      const before = pipeline.state === "starting" ? undefined : [...(earlier.get(pipeline.name) ?? []), reading];
-      return { pipeline, readings: before?.slice(-readingsKept) ?? [] };
+      // A pipeline that is still loading its state has no sources, and no counts to measure a rate from.
+      const readings = pipeline.sources.length > 0 ? [...(earlier.get(pipeline.name) ?? []), reading] : [];
+      return { pipeline, readings: readings.slice(-readingsKept) };
     });
   }
 
@@ -45,7 +45,7 @@ function summary(entries) {
 /** @param {Entry[]} entries */
 function listing(entries) {
   const numbers = ["Read", "Written", "Lag", "Latency", "State", "Dead letters"].map(numberHeading);
-  return h("div.card.pipelines", {}, table("Pipelines", ["Pipeline", "Status", "Last minute", ...numbers], entries.map(row)));
+  return h("div.card.pipelines", {}, table("Pipelines", ["Pipeline", "Status", "Trend", ...numbers], entries.map(row)));
 }
 
 /** @param {Entry} entry */
@@ -62,7 +62,7 @@ function row({ pipeline, readings }) {
       reason && h("p.reason", { class: pipeline.state === "failed" ? "bad" : "warn" }, reason),
       warnings?.map((warning) => h("p.reason.warn", {}, warning))),
     h("td", {}, badge(pipeline)),
-    h("td", {}, sparkline(rates(readings).map(({ read }) => read), readingsKept - 1)),
+    h("td", {}, sparkline(rates(readings).map(({ read }) => read))),
     flow(now?.read, rowsRead(pipeline)),
     flow(now?.written, target.written),
     h("td.number", {}, count(lag(pipeline))),

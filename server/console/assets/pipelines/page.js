@@ -72,7 +72,7 @@ export function pipelinePage(root, signal, name) {
       charts(history.map((sample) => ({ ...sample, time: Date.parse(sample.time) })), cursor),
       h("div.columns", {}, tallies(pipeline), h("div.stack", {}, unmatched(pipeline), watermarks(pipeline))),
       deadLetters(letters, pipeline.dead_letters),
-      h("div.columns", {},
+      h("div.columns.definition", {},
         card("SQL", copyButton(pipeline.sql ?? ""), codeBlock(pipeline.sql ?? "")),
         card("Plan", copyButton(pipeline.plan ?? ""), h("pre.code.plan", { tabindex: 0 }, pipeline.plan)))));
   }

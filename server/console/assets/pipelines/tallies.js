@@ -16,8 +16,11 @@ export function tallies({ sources, stages, target }) {
         side.set_aside > 0 && `${count(side.set_aside)} were late and set aside`)),
     out && account(id, "out", parts(out), false),
   ]);
+  // The target counts a row once its batch is committed, and the last step as soon as it has made it.
+  const last = [...sources.flatMap(({ tallies }) => tallies ?? []), ...stages.map(({ out }) => out)].find((tally) => tally && !tally.to);
+  const batched = Math.max((last?.passed ?? 0) - target.written - target.outbox_rows, 0);
   const delivered = account(target.name, "in",
-    [["written", target.written, "good"], ["in the outbox", target.outbox_rows, "pending"]],
+    [["written", target.written, "good"], ["in the outbox", target.outbox_rows, "pending"], ["in the next batch", batched, "plain"]],
     target.retries > 0 && `${count(target.retries)} failed ${target.retries === 1 ? "attempt" : "attempts"} to write`);
   return card("Where every row went", null, h("ul.accounts", {}, read, joined, delivered));
 }

@@ -19,7 +19,7 @@ export function unmatched({ stages }) {
     h("li", { key: `${id}/${side.name}/${name}` },
       h("div.total", {},
         h("span", {}, h("strong", {}, name), ` in ${id}`),
-        h("span", {}, h("b", {}, count(rows)), ` of ${side.name} (${percent(rows, side.in)})`)),
+        h("span", {}, h("b", {}, count(rows)), ` · ${percent(rows, side.in)} of ${side.name}`)),
       h("p.muted", {}, advice[name]),
       keys && h("p.samples", {}, "Such as", keys.map((key) => h("code", {}, key))))));
   const waiting = sides.reduce((sum, { side }) => sum + side.waiting, 0);
@@ -34,7 +34,7 @@ export function watermarks({ sources }) {
   return card("Watermarks", "A row with no pair waits until they pass its window",
     h("div.watermarks", {}, sources.map((source) =>
       h("details", { key: source.name },
-        h("summary", {}, h("strong", {}, source.name), h("span.muted", {}, describe(source))),
+        h("summary", {}, h("strong", {}, source.name), " ", h("span.muted", {}, describe(source))),
         table(`Partitions of ${source.name}`, ["Partition", "Watermark (UTC)", numberHeading("Lag"), "Status"],
           source.partitions.map((partition) => partitionRow(partition, source)))))));
 }
@@ -42,7 +42,7 @@ export function watermarks({ sources }) {
 /** @param {Api.Source} source */
 function describe({ watermark, held_back_by, partitions }) {
   if (partitions.length === 0) return "no partition is being read";
-  if (held_back_by === undefined) return "needs none, as it has no event time";
+  if (held_back_by === undefined) return "none needed";
   const where = watermark ? `${duration((Date.now() - Date.parse(watermark)) / 1000)} behind now` : "none yet";
   return `${where}, held back by partition ${held_back_by}`;
 }
