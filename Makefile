@@ -9,11 +9,14 @@ CACHE := $(abspath $(or $(BRAID_CACHE),$(USER_CACHE)/braid))
 LINTER_VERSION := 2.14.0
 LINTER := $(CACHE)/bin/golangci-lint
 
+TYPESCRIPT_VERSION := 7.1.2
+TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
+
 # Tested a second time with the costly checks of the invariants tag.
 INVARIANT_PACKAGES := column storage exec engine
 
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
-TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat
+TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-programs lint demo bench
@@ -37,12 +40,16 @@ test-programs:
 	done; \
 	[ -z "$$packages" ] || { echo "On Debian: apt-get install$$packages" >&2; exit 1; }
 
-lint: ## Run go vet and golangci-lint, which also holds the import rules
+lint: ## Run go vet, golangci-lint with the import rules, and tsc on the console
 	go vet ./...
 	@[ "$$("$(LINTER)" version --short 2>/dev/null)" = $(LINTER_VERSION) ] || { \
 		echo "Installing golangci-lint $(LINTER_VERSION) into $(CACHE)/bin"; \
 		GOBIN="$(CACHE)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); }
 	"$(LINTER)" run
+	@[ -x "$(TYPESCRIPT)/node_modules/.bin/tsc" ] || { \
+		echo "Installing TypeScript $(TYPESCRIPT_VERSION) into $(TYPESCRIPT)"; \
+		npm install --no-save --no-audit --no-fund --ignore-scripts --prefix "$(TYPESCRIPT)" typescript@$(TYPESCRIPT_VERSION); }
+	"$(TYPESCRIPT)/node_modules/.bin/tsc" --project server/console
 
 demo: build ## Join two topics into a local ClickHouse and show the rows
 	go run ./internal/demo/stack bin/braid
