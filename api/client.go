@@ -59,7 +59,7 @@ func NewClient(serverURL string, options ClientOptions) (*Client, error) {
 		token: options.Token,
 		http: &http.Client{
 			Transport: transport,
-			// braid never redirects, and following one would turn a POST into a GET.
+			// A redirect is some proxy's, and following it could turn a POST into a GET.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil

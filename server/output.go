@@ -161,8 +161,8 @@ func (s *stream) setDeadline(deadline time.Time) error {
 }
 
 func (s *stream) end(err error) error {
-	// net/http still has the end of the reply to write.
-	defer s.renewDeadline()
+	// net/http still has the end of the reply to write. This fails only on a closed connection.
+	defer func() { _ = s.renewDeadline() }()
 	switch {
 	case s.broken != nil:
 	case err == nil:

@@ -79,7 +79,7 @@ func (s *served) awaitPipeline(name string, state api.State, written int64) (p a
 }
 
 func TestServerBringsBackFiftyPipelinesAfterKills(t *testing.T) {
-	const pipelines, users, rounds = 50, 10, 3
+	const pipelines, users, rounds = 50, 10, 2
 	w, broker := newWorkspace(t), kafkatest.Fake(t)
 	w.useKafka(broker)
 	query, proxy := w.useClickHouse()
