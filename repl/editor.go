@@ -3,7 +3,6 @@ package repl
 import (
 	"context"
 	"io"
-	"math"
 	"os"
 	"os/signal"
 	"strings"
@@ -41,8 +40,11 @@ type editor struct {
 
 	complete func(before, word, after string) []suggestion
 	menu     []suggestion
-	// asked says that Tab opened the menu.
-	asked bool
+	// menuFor is the line that menu belongs to.
+	menuFor string
+	// wanted says that the last key called for a menu, and choosing that it moved in one.
+	wanted, choosing bool
+
 	// sought is what Ctrl-R looks for, and found the entry that it last showed.
 	sought, found string
 	foundAt       int
@@ -83,7 +85,11 @@ func newEditor(ctx context.Context, in *os.File, screen *screen, history *histor
 
 func (e *editor) options() []prompt.Option {
 	ends := func(key prompt.Key, outcome outcome) prompt.KeyBind {
-		return prompt.KeyBind{Key: key, Fn: func(*prompt.Buffer) { e.outcome = outcome }}
+		return prompt.KeyBind{Key: key, Fn: func(line *prompt.Buffer) {
+			width, _, _ := terminal.Size(e.screen.stdout)
+			e.outcome, e.writer.muted = outcome, outcome != entered
+			e.writer.rowsAbove = (len(e.prefix) + line.DisplayCursorPosition()) / max(1, width)
+		}}
 	}
 	return []prompt.Option{
 		prompt.OptionParser(&feeder{editor: e}),
@@ -96,10 +102,7 @@ func (e *editor) options() []prompt.Option {
 			prompt.KeyBind{Key: prompt.ControlRight, Fn: wordRight},
 			prompt.KeyBind{Key: prompt.ControlR, Fn: e.search},
 		),
-		prompt.OptionSetExitCheckerOnInput(func(string, bool) bool {
-			e.writer.muted = e.outcome == interrupted || e.outcome == woken
-			return e.writer.muted
-		}),
+		prompt.OptionSetExitCheckerOnInput(func(string, bool) bool { return e.writer.muted }),
 		prompt.OptionShowCompletionAtStart(),
 		prompt.OptionMaxSuggestion(menuRows),
 		prompt.OptionCompletionWordSeparator(wordSeparators),
@@ -137,7 +140,7 @@ func (e *editor) readLine(_ context.Context, prefix string) (string, error) {
 	if line, waiting := e.keyboard.line(); waiting {
 		return fromStandIns(line), e.screen.result(e.writer.painter.paint(cyan, prefix) + showStandIns(line) + "\n")
 	}
-	e.prefix = prefix
+	e.prefix, e.wanted = prefix, false
 	if err := prompt.OptionHistory(e.history.entries)(e.prompt); err != nil {
 		return "", err
 	}
@@ -175,33 +178,34 @@ func (e *editor) close() {
 }
 
 func (e *editor) suggest(d prompt.Document) []suggestion {
+	pressed := d.LastKeyStroke()
 	// go-prompt keeps its place in the menu by index, and panics if the menu shrinks
 	// under it or has no room.
-	pressed := d.LastKeyStroke()
-	if len(e.menu) > 0 && movesInMenu(pressed) {
+	moves := pressed == prompt.Tab || pressed == prompt.BackTab || e.choosing && (pressed == prompt.Up || pressed == prompt.Down)
+	e.choosing = moves && len(e.menu) > 0 && d.Text == e.menuFor
+	if e.keyboard.choose(e.choosing); e.choosing {
 		return e.menu
 	}
-	e.menu = nil
+	e.menu, e.menuFor = nil, d.Text
 	const narrowest = 24
 	width, height, _ := terminal.Size(e.screen.stdout)
-	word := d.GetWordBeforeCursorUntilSeparator(wordSeparators)
-	// Unasked, it appears only for a word that is being typed.
-	typing := pressed == prompt.NotDefined || pressed == prompt.Backspace || pressed == prompt.Ignore
-	if e.asked = pressed == prompt.Tab || e.asked && pressed == prompt.Ignore; !e.asked && (!typing || word == "") {
+	// It also asks about an empty document whenever it closes the menu.
+	if closing := d.Text == "" && pressed == prompt.Escape; closing || width < narrowest || height <= menuRows+1 {
 		return nil
 	}
-	if width >= narrowest && height > menuRows+1 {
-		before := strings.TrimSuffix(d.TextBeforeCursor(), word)
-		e.menu = e.complete(fromStandIns(before), fromStandIns(word), fromStandIns(d.TextAfterCursor()))
+
+	word := d.GetWordBeforeCursorUntilSeparator(wordSeparators)
+	if pressed != prompt.Ignore {
+		typing := word != "" && (pressed == prompt.NotDefined || pressed == prompt.Backspace)
+		e.wanted = typing || pressed == prompt.Tab
 	}
-	for i, s := range e.menu {
-		e.menu[i] = suggestion{Text: toStandIns(s.Text), Description: toStandIns(s.Description)}
+	if e.wanted {
+		before := strings.TrimSuffix(d.TextBeforeCursor(), word)
+		for _, s := range e.complete(fromStandIns(before), fromStandIns(word), fromStandIns(d.TextAfterCursor())) {
+			e.menu = append(e.menu, suggestion{Text: toStandIns(s.Text), Description: toStandIns(s.Description)})
+		}
 	}
 	return e.menu
-}
-
-func movesInMenu(key prompt.Key) bool {
-	return key == prompt.Tab || key == prompt.BackTab || key == prompt.Up || key == prompt.Down
 }
 
 // search replaces the line by the newest statement that holds it, and when repeated,
@@ -235,57 +239,3 @@ func isInName(r rune) bool {
 }
 
 func isOutsideName(r rune) bool { return !isInName(r) }
-
-// feeder is go-prompt's source of keys.
-type feeder struct {
-	editor *editor
-	done   bool
-}
-
-func (f *feeder) Setup() error {
-	f.done = false
-	return nil
-}
-
-func (f *feeder) TearDown() error { return nil }
-
-// GetWinSize overstates the height, since go-prompt answers a line that is too long
-// for it by wiping the screen.
-func (f *feeder) GetWinSize() *prompt.WinSize {
-	width, _, _ := terminal.Size(f.editor.screen.stdout)
-	return &prompt.WinSize{Row: math.MaxUint16, Col: uint16(width)}
-}
-
-func (f *feeder) Read() ([]byte, error) {
-	if f.done {
-		return nil, io.EOF
-	}
-	next := f.editor.keyboard.next()
-	f.done = next == keyEnter || next == keyInterrupt || next == keyEOF || next == keyWake
-	return []byte(next), nil
-}
-
-// writer is go-prompt's way to the terminal.
-type writer struct {
-	prompt.ConsoleWriter
-	painter painter
-	// muted drops text, so that leaving the line only erases it.
-	muted bool
-}
-
-func (w *writer) WriteStr(text string) {
-	if !w.muted {
-		w.ConsoleWriter.WriteStr(showStandIns(text))
-	}
-}
-
-func (w *writer) SetColor(text, background prompt.Color, bold bool) {
-	if w.painter {
-		w.ConsoleWriter.SetColor(text, background, bold)
-	}
-}
-
-// ShowCursor leaves the cursor's blinking alone, and ClearTitle the window's title.
-func (w *writer) ShowCursor() { w.WriteRawStr("\x1b[?25h") }
-
-func (w *writer) ClearTitle() {}

@@ -18,7 +18,7 @@ type keyboard struct {
 	cancel context.CancelFunc
 	// stale says that the editor should draw anew.
 	stale bool
-	// choosing says that Tab may have selected a suggestion, which any other key accepts.
+	// choosing says that a suggestion is selected, which keyWake would accept.
 	choosing bool
 	closed   bool
 }
@@ -76,6 +76,8 @@ func (k *keyboard) interruptIfIn(keys []key) {
 
 func (k *keyboard) wake() { k.update(func() { k.stale = true }) }
 
+func (k *keyboard) choose(choosing bool) { k.update(func() { k.choosing = choosing }) }
+
 func (k *keyboard) close() { k.update(func() { k.closed, k.keys = true, nil }) }
 
 func (k *keyboard) isClosed() bool {
@@ -100,7 +102,6 @@ func (k *keyboard) next() key {
 		next, n = k.keys[0], 1
 	}
 	k.keys = k.keys[n:]
-	k.choosing = next == keyTab || next == keyBackTab || k.choosing && movesInMenu(next.code())
 	return next
 }
 

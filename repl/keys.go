@@ -17,8 +17,6 @@ const (
 	keyEnter     key = "\n"
 	keyInterrupt key = "\x03"
 	keyEOF       key = "\x04"
-	keyTab       key = "\t"
-	keyBackTab   key = "\x1b[Z"
 	keyWordLeft  key = "\x1b[1;5D"
 	keyWordRight key = "\x1b[1;5C"
 	// keyWake is prompt.Ignore, which edits nothing. It makes the editor draw anew.
@@ -35,8 +33,6 @@ var aliases = map[string]key{
 
 func (k key) isText() bool { return !isControl(k[0]) }
 
-func (k key) code() prompt.Key { return prompt.GetKey([]byte(k)) }
-
 func isControl(b byte) bool { return b < ' ' || b == 0x7f }
 
 // decoder cuts what a terminal sends into keys, wherever the reads happen to end.
@@ -47,10 +43,11 @@ type decoder struct {
 }
 
 func (d *decoder) decode(read []byte) (keys []key) {
-	// Where the terminal does not mark pastes, a tab with more behind it is taken for
-	// pasted: nobody types that fast.
+	// Where the terminal does not mark pastes, a tab with more text behind it is taken
+	// for pasted: nobody types that fast.
 	const longerThanTyped = 64
-	burst := len(read) > longerThanTyped || bytes.ContainsAny(read, "\r\n") || bytes.ContainsRune(bytes.TrimRight(read, "\t"), '\t')
+	typed, _, _ := bytes.Cut(read, []byte("\x1b"))
+	burst := len(typed) > longerThanTyped || bytes.ContainsAny(bytes.TrimRight(typed, "\t"), "\t\r\n")
 	var text strings.Builder
 	press := func(pressed ...key) {
 		if text.Len() > 0 {
@@ -76,7 +73,7 @@ func (d *decoder) decode(read []byte) (keys []key) {
 			text.WriteString(sequence)
 		case aliases[sequence] != "":
 			press(aliases[sequence])
-		case key(sequence).code() != prompt.NotDefined: // it would insert any other as text
+		case prompt.GetKey([]byte(sequence)) != prompt.NotDefined: // it would insert any other as text
 			press(key(sequence))
 		}
 	}

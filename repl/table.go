@@ -175,12 +175,13 @@ func (t *table) drawRow(row []cell) {
 
 // drawRecord leaves each value on one line, so that it can be copied whole.
 func (t *table) drawRecord(row []cell, width int) {
+	const longestRule = 120
 	names, values := 0, 0
-	for i, c := range t.columns {
-		names, values = max(names, ruler.StringWidth(c.name)), max(values, ruler.StringWidth(row[i].text))
+	for _, c := range t.columns {
+		names, values = max(names, ruler.StringWidth(c.name)), max(values, c.widest)
 	}
 	title := fmt.Sprintf("─ row %d ─", t.drawn)
-	title += strings.Repeat("─", max(0, min(width, names+3+values)-ruler.StringWidth(title)))
+	title += strings.Repeat("─", max(0, min(width, longestRule, names+3+values)-ruler.StringWidth(title)))
 	t.out.WriteString(t.painter.paint(faint, title) + "\n")
 	for i, c := range t.columns {
 		name := t.painter.paint(bold, ruler.FillRight(c.name, names))
@@ -196,8 +197,8 @@ func cutLine(text string, width int) (line, rest string) {
 	// Measuring no more than could fit keeps a huge value from taking quadratic time.
 	const widestCharacter = 64 // bytes
 	line = ruler.Truncate(text[:min(len(text), (width+1)*widestCharacter)], max(width, 2), "")
-	if space := strings.LastIndexByte(line, ' '); line != text && text[len(line)] != ' ' && space >= len(line)/2 {
-		line = line[:space+1]
+	if space := strings.LastIndexByte(line, ' '); line != text && text[len(line)] != ' ' && space > len(line)/2 {
+		line = line[:space]
 	}
-	return line, text[len(line):]
+	return line, strings.TrimPrefix(text[len(line):], " ")
 }

@@ -16,6 +16,7 @@ import (
 	"braid/engine"
 	"braid/internal/terminal"
 	"braid/repl"
+	"braid/server"
 )
 
 type replFlags struct {
@@ -106,7 +107,7 @@ func (f *replFlags) local(cmd *cobra.Command, options repl.Options) error {
 	e := engine.New(config)
 	if err := e.Start(cmd.Context()); err != nil {
 		if strings.Contains(err.Error(), "in use by another braid") {
-			err = fmt.Errorf("%w\nhint: if that one is a braid serve, use it: braid --server http://127.0.0.1:8642", err)
+			err = fmt.Errorf("%w\nhint: if that one is a braid serve, use it: braid --server http://%s", err, server.DefaultAddress)
 		}
 		return errors.Join(err, e.Close())
 	}
@@ -130,8 +131,8 @@ func farewell(pipelines []api.Pipeline, state string) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("These pipelines stop now, and go on when braid next starts on this state folder: %s\n"+
-		"To keep them running, start: braid serve --state %s", strings.Join(names, ", "), state)
+	return fmt.Sprintf("Stopping these pipelines until braid next starts: %s\n"+
+		"To keep them running: braid serve --state %s", strings.Join(names, ", "), state)
 }
 
 // noticeWriter keeps what libraries log off the line that is being typed.
