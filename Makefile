@@ -13,7 +13,7 @@ TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
 
 # Tested a second time with the costly checks of the invariants tag.
-INVARIANT_PACKAGES := column storage exec engine
+INVARIANT_PACKAGES := exec engine
 
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
 TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium

@@ -41,9 +41,13 @@ func (s *Source) Describe(tally Tally) string {
 
 // Describe spells out the sum, given what to call the rows that came in.
 func (t Tally) Describe(verb string) string {
-	return fmt.Sprintf("%s %s = %s passed + %s filtered + %s duplicate + %s rejected + %s skipped",
+	text := fmt.Sprintf("%s %s = %s passed + %s filtered + %s duplicate + %s rejected + %s skipped",
 		humanize.Comma(t.In), verb, humanize.Comma(t.Passed), humanize.Comma(t.Filtered),
 		humanize.Comma(t.Duplicate), humanize.Comma(t.Rejected), humanize.Comma(t.Skipped))
+	if t.Waiting > 0 {
+		text += fmt.Sprintf(" + %s waiting", humanize.Comma(t.Waiting))
+	}
+	return text
 }
 
 func (s Side) String() string {

@@ -110,7 +110,7 @@ type Partition struct {
 }
 
 // Tally follows the rows of a source or join as far as the next join or the
-// target: In = Passed + Filtered + Duplicate + Rejected + Skipped.
+// target: In = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In        int64 `json:"in"`
 	Passed    int64 `json:"passed"`
@@ -118,6 +118,8 @@ type Tally struct {
 	Duplicate int64 `json:"duplicate"`
 	Rejected  int64 `json:"rejected"`
 	Skipped   int64 `json:"skipped"`
+	// Waiting counts the rows of a join that a deduplication has yet to decide on.
+	Waiting int64 `json:"waiting,omitempty"`
 	// To is the name under which the rows enter that join, or empty.
 	To string `json:"to,omitempty"`
 }

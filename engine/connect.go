@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"braid/connectors"
@@ -94,14 +95,23 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 		Start: kafka.Start(source.Kafka.Start), Resume: resume, UntilEnd: c.untilEnd,
 		Pipeline: displayName(p.plan), StateID: p.state.ID(), Epoch: p.state.Epoch(), Wake: p.wake.raise,
 	}
-	// A group has one offset for a partition, so of two sources on one topic the first has it.
-	sameTopic := func(other planner.Source) bool {
-		return other.Kafka != nil && other.Kafka.Topic == source.Kafka.Topic && other.Kafka.Connection == source.Kafka.Connection
-	}
-	if !p.scratch && slices.IndexFunc(p.plan.Sources, sameTopic) == index {
-		config.Group = p.plan.Options.Group
+	if !p.scratch || config.Start == kafka.Committed {
+		config.Group = groupOf(p.plan, index)
 	}
 	return kafka.Open(ctx, config)
+}
+
+// groupOf names a Kafka source's group. A group has one offset for a partition, so a
+// second source on the same topic has a group of its own.
+func groupOf(plan *planner.Plan, index int) string {
+	source := plan.Sources[index]
+	first := slices.IndexFunc(plan.Sources, func(other planner.Source) bool {
+		return other.Kafka != nil && other.Kafka.Topic == source.Kafka.Topic
+	})
+	if first == index || plan.Options.Group == "" {
+		return plan.Options.Group
+	}
+	return plan.Options.Group + "." + strings.ToLower(source.Name)
 }
 
 func (c *connections) openFile(source *planner.FileSource, resume *connectors.Position) (connectors.Source, error) {
@@ -153,16 +163,14 @@ func (c *connections) probe(ctx context.Context, plan *planner.Plan) error {
 	return cmp.Or(checks...)
 }
 
-// clearGroup removes a plan's Kafka group from each cluster that it reads.
+// clearGroup removes a plan's Kafka groups from the clusters that it reads.
 func (c *connections) clearGroup(ctx context.Context, plan *planner.Plan) error {
-	var cleared []string
-	for _, source := range plan.Sources {
-		if source.Kafka == nil || slices.Contains(cleared, source.Kafka.Connection) {
+	for i, source := range plan.Sources {
+		if source.Kafka == nil {
 			continue
 		}
-		cleared = append(cleared, source.Kafka.Connection)
 		if brokers := c.brokers(source.Kafka.Connection); len(brokers) > 0 {
-			if err := kafka.ClearGroup(ctx, brokers, plan.Options.Group); err != nil {
+			if err := kafka.ClearGroup(ctx, brokers, groupOf(plan, i)); err != nil {
 				return err
 			}
 		}

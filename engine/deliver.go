@@ -102,6 +102,9 @@ func (p *pipeline) mirrorLatest(ctx context.Context) {
 }
 
 func (p *pipeline) acknowledge(ctx context.Context, c *checkpoint) error {
+	if p.scratch {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
 	defer cancel()
 	for i, r := range p.readers {

@@ -95,7 +95,7 @@ func (e *Engine) change(ctx context.Context, statements []parser.Statement, prev
 		notices = append(notices, notice)
 	})
 	if err != nil && ctx.Err() != nil {
-		err = api.Errorf(api.Unavailable, "stopped before anything was applied")
+		err = errNotApplied
 	}
 	return d, notices, err
 }

@@ -60,9 +60,10 @@ type modelInput struct {
 type modelQuery struct {
 	inputs []modelInput
 	// filtered is the input whose value WHERE tests, or negative.
-	filtered     int
-	filterPasses bool
-	topics       map[string][]*record
+	filtered          int
+	filterPasses      bool
+	deduplicateResult bool
+	topics            map[string][]*record
 }
 
 func (q *modelQuery) run() (rows []string) {
@@ -187,10 +188,17 @@ func randomQuery(random *rand.Rand, someLate bool) *modelQuery {
 	if chance(12) {
 		count, keys = 4000, 300
 	}
-	for i := range 1 + random.IntN(8)/7 + random.IntN(2) + random.IntN(2) {
+	inputs, hot := 1+random.IntN(8)/7+random.IntN(2)+random.IntN(2), chance(20)
+	if hot {
+		inputs, count, keys, duration = 2, 1500, 2, 30_000
+	}
+	for i := range inputs {
 		input := modelInput{topic: fmt.Sprint("t", i)}
 		if i > 0 {
 			input.form, input.back, input.ahead = form(random.IntN(int(forms))), span(), span()
+			if hot {
+				input.form = latestForm + form(random.IntN(2))
+			}
 			input.leftInput, input.leftKey, input.bothKeys, input.condition = random.IntN(i), random.IntN(2), chance(5), chance(3)
 			input.keepLeft, input.keepRight = chance(2), input.form <= tumblingForm && chance(2)
 		}
@@ -280,7 +288,11 @@ func (q *modelQuery) sql(keyType, options string) string {
 			fmt.Fprintf(&from, " OR i%d.v IS NULL", q.filtered)
 		}
 	}
-	return fmt.Sprintf("%sCREATE PIPELINE p AS SELECT %s\nFROM %s\nINTO discard WITH (%s);", &ddl, items.String()[2:], &from, options)
+	query := fmt.Sprintf("SELECT %s\nFROM %s", items.String()[2:], &from)
+	if q.deduplicateResult {
+		query = "SELECT * FROM (" + query + ") s DEDUPLICATE BY (note0) WITHIN 4 SECONDS"
+	}
+	return fmt.Sprintf("%sCREATE PIPELINE p AS %s\nINTO discard WITH (%s);", &ddl, query, options)
 }
 
 func (j modelInput) ddl(keyType string) string {

@@ -194,10 +194,13 @@ func (m *monitor) statusLocked() api.Pipeline {
 	}
 	var reasons []string
 	for _, what := range slices.Sorted(maps.Keys(m.troubles)) {
-		status.State, reasons = api.Waiting, append(reasons, what+": "+m.troubles[what].reason)
+		reasons = append(reasons, what+": "+m.troubles[what].reason)
 	}
-	if status.Reason = strings.Join(reasons, "; "); m.failure != nil {
+	if m.failure != nil {
 		status.Reason = m.failure.Error()
+	} else if len(reasons) > 0 {
+		status.State = api.Waiting
+		status.Reason = strings.Join(reasons, "; ") + ". Check that server; braid keeps trying, and goes on by itself"
 	}
 	if m.settled() {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)

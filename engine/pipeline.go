@@ -139,6 +139,11 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 		mirror.Go(func() { p.mirror(mirroring) })
 		finished, err = p.loop(stop, abort)
 	}
+	if errors.Is(err, errFarPastLimit) {
+		// Only a query has a LIMIT, and its state is never read again, so its rows can go
+		// out without the rest of their epoch.
+		finished, err = true, errors.Join(p.result.endEpoch(), p.state.Commit(nil))
+	}
 	if err != nil {
 		// What was committed still goes out, but a target that is down hides no failure.
 		defer time.AfterFunc(drainTimeout, func() { fail(err) }).Stop()
@@ -161,7 +166,7 @@ func (p *pipeline) start(stop, abort context.Context) (err error) {
 	defer cancel()
 	defer context.AfterFunc(abort, cancel)()
 
-	p.result.sink = p.sink
+	p.result.sink, p.result.abort = p.sink, abort
 	for i := range p.plan.Sources {
 		r := &reader{plan: &p.plan.Sources[i], decoders: make([]connectors.Decoder, p.config.Workers)}
 		resume, err := p.storedPositions(i)

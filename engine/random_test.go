@@ -68,6 +68,22 @@ func TestLateRowsNeverVanish(t *testing.T) {
 	})
 }
 
+// TestDeduplicatedJoinDependsOnTheDataAlone has no model, since which copy is first
+// among a join's rows is ours to say. Whatever it is, two runs must agree.
+func TestDeduplicatedJoinDependsOnTheDataAlone(t *testing.T) {
+	forEachSeed(t, *seeds/4, func(t *testing.T, random *rand.Rand) {
+		q := randomQuery(random, false)
+		for len(q.inputs) == 1 || q.inputs[1].form == currentForm {
+			q = randomQuery(random, false)
+		}
+		q.deduplicateResult = true
+		backfill, live := runRandomly(t, q, random, false).target.take(), runRandomly(t, q, random, true).target.take()
+		if !slices.Equal(backfill, live) {
+			t.Fatalf("%s\n%.2000s", q.sql("INT", ""), gocmp.Diff(backfill, live))
+		}
+	})
+}
+
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
 func runRandomly(t *testing.T, q *modelQuery, random *rand.Rand, live bool) *rig {
@@ -101,6 +117,7 @@ func runRandomly(t *testing.T, q *modelQuery, random *rand.Rand, live bool) *rig
 
 	largest := pick(random, 3, 40, 3000) * (1 + len(q.topics["t0"])/200)
 	r.chunkSize = func() int { return random.IntN(2) * random.IntN(largest+1) }
+	r.staggered = true
 	crashesLeft := random.IntN(6)
 	r.target.fault = func() (before, after bool) {
 		return crashesLeft > 0 && random.IntN(20) == 0, crashesLeft > 0 && random.IntN(20) == 0

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"braid/column"
 	"braid/connectors"
@@ -17,7 +20,8 @@ const maxBlockBytes = 32 << 20
 // result merges the rows of all tasks into few blocks, and seals them into the
 // outbox. It is safe for concurrent use, and compresses outside its lock.
 type result struct {
-	// sink is set before the first row.
+	// sink and abort are set before the first row.
+	abort     context.Context
 	sink      connectors.Sink
 	state     *storage.Pipeline
 	batchRows int
@@ -25,8 +29,9 @@ type result struct {
 	mu      sync.Mutex
 	filling *blockBuffer
 	spare   []*blockBuffer
-	// wanted is what remains of the query's LIMIT.
-	wanted int64
+	// wanted is what remains of the query's LIMIT, and surplus the rows past it.
+	wanted  int64
+	surplus atomic.Int64
 	// filled is set once a block has filled up in this epoch.
 	filled bool
 }
@@ -44,8 +49,18 @@ func newResult(plan *planner.Plan, state *storage.Pipeline) *result {
 	return r
 }
 
+// errFarPastLimit cuts short the round of a hot key, whose pairs nobody wants.
+var errFarPastLimit = errors.New("far past the LIMIT")
+
+const maxSurplus = 1 << 20
+
 // Append implements exec.Result.
 func (r *result) Append(rows *column.Batch, reject func(row int, reason error)) error {
+	if r.abort.Err() != nil {
+		return context.Cause(r.abort)
+	} else if r.surplus.Load() > maxSurplus {
+		return errFarPastLimit
+	}
 	for from := 0; from < rows.Rows; {
 		var full *blockBuffer
 		if from, full = r.fill(rows, from, reject); full != nil {
@@ -62,6 +77,7 @@ func (r *result) fill(rows *column.Batch, from int, reject func(int, error)) (ne
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.wanted == 0 {
+		r.surplus.Add(int64(rows.Rows - from))
 		return rows.Rows, nil
 	}
 	if r.filling == nil {

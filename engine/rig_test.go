@@ -31,9 +31,9 @@ type rig struct {
 
 	topics map[string][]*fakePartition
 	// chunkSize gives the most records that a partition hands over in one poll.
-	chunkSize func() int
-	untilEnd  bool
-	target    fakeTarget
+	chunkSize           func() int
+	untilEnd, staggered bool
+	target              fakeTarget
 
 	files *vfs.MemFS
 	store *storage.Store
@@ -151,7 +151,7 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 	passed, entered := int64(0), status.Target.Written+status.Target.OutboxRows
 	letters := int64(0)
 	tally := func(c api.Tally) {
-		balanced = balanced && c.In == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped
+		balanced = balanced && c.In == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped+c.Waiting
 		passed, letters = passed+c.Passed, letters+c.Rejected
 	}
 	shared := false
@@ -197,7 +197,8 @@ type fakeSource struct {
 func (s *fakeSource) Poll() (chunks []connectors.Chunk, err error) {
 	for i, p := range s.rig.topics[s.topic] {
 		chunk := connectors.Chunk{Partition: int32(i)}
-		if i == len(s.next) {
+		announcing := i == len(s.next)
+		if announcing {
 			s.next, s.ends = append(s.next, int(s.resume[int32(i)].Offset)), append(s.ends, len(p.records))
 		} else if !p.stalled && !p.paused {
 			chunk.Records = p.records[s.next[i]:min(len(p.records), s.next[i]+s.rig.chunkSize())]
@@ -208,6 +209,10 @@ func (s *fakeSource) Poll() (chunks []connectors.Chunk, err error) {
 			chunk.Supply = connectors.Finished
 		} else if chunk.Lag == 0 && !p.stalled && !p.paused {
 			chunk.Supply = connectors.Drained
+		}
+		// Partitions are confirmed drained one by one, in no order.
+		if !announcing && chunk.Supply == connectors.Drained && len(chunk.Records) == 0 && s.rig.staggered && s.rig.random.IntN(2) == 0 {
+			continue
 		}
 		chunks = append(chunks, chunk)
 	}

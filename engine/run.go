@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -48,9 +49,11 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 	if err := e.checkStates(jobs, options.Reset); err != nil {
 		return err
 	}
-	options.Stdout = &lockedWriter{w: options.Stdout}
-
 	group, ctx := errgroup.WithContext(ctx)
+	stdout := &sharedOutput{w: options.Stdout, abandon: make(chan struct{})}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, func() { close(stdout.abandon) }) })()
+	options.Stdout = stdout
+
 	// What prints and will come to an end does so in the file's order.
 	var inOrder []func() error
 	for _, j := range jobs {
@@ -220,14 +223,26 @@ func explain(ctx context.Context, j *job, connections *connections) (string, err
 	return strings.TrimRight(text, "\n"), nil
 }
 
-// lockedWriter keeps the blocks of several pipelines from mixing.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
+// sharedOutput keeps the blocks of several pipelines from mixing, and lets a run stop
+// whose reader has stopped reading.
+type sharedOutput struct {
+	mu      sync.Mutex
+	w       io.Writer
+	abandon chan struct{}
 }
 
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
+func (s *sharedOutput) Write(p []byte) (int, error) {
+	written := make(chan error, 1)
+	go func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		_, err := s.w.Write(p)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return len(p), err
+	case <-s.abandon:
+		return 0, errDrainTimeout
+	}
 }

@@ -118,11 +118,14 @@ func (e *Engine) takeTurn(ctx context.Context) (release func(), err error) {
 	case <-e.closed:
 		return nil, errClosed
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, errNotApplied
 	}
 }
 
-var errClosed = api.Errorf(api.Unavailable, "the engine is shutting down")
+var (
+	errClosed     = api.Errorf(api.Unavailable, "the engine is shutting down")
+	errNotApplied = api.Errorf(api.Unavailable, "stopped before anything was applied")
+)
 
 // Close stops the stored pipelines cleanly, and releases the state folder. Run must
 // have returned.

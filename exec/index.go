@@ -3,14 +3,15 @@ package exec
 import "math/bits"
 
 // index maps a key's hash to the place of the newest entry with that hash.
-// Places only rise, and all those under a floor are dead. So nothing is ever
+// All places under a rising floor are dead. So nothing is ever
 // deleted: dead slots are left behind when the table is next rebuilt.
 //
-// It stands in for a Go map to get that, and a lookup that is one cache miss
-// which the processor can overlap with the next row's.
+// It stands in for a Go map to get that, and lookups that can be warmed.
 type index struct {
 	slots []slot
 	used  int
+	// touched keeps the compiler from dropping the loads of warm.
+	touched uint64
 }
 
 // slot is empty where place is zero.
@@ -22,6 +23,19 @@ func (x *index) get(hash uint64) uint64 {
 		return 0
 	}
 	return x.find(hash).place
+}
+
+// warm brings the slots of some rows' hashes into the processor's cache. In a loop
+// with no branch the misses overlap, where each lookup would wait for its own.
+func (x *index) warm(hashes []uint64, rows []int32) {
+	if len(x.slots) == 0 {
+		return
+	}
+	var sum uint64
+	for _, row := range rows {
+		sum += x.slots[hashes[row]&uint64(len(x.slots)-1)].place
+	}
+	x.touched = sum
 }
 
 // swap stores a place for a hash, and returns the one before it, or zero.

@@ -97,8 +97,9 @@ func (j *join) addPair(left, right ref) (full bool) {
 	return j.pairs[leftSide].full() || j.pairs[rightSide].full()
 }
 
-// writePairs writes the queued pairs that meet the condition, and tells settle
-// the outcome of each, in order: matched or failedCondition.
+// writePairs writes the queued pairs that meet the condition, and tells settle the
+// outcome of each, in order: matched or failedCondition. A pair on which the condition
+// cannot be computed is a match that is rejected, so neither row is also padded.
 func (j *join) writePairs(settle func(pair int, outcome flags) error) error {
 	count := len(j.pairs[leftSide].rows)
 	if count == 0 {
@@ -117,7 +118,7 @@ func (j *join) writePairs(settle func(pair int, outcome flags) error) error {
 	j.pairs[rightSide].reset()
 	for i := range count {
 		outcome := matched
-		if verdicts != nil && verdicts[i] != 1 {
+		if verdicts != nil && verdicts[i] != 1 && j.failures.Err(i) == nil {
 			outcome = failedCondition
 		}
 		if err := settle(i, outcome); err != nil {
@@ -245,7 +246,8 @@ func (j *join) stay(row int32, e entry) {
 	j.staying, j.entries = append(j.staying, row), append(j.entries, e)
 }
 
-func (j *join) storeStaying(side int, batch *column.Batch) {
+func (j *join) storeStaying(side int, batch *column.Batch, hashes []uint64) {
+	j.sides[side].log.index.warm(hashes, j.staying)
 	j.sides[side].log.append(batch, j.staying, j.entries)
 	j.staying, j.entries = j.staying[:0], j.entries[:0]
 }
@@ -274,8 +276,7 @@ func (j *join) report(stats *StageStats) {
 		stats.Sides[i].add(s.counts)
 		if s.log != nil {
 			stats.Sides[i].Waiting += int64(s.log.waiting)
-			stats.HeldRows += int64(s.log.open)
-			stats.HeldBytes += int64(s.log.size())
+			stats.hold(s.log)
 		}
 	}
 }

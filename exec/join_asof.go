@@ -16,9 +16,9 @@ import (
 type asOfJoin struct {
 	lookupJoin
 	stage *planner.Stage
-	// hashes are those of hashedRows, the block that a sweep is at.
-	hashes     []uint64
-	hashedRows *column.Batch
+	// searching has, for each hash, the latest due time of a left row that has found
+	// nothing yet. Only those keys' right rows need to wake anything.
+	searching index
 }
 
 func openAsOfJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *asOfJoin, err error) {
@@ -38,8 +38,16 @@ func openAsOfJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *asOf
 }
 
 func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []uint64) error {
-	own, times := &j.sides[side], trailerOf(batch).time.Words
+	own, t := &j.sides[side], trailerOf(batch)
+	times := t.time.Words
 	own.counts.In += int64(len(rows))
+	// Where the left side is behind, as in a backfill, its rows are looked up at once.
+	if side == leftSide && times[rows[0]] < j.summary.Watermarks[rightSide] {
+		j.sides[rightSide].log.warm(hashes, rows)
+		if j.table != nil {
+			j.table.warm(batch, own.key, rows)
+		}
+	}
 	for _, row := range rows {
 		p := probe{ref: ref{batch, int(row)}, key: own.key, hash: hashes[row], time: times[row]}
 		e, done := entry{hash: p.hash, time: p.time, due: own.log.dueAt(p.time)}, true
@@ -49,6 +57,8 @@ func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []ui
 			// The key was converted for the join, and no left key can equal it.
 		case null:
 			err = j.unmatched(side, p.ref, 0)
+		case side == leftSide && t.isLate(p.row):
+			done = false // until the next advance: its pair may be read along with it
 		case side == leftSide:
 			e.due, done, err = j.choose(&p, j.summary.Watermarks[rightSide], true)
 		default:
@@ -62,23 +72,34 @@ func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []ui
 			j.stay(row, e)
 		}
 	}
-	j.storeStaying(side, batch)
+	j.storeStaying(side, batch, hashes)
 	return j.writeChosen()
 }
 
 // wake brings forward the waiting left rows for which a right row is a candidate.
 func (j *asOfJoin) wake(right *probe) {
-	waiting := j.sides[leftSide].log
-	if j.plan.Ahead == 0 || waiting.open == 0 {
+	if j.searching.get(right.hash) <= placeOf(right.time) {
 		return
 	}
-	first := shift(right.time, -j.plan.Ahead)
-	for h := range waiting.chain(waiting.index.get(right.hash), &first) {
-		if h.flags&closed == 0 && h.due > max(h.time, right.time) {
+	waiting, first := j.sides[leftSide].log, shift(right.time, -j.plan.Ahead)
+	for h := range waiting.between(right.hash, &first, afterAll) {
+		if h.flags&closed == 0 {
 			waiting.hasten(h, max(h.time, right.time))
 		}
 	}
+	j.searching.swap(right.hash, placeOf(right.time), placeOf(j.summary.Watermarks[rightSide]))
 }
+
+// search notes that a left row is due at a later time than its own, and returns that.
+func (j *asOfJoin) search(p *probe, due int64) int64 {
+	if place := placeOf(due); place > j.searching.get(p.hash) {
+		j.searching.swap(p.hash, place, placeOf(j.summary.Watermarks[rightSide]))
+	}
+	return due
+}
+
+// placeOf maps times to an index's places, in order.
+func placeOf(t int64) uint64 { return max(1, uint64(t)^1<<63) }
 
 // candidate is a right row, in the log or else in the table.
 type candidate struct {
@@ -89,6 +110,14 @@ type candidate struct {
 	stored  version
 }
 
+// after reports whether c is a later version than other.
+func (c *candidate) after(other *candidate) bool {
+	if c.order == other.order && !c.stored.exists() && !other.stored.exists() {
+		return compareRows(c.held.ref(), other.held.ref(), true) > 0
+	}
+	return c.order.after(other.order)
+}
+
 // choose makes a left row's choice, given that all right rows before horizon have
 // arrived. If it is too early for that, it returns when the row is due. It gives
 // up on a row whose wait is over only if mayGiveUp is set.
@@ -96,7 +125,6 @@ func (j *asOfJoin) choose(p *probe, horizon int64, mayGiveUp bool) (due int64, d
 	if p.time >= horizon {
 		return p.time, false, nil
 	}
-	head := j.sides[rightSide].log.index.get(p.hash)
 	var stored candidate
 	if j.table != nil {
 		if stored.stored, err = j.table.get(p); err != nil {
@@ -107,18 +135,18 @@ func (j *asOfJoin) choose(p *probe, horizon int64, mayGiveUp bool) (due int64, d
 		}
 	}
 
-	c := j.newestAtOrBefore(p, head, stored)
+	c := j.newestAtOrBefore(p, stored)
 	last := shift(p.time, j.plan.Ahead)
 	if !c.found || c.deleted {
 		// A delete may yet be outranked by a row of its own time, so it is waited for too.
-		c = j.firstAfter(p, head, stored, p.time, last)
+		c = j.firstAfter(p, stored, p.time, last)
 		for c.found && c.deleted && c.order.time < horizon {
-			c = j.firstAfter(p, head, stored, c.order.time, last)
+			c = j.firstAfter(p, stored, c.order.time, last)
 		}
 	}
 	switch {
 	case c.found && c.order.time >= horizon:
-		return c.order.time, false, nil
+		return j.search(p, c.order.time), false, nil
 	case c.found && c.stored.exists():
 		return 0, true, j.pairWithVersion(p.ref, c.stored)
 	case c.found && j.table != nil:
@@ -126,14 +154,14 @@ func (j *asOfJoin) choose(p *probe, horizon int64, mayGiveUp bool) (due int64, d
 	case c.found:
 		return 0, true, j.pair(choice{left: p.ref, latest: c.held.id}, c.held.ref())
 	case last >= horizon || !mayGiveUp:
-		return last, false, nil
-	case head >= j.sides[rightSide].log.front || stored.found && !stored.deleted:
+		return j.search(p, last), false, nil
+	case j.sides[rightSide].log.holds(p.hash) || stored.found && !stored.deleted:
 		return 0, true, j.unmatched(leftSide, p.ref, metKey)
 	}
 	return 0, true, j.unmatched(leftSide, p.ref, 0)
 }
 
-func (j *asOfJoin) newestAtOrBefore(p *probe, head uint64, stored candidate) (best candidate) {
+func (j *asOfJoin) newestAtOrBefore(p *probe, stored candidate) (best candidate) {
 	first := beforeAll
 	if j.table == nil {
 		first = shift(p.time, -j.plan.Back)
@@ -143,26 +171,23 @@ func (j *asOfJoin) newestAtOrBefore(p *probe, head uint64, stored candidate) (be
 	if stored.found && first <= stored.order.time && stored.order.time <= p.time {
 		best, first = stored, stored.order.time
 	}
-	for h := range j.sides[rightSide].log.chain(head, &first) {
-		if first <= h.time && h.time <= p.time {
-			if c := j.consider(p, h); c.found && (!best.found || c.order.after(best.order)) {
-				best, first = c, h.time
-			}
+	for h := range j.sides[rightSide].log.between(p.hash, &first, p.time) {
+		if c := j.consider(p, h); c.found && (!best.found || c.after(&best)) {
+			best, first = c, h.time
 		}
 	}
 	return best
 }
 
 // firstAfter finds the earliest right row later than from and no later than last.
-func (j *asOfJoin) firstAfter(p *probe, head uint64, stored candidate, from, last int64) (best candidate) {
+func (j *asOfJoin) firstAfter(p *probe, stored candidate, from, last int64) (best candidate) {
 	if stored.found && from < stored.order.time && stored.order.time <= last {
 		best, last = stored, stored.order.time
 	}
-	for h := range j.sides[rightSide].log.chain(head, &from) {
-		if from < h.time && h.time <= last {
-			if c := j.consider(p, h); c.found && (!best.found || h.time < last || c.order.after(best.order)) {
-				best, last = c, h.time
-			}
+	first := shift(from, 1)
+	for h := range j.sides[rightSide].log.between(p.hash, &first, last) {
+		if c := j.consider(p, h); c.found && (!best.found || h.time < last || h.time == last && c.after(&best)) {
+			best, last = c, h.time
 		}
 	}
 	return best
@@ -178,7 +203,6 @@ func (j *asOfJoin) consider(p *probe, h held) candidate {
 
 func (j *asOfJoin) advance(inputs []progress) error {
 	left, right := j.sides[leftSide].log, inputs[rightSide]
-	j.hashedRows = nil
 	err := left.sweep(right.release, func(h held) error {
 		// An inner join has nothing to write for a row with no pair, so release
 		// alone does not end its wait.
@@ -216,10 +240,7 @@ func (j *asOfJoin) earliestLeft() int64 {
 
 func (j *asOfJoin) probeOf(side int, h held) probe {
 	at, key := h.ref(), j.sides[side].key
-	if j.hashedRows != at.batch {
-		j.hashes, j.hashedRows = key.hash(j.hashes, at.batch), at.batch
-	}
-	return probe{ref: at, key: key, hash: j.hashes[at.row], time: h.time}
+	return probe{ref: at, key: key, hash: key.hashOf(at), time: h.time}
 }
 
 func (j *asOfJoin) save() error { return j.saveWith(j.earliestLeft()) }

@@ -23,6 +23,7 @@ func openCurrentJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *c
 func (j *currentJoin) push(side int, batch *column.Batch, rows []int32, hashes []uint64) error {
 	own, times := &j.sides[side], trailerOf(batch).time.Words
 	own.counts.In += int64(len(rows))
+	j.table.warm(batch, own.key, rows)
 	for _, row := range rows {
 		p := probe{ref: ref{batch, int(row)}, key: own.key, hash: hashes[row], time: times[row]}
 		var err error
@@ -35,7 +36,7 @@ func (j *currentJoin) push(side int, batch *column.Batch, rows []int32, hashes [
 			return err
 		}
 	}
-	j.storeStaying(leftSide, batch)
+	j.storeStaying(leftSide, batch, hashes)
 	return j.writeChosen()
 }
 
@@ -72,7 +73,7 @@ func (j *currentJoin) update(p *probe) error {
 		return err
 	}
 	waiting, anyTime := j.sides[leftSide].log, beforeAll
-	for h := range waiting.chain(waiting.index.get(p.hash), &anyTime) {
+	for h := range waiting.between(p.hash, &anyTime, afterAll) {
 		if h.flags&closed == 0 && p.hasKeyOf(h.ref(), waiting.key) {
 			waiting.mark(h, closed)
 			if err := j.pair(choice{left: h.ref()}, p.ref); err != nil {

@@ -12,8 +12,7 @@ type windowJoin struct {
 	join
 	window window
 
-	// heads and outcomes have an element for each row of a push.
-	heads    []uint64
+	// outcomes has an element for each row of a push.
 	outcomes []flags
 	// found has an element for each queued pair.
 	found []foundPair
@@ -45,14 +44,17 @@ func (j *windowJoin) push(side int, batch *column.Batch, rows []int32, hashes []
 	if err := j.probe(side, batch, rows, hashes); err != nil {
 		return err
 	}
-	own, times := &j.sides[side], trailerOf(batch).time.Words
+	own, t := &j.sides[side], trailerOf(batch)
+	times := t.time.Words
 	own.counts.In += int64(len(rows))
 	for i, row := range rows {
 		at, outcome := ref{batch, int(row)}, j.outcomes[i]
 		if outcome&matched != 0 {
 			own.counts.Matched++
 		}
-		if _, due := j.window.span(side, times[row]); due >= j.summary.Watermarks[1-side] && !own.key.hasNull(at) {
+		// A late row stays until the next advance: its pair may be read along with it.
+		_, due := j.window.span(side, times[row])
+		if (due >= j.summary.Watermarks[1-side] || t.isLate(at.row)) && !own.key.hasNull(at) {
 			j.stay(row, entry{hashes[row], times[row], due, outcome})
 		} else if outcome&matched == 0 {
 			if err := j.unmatched(side, at, outcome); err != nil {
@@ -60,31 +62,25 @@ func (j *windowJoin) push(side int, batch *column.Batch, rows []int32, hashes []
 			}
 		}
 	}
-	j.storeStaying(side, batch)
+	j.storeStaying(side, batch, hashes)
 	return j.writePads()
 }
 
 // probe writes the pairs of the pushed rows, and leaves their flags in outcomes.
 func (j *windowJoin) probe(side int, batch *column.Batch, rows []int32, hashes []uint64) error {
 	others, times := j.sides[1-side].log, trailerOf(batch).time.Words
-	j.heads, j.outcomes = resize(j.heads, len(rows)), resize(j.outcomes, len(rows))
+	j.outcomes = resize(j.outcomes, len(rows))
 	clear(j.outcomes)
-	// A loop of its own lets the cache misses overlap.
-	for i, row := range rows {
-		j.heads[i] = others.index.get(hashes[row])
-	}
+	others.warm(hashes, rows)
 	for i, row := range rows {
 		p := probe{ref: ref{batch, int(row)}, key: j.sides[side].key}
-		if j.heads[i] < others.front || p.key.hasNull(p.ref) {
+		if p.key.hasNull(p.ref) || !others.noteKeyMet(hashes[row]) {
 			continue
 		}
-		// This flag only explains a miss, so it is not worth a write of its own.
 		j.outcomes[i] |= metKey
-		others.at(j.heads[i]).flags |= metKey
-
 		first, last := j.window.span(side, times[row])
-		for other := range others.chain(j.heads[i], &first) {
-			if other.time < first || other.time > last || other.flags&closed != 0 || !p.hasKeyOf(other.ref(), others.key) {
+		for other := range others.between(hashes[row], &first, last) {
+			if other.flags&closed != 0 || !p.hasKeyOf(other.ref(), others.key) {
 				continue
 			}
 			pair := [2]ref{p.ref, other.ref()}

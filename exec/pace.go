@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"math"
 	"time"
 
 	"braid/planner"
@@ -24,42 +25,41 @@ func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
 		return
 	}
 	slowest := afterAll
-	for _, s := range d.sources {
-		for _, p := range s.partitions {
-			live := p.liveSince != 0 && d.now-p.liveSince >= int64(liveGrace)
-			if s.hasEventTime() && !p.idle && !live {
-				slowest = min(slowest, p.summary.Watermark)
-			}
+	for p := range d.timedPartitions {
+		if live := p.liveSince != 0 && d.now-p.liveSince >= int64(liveGrace); !p.idle && !live {
+			slowest = min(slowest, p.summary.Watermark)
 		}
 	}
-	limit := shift(slowest, allowedLead(d.plan))
-	for i, s := range d.sources {
-		for _, p := range s.partitions {
-			inBacklog := !p.idle && p.liveSince == 0
-			paused := s.hasEventTime() && inBacklog && p.summary.Watermark > limit
-			if paused != p.paused {
-				if p.paused = paused; !paused {
-					p.quietSince = d.now
-				}
-				set(i, p.id, paused)
+	for p := range d.timedPartitions {
+		inBacklog := !p.idle && p.liveSince == 0
+		if paused := inBacklog && p.summary.Watermark > shift(slowest, p.source.lead); paused != p.paused {
+			if p.paused = paused; !paused {
+				p.quietSince = d.now
 			}
+			set(p.source.index, p.id, paused)
 		}
 	}
 }
 
-// allowedLead is a whole window. With the sparser side that far ahead, the busier
-// side's rows have met all their pairs on arrival, and need not be stored at all.
-func allowedLead(plan *planner.Plan) time.Duration {
-	var longest time.Duration
-	for _, stage := range plan.Stages {
-		switch join := stage.Join; {
-		case join == nil:
-			longest = max(longest, stage.Deduplicate.Within)
-		case join.Form == planner.WindowJoin:
-			longest = max(longest, join.Back, join.Ahead)
-		default:
-			longest = max(longest, join.Ahead)
+// allowedLead is the whole window of the first join that a source's rows meet. With
+// the sparser side that far ahead, the busier side's rows have met all their pairs on
+// arrival, and need not be stored at all.
+func (d *Dataflow) allowedLead(readers []reader) time.Duration {
+	lead := time.Duration(math.MaxInt64 / 2)
+	for _, r := range readers {
+		var window time.Duration
+		for ; r.stage != toResult; r = d.readersOf(r.stage, true)[0] {
+			stage := &d.plan.Stages[r.stage]
+			if stage.Join == nil {
+				window = stage.Deduplicate.Within
+				continue
+			}
+			if window = stage.Join.Ahead; stage.Join.Form == planner.WindowJoin {
+				window = max(window, stage.Join.Back)
+			}
+			break
 		}
+		lead = min(lead, window)
 	}
-	return longest + paceSlack
+	return lead + paceSlack
 }

@@ -12,9 +12,11 @@ import (
 
 // source is a stream or table, and the partitions known of it.
 type source struct {
-	index      int
-	plan       *planner.Source
-	readers    []reader
+	index   int
+	plan    *planner.Source
+	readers []reader
+	// lead is how far a partition may run ahead of the slowest.
+	lead       time.Duration
 	partitions []*Partition
 	byID       map[int32]*Partition
 	// intakes has one for each worker, made when it is first needed.
@@ -51,6 +53,7 @@ func (d *Dataflow) openSource(index int) (*source, error) {
 		byID:    map[int32]*Partition{},
 		intakes: make([]*Intake, d.config.Workers),
 	}
+	s.lead = d.allowedLead(s.readers)
 	stored, err := d.state.Tasks(uint16(index))
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"iter"
 	"slices"
 	"sync"
 
@@ -29,7 +28,11 @@ type rowLog struct {
 	// that are neither closed nor matched.
 	rows, open, waiting int
 	// earliest is at or before every open row's due time.
-	earliest int64
+	earliest  int64
+	timelines map[uint64]*timeline
+	// These are scratch space.
+	newest []uint64
+	fresh  []timedRow
 	// spare holds dropped blocks, for as long as the collector leaves them.
 	spare sync.Pool
 
@@ -44,6 +47,8 @@ const (
 	blockRows = 1024
 	// blockBytes ends a block of huge rows early.
 	blockBytes = 16 << 20
+	// worthMoving is the fewest closed rows for which open ones are copied.
+	worthMoving = 64
 )
 
 type block struct {
@@ -95,21 +100,6 @@ func (l *rowLog) at(id uint64) held {
 	return held{&b.links[id%blockRows], b, id}
 }
 
-// chain yields the rows with a key's hash, the last to arrive first, from head
-// (what the index has for the hash) until none is left at or after a time. The
-// caller checks each row's time, flags and key.
-func (l *rowLog) chain(head uint64, notBefore *int64) iter.Seq[held] {
-	return func(yield func(held) bool) {
-		for id := head; id >= l.front; {
-			h := l.at(id)
-			if h.ceiling < *notBefore || !yield(h) || h.previous == 0 {
-				return
-			}
-			id -= uint64(h.previous)
-		}
-	}
-}
-
 // entry is a row of some batch on its way into a log.
 type entry struct {
 	hash      uint64
@@ -132,8 +122,8 @@ func (l *rowLog) append(from *column.Batch, rows []int32, entries []entry) {
 
 // tail returns the block that takes the next row.
 func (l *rowLog) tail() *block {
-	if l.next%blockRows != 0 {
-		if last := l.blocks[len(l.blocks)-1]; last.rows.Size() < blockBytes {
+	if len(l.blocks) > 0 {
+		if last := l.blocks[len(l.blocks)-1]; len(last.links) < blockRows && last.rows.Size() < blockBytes {
 			return last
 		}
 	}
@@ -236,18 +226,22 @@ func (l *rowLog) sweep(before int64, visit func(held) error) error {
 }
 
 // trim drops the closed blocks at the front, after which no ref or held row is
-// valid. A few rows with far later times would pin everything behind them, so
-// where most of the log is closed, the front's open rows move to the end. Each
-// move frees at least as many rows as it copies, over time.
+// valid. A few rows with far later times would pin everything behind them, and a
+// slow stream takes long to fill a block. So where most of the log is closed, the
+// front's open rows move to the end, which over time frees more than it copies.
 func (l *rowLog) trim() {
 	if invariants {
 		defer l.check()
 	}
+	defer l.trimTimelines()
 	for len(l.blocks) > 0 {
 		b := l.blocks[0]
 		if b.open > 0 {
-			if l.rows < 2*l.open+2*blockRows {
+			if l.rows < 2*l.open+worthMoving {
 				return
+			}
+			if len(l.blocks) == 1 {
+				l.startBlock()
 			}
 			l.moveOpenRows(b)
 		}

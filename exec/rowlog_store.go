@@ -9,7 +9,10 @@ import (
 
 // openRowLog rebuilds a log, and its index, from what is stored.
 func openRowLog(store *storage.Log, types []column.Type, k key, dueAt func(int64) int64) (*rowLog, error) {
-	l := &rowLog{types: types, key: k, dueAt: dueAt, store: store, front: blockRows, next: blockRows, earliest: afterAll}
+	l := &rowLog{
+		types: types, key: k, dueAt: dueAt, store: store,
+		front: blockRows, next: blockRows, earliest: afterAll, timelines: map[uint64]*timeline{},
+	}
 	var hashes []uint64
 	err := store.Replay(types, func(s storage.Segment) error {
 		if s.Rows.Rows > 0 {

@@ -30,16 +30,16 @@ func memoryState(t testing.TB) *storage.Pipeline {
 }
 
 // TestRowLogEqualsAList drives a log with disordered rows, a few of them far ahead
-// and a few huge, and reopens it now and then.
+// and a few huge, on keys that are hot or not, and reopens it now and then.
 func TestRowLogEqualsAList(t *testing.T) {
 	type row struct {
 		key, time int64
 		flags     flags
 	}
-	const keys = 50
 	types := []column.Type{column.Of(column.Int64), column.Of(column.Bytes)}
 	for seed := range uint64(8) {
 		random, state := rand.New(rand.NewPCG(seed, 0)), memoryState(t)
+		keys := []int64{3, 3, 50}[seed%3]
 		var task *storage.Task
 		var log *rowLog
 		reopen := func() {
@@ -67,16 +67,17 @@ func TestRowLogEqualsAList(t *testing.T) {
 			batch.Rows = len(rows)
 			log.append(batch, rows, entries)
 
-			k, from := random.Int64N(keys), now+random.Int64N(800)
+			k, from := random.Int64N(keys), now+random.Int64N(400)
+			to := from + random.Int64N(300)
 			var got, expected []row
-			for h := range log.chain(log.index.get(mix(uint64(k))), &from) {
-				if at := h.ref(); h.flags&closed == 0 && h.time >= from {
+			for h := range log.between(mix(uint64(k)), &from, to) {
+				if at := h.ref(); h.flags&closed == 0 {
 					got = append(got, row{at.batch.Columns[0].Words[at.row], h.time, h.flags})
 					log.mark(h, matched)
 				}
 			}
 			for i, r := range want {
-				if r.key == k && r.time >= from {
+				if r.key == k && from <= r.time && r.time <= to {
 					expected, want[i].flags = append(expected, r), matched
 				}
 			}
@@ -95,7 +96,7 @@ func TestRowLogEqualsAList(t *testing.T) {
 					reopen()
 				}
 			}
-			if log.open != len(want) || log.rows > 2*log.open+2*blockRows {
+			if log.open != len(want) || log.rows > 2*log.open+worthMoving {
 				t.Fatalf("seed %d at %d: %d of %d rows are open, want %d", seed, now, log.open, log.rows, len(want))
 			}
 		}

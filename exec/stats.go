@@ -35,21 +35,28 @@ type PartitionStats struct {
 }
 
 // Tally follows the rows of a source or join as far as the next join or the
-// result: In = Passed + Filtered + Duplicate + Rejected + Skipped.
+// result: In = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In, Passed, Filtered, Duplicate, Rejected, Skipped int64
+	// Waiting counts the rows of a join that a deduplication has yet to decide on.
+	Waiting int64
 	// To is the name under which the rows enter that join, or empty.
 	To string
 }
 
 // StageStats describes a join or a deduplication.
 type StageStats struct {
-	// A deduplication has only the first side's In, and no Out.
+	// A deduplication has only the first side's In and Waiting, and no Out.
 	Sides [2]SideStats
 	Out   Tally
 	// Duplicates is a deduplication's.
 	Duplicates          int64
 	HeldRows, HeldBytes int64
+}
+
+func (s *StageStats) hold(log *rowLog) {
+	s.HeldRows += int64(log.open)
+	s.HeldBytes += int64(log.size())
 }
 
 // SideStats says what became of the rows of one side of a join. For a stream,
@@ -127,6 +134,7 @@ func (d *Dataflow) Stats() Stats {
 				return tally
 			}
 			tally.Duplicate += stats.Stages[r.stage].Duplicates
+			tally.Waiting += stats.Stages[r.stage].Sides[0].Waiting
 			r, counts = d.readersOf(r.stage, true)[0], flows[r.stage]
 		}
 	}

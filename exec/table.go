@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/zeebo/xxh3"
+
 	"braid/column"
 	"braid/storage"
 )
@@ -20,8 +22,9 @@ type table struct {
 	complete bool
 	// cursor is the key at which forget goes on.
 	cursor []byte
-	// key and value are scratch space.
+	// These are scratch space.
 	key, value []byte
+	hashes     []uint64
 }
 
 // version is a table's stored value, or empty for a key that has none:
@@ -67,6 +70,16 @@ func openTable(store *storage.Task, cacheBytes int) (*table, error) {
 		t.complete = false
 		return storage.ErrStopScan
 	})
+}
+
+// warm prepares the processor's cache for the lookups of some rows.
+func (t *table) warm(batch *column.Batch, k key, rows []int32) {
+	t.hashes = resize(t.hashes, batch.Rows)
+	for _, row := range rows {
+		t.key = k.encode(t.key[:0], ref{batch, int(row)})
+		t.hashes[row] = xxh3.Hash(t.key)
+	}
+	t.cache.warm(t.hashes, rows)
 }
 
 // get returns the version of a row's key, which is valid until the next save.

@@ -19,6 +19,7 @@ type tableCache struct {
 	dirty []uint64
 	// garbage is the size of the entries that were replaced.
 	garbage int
+	places  []uint64 // scratch for warm
 }
 
 // cacheEntry is the start of an entry:
@@ -47,6 +48,21 @@ func (e cacheEntry) value() []byte {
 func (e cacheEntry) size() int { return cacheEntryHeader + len(e.key()) + len(e.value()) }
 
 func newTableCache(budget int) tableCache { return tableCache{budget: budget, arena: []byte{0}} }
+
+// warm is index.warm for the entries too.
+func (c *tableCache) warm(hashes []uint64, rows []int32) {
+	c.index.warm(hashes, rows)
+	c.places = c.places[:0]
+	for _, row := range rows {
+		c.places = append(c.places, c.index.get(hashes[row]))
+	}
+	const cacheLine = 64
+	var sum byte
+	for _, place := range c.places {
+		sum += c.arena[place] + c.arena[min(place+cacheLine, uint64(len(c.arena)-1))]
+	}
+	c.index.touched = uint64(sum)
+}
 
 // peek finds a key's entry without counting as a use of it.
 func (c *tableCache) peek(key []byte) (cacheEntry, bool) {
@@ -120,4 +136,4 @@ func (c *tableCache) shrink() (evicted bool) {
 	return evicted
 }
 
-func (c *tableCache) size() int { return len(c.arena) + c.index.size() }
+func (c *tableCache) size() int { return len(c.arena) - 1 + c.index.size() }

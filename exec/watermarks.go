@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"slices"
 	"time"
 
 	"braid/planner"
@@ -27,8 +28,8 @@ type activity struct {
 	// quietSince is when the idle timer started.
 	quietSince int64
 	idle       bool
-	// wasActive is whether the partition was active at the last Advance.
-	wasActive          bool
+	// spoke is set by a row with an event time, until the next silence.
+	spoke              bool
 	finished, caughtUp bool
 	// liveSince is when the partition last came to the end of a backlog, or zero
 	// while it is in one.
@@ -41,7 +42,7 @@ type activity struct {
 type silence struct {
 	// since is zero outside silence.
 	since int64
-	// watermark is that of the partition that was active last.
+	// watermark is the highest of any partition, from which waits are measured.
 	watermark int64
 }
 
@@ -62,7 +63,7 @@ func (d *Dataflow) Observe(p *Partition, news News) {
 	}
 
 	if p.gaveRow {
-		p.gaveRow, p.quietSince, p.idle, p.wasActive = false, d.now, false, true
+		p.gaveRow, p.quietSince, p.idle, p.spoke = false, d.now, false, true
 	}
 	timeout := p.source.plan.Time.IdleTimeout
 	switch {
@@ -139,7 +140,7 @@ func (s *source) all(holds func(*Partition) bool) bool {
 // sourceProgress moves the partitions' watermarks as time alone does, and gives
 // each source's progress.
 func (d *Dataflow) sourceProgress() []progress {
-	if d.tablesCaughtUp() {
+	if d.tablesCaughtUp() && slices.ContainsFunc(d.sources, (*source).hasEventTime) {
 		d.carryIdlePartitions()
 	}
 	finished := d.Finished()
@@ -162,35 +163,47 @@ func (d *Dataflow) sourceProgress() []progress {
 }
 
 // carryIdlePartitions raises the idle partitions' watermarks to the lowest active
-// one or, if none is active, notes the start of silence.
+// one or, if none is active, starts a silence.
 func (d *Dataflow) carryIdlePartitions() {
-	lowestActive, lastActive, anyIdle := afterAll, beforeAll, false
+	lowestActive, lowestThatSpoke, highest := afterAll, afterAll, beforeAll
 	for _, s := range d.sources {
-		if !s.hasEventTime() {
-			continue
-		}
-		if len(s.partitions) == 0 {
-			lowestActive = beforeAll
-		}
-		for _, p := range s.partitions {
-			if !p.idle {
-				lowestActive = min(lowestActive, p.summary.Watermark)
-			} else if anyIdle = true; p.wasActive {
-				lastActive = max(lastActive, p.summary.Watermark)
-			}
-			p.wasActive = !p.idle
+		if s.hasEventTime() && len(s.partitions) == 0 {
+			return
 		}
 	}
+	for p := range d.timedPartitions {
+		if !p.idle {
+			lowestActive = min(lowestActive, p.summary.Watermark)
+		}
+		if p.spoke {
+			lowestThatSpoke = min(lowestThatSpoke, p.summary.Watermark)
+		}
+		highest = max(highest, p.summary.Watermark)
+	}
+	carry := lowestActive
 	if lowestActive == afterAll {
-		if anyIdle && d.silence.since == 0 {
-			d.silence = silence{since: d.now, watermark: lastActive}
+		if d.silence.since != 0 {
+			return
 		}
-		return
+		// After a silence all timers start together, so which partition turns idle first
+		// is chance. Those that gave nothing count as the first, or with a row now and
+		// then no watermark of theirs would ever move.
+		d.silence, carry = silence{since: d.now, watermark: highest}, lowestThatSpoke
 	}
+	for p := range d.timedPartitions {
+		if p.idle && carry != afterAll {
+			p.summary.Watermark = max(p.summary.Watermark, carry)
+		}
+		p.spoke = p.spoke && d.silence.since == 0
+	}
+}
+
+// timedPartitions yields those of the sources that have event time.
+func (d *Dataflow) timedPartitions(yield func(*Partition) bool) {
 	for _, s := range d.sources {
-		for _, p := range s.partitions {
-			if p.idle && s.hasEventTime() {
-				p.summary.Watermark = max(p.summary.Watermark, lowestActive)
+		for i := 0; i < len(s.partitions) && s.hasEventTime(); i++ {
+			if !yield(s.partitions[i]) {
+				return
 			}
 		}
 	}

@@ -125,7 +125,7 @@ func (p *parser) object(c *Command) {
 // topic reads a name in any quotes, or a bare one, which may have dots and dashes.
 func (p *parser) topic() Name {
 	first := p.peek()
-	if first.kind == endToken || p.at(";") {
+	if first.kind == endToken || p.at(";") || p.at("LIMIT") && p.ahead(1).kind == numberToken {
 		fail(p.expected("a topic").Hintf("write PRINT logs LIMIT 10"))
 	}
 	name := Name{Pos: first.Pos}

@@ -28,6 +28,9 @@ const (
 // ErrCorrupt marks stored bytes that braid cannot have written.
 var ErrCorrupt = errors.New("the stored state is damaged")
 
+// ErrInUse says that another process has the state folder open.
+var ErrInUse = errors.New("in use by another braid")
+
 // Store is an open state folder. It is safe for concurrent use.
 type Store struct {
 	db *pebble.DB
@@ -50,7 +53,7 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	db, err := pebble.Open(files.PathJoin(dir, pebbleDir), options)
 	switch {
 	case errors.Is(err, syscall.EAGAIN):
-		return nil, fmt.Errorf("the state folder %s is in use by another braid: stop that one, or name another folder with --state", dir)
+		return nil, fmt.Errorf("the state folder %s is %w: stop that one, or name another folder with --state", dir, ErrInUse)
 	case errors.Is(err, pebble.ErrDBDoesNotExist):
 		return nil, fmt.Errorf("%w: %s has lost its %s folder; restore it, or remove %[2]s to start over", ErrCorrupt, dir, pebbleDir)
 	case err != nil:
@@ -62,22 +65,6 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 		}
 	}
 	return &Store{db: db, durably: pebble.Sync}, nil
-}
-
-// OpenScratch opens a store that lasts until it is closed. It is on disk so that
-// tables and the outbox can exceed memory, but nothing is logged or synced.
-func OpenScratch() (*Store, error) {
-	dir, err := os.MkdirTemp("", "braid-scratch-")
-	if err != nil {
-		return nil, fmt.Errorf("creating scratch space: %w", err)
-	}
-	options := pebbleOptions(vfs.Default)
-	options.DisableWAL = true
-	db, err := pebble.Open(dir, options)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("creating scratch space: %w", err), os.RemoveAll(dir))
-	}
-	return &Store{db: db, scratchDir: dir, durably: pebble.NoSync}, nil
 }
 
 // Close releases the folder.

@@ -10,10 +10,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime/pprof"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"braid/api"
 	"braid/engine"
 	"braid/internal/terminal"
 	"braid/parser"
@@ -36,7 +38,25 @@ func main() {
 	}
 	// A reader that leaves, as in braid run x.sql | head, then ends the run cleanly.
 	signal.Ignore(syscall.SIGPIPE)
-	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	stopProfile := startProfile(os.Getenv("BRAID_CPU_PROFILE"))
+	status := run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)
+	stopProfile()
+	os.Exit(status)
+}
+
+// startProfile writes a CPU profile to a path, if there is one.
+func startProfile(path string) (stop func()) {
+	if path == "" {
+		return func() {}
+	}
+	file, err := os.Create(path)
+	if err == nil {
+		err = pprof.StartCPUProfile(file)
+	}
+	if err != nil {
+		log.Fatal("BRAID_CPU_PROFILE: ", err)
+	}
+	return pprof.StopCPUProfile
 }
 
 // failure is an error of a command that was called correctly.
@@ -66,7 +86,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRunCommand(), newDemoCommand())
+	addREPL(root)
+	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newDemoCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -80,12 +101,18 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		screen.Println("braid: " + err.Error() + "\nSee '" + cmd.CommandPath() + " --help'.")
 		return exitUsage
 	}
+	fault, fromEngine := errors.AsType[*api.Error](err)
 	if inSQL, ok := errors.AsType[*parser.Error](err); ok {
 		screen.Println(inSQL.Error())
+	} else if fromEngine && fault.Line > 0 {
+		screen.Println(fault.Error())
 	} else {
 		screen.Println("braid: " + err.Error())
 	}
 	if _, usage := errors.AsType[usageError](err); usage || engine.IsUsageError(err) {
+		return exitUsage
+	}
+	if fromEngine && (fault.Kind == api.Invalid || fault.Kind == api.NotFound) {
 		return exitUsage
 	}
 	return exitFailed

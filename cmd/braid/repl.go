@@ -17,6 +17,7 @@ import (
 	"braid/internal/terminal"
 	"braid/repl"
 	"braid/server"
+	"braid/storage"
 )
 
 type replFlags struct {
@@ -106,7 +107,7 @@ func (f *replFlags) local(cmd *cobra.Command, options repl.Options) error {
 	config.Notify = session.Notice
 	e := engine.New(config)
 	if err := e.Start(cmd.Context()); err != nil {
-		if strings.Contains(err.Error(), "in use by another braid") {
+		if errors.Is(err, storage.ErrInUse) {
 			err = fmt.Errorf("%w\nhint: if that one is a braid serve, use it: braid --server http://%s", err, server.DefaultAddress)
 		}
 		return errors.Join(err, e.Close())

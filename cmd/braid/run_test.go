@@ -164,6 +164,33 @@ func TestReaderThatLeavesEndsTheRun(t *testing.T) {
 	}
 }
 
+func TestHotKeyObeysLimit(t *testing.T) {
+	w := newWorkspace(t)
+	w.write("h.jsonl", strings.Repeat(`{"ts":1700000000,"id":1}`+"\n", 30_000))
+	w.write("p.sql", `CREATE STREAM h (ts TIMESTAMP, id INT, WATERMARK FOR ts AS ts) WITH (connector = 'file', path = 'h.jsonl');
+		SELECT id FROM h a JOIN h b WITHIN 1 MINUTE ON id LIMIT 2`)
+	equal(t, w.run(exitDone, "run", "p.sql").stdout.String(), `{"id":1}`+"\n"+`{"id":1}`+"\n")
+}
+
+func TestTwoSourcesOnOneTopicGoOnFromTheirGroups(t *testing.T) {
+	w, broker := newWorkspace(t), kafkatest.Fake(t)
+	w.useKafka(broker)
+	topic := kafkatest.Topic(t, broker, 1)
+	sql := `CREATE STREAM x (id INT) WITH (topic = '%s', start = '%s'); CREATE STREAM y (id INT) WITH (topic = '%[1]s', start = '%[2]s');
+		%s CREATE PIPELINE p AS SELECT id FROM x JOIN y WITHIN 1 MINUTE ON id INTO discard WITH (group = '%[1]s')`
+	w.write("p.sql", fmt.Sprintf(sql, topic, "earliest", ""))
+	w.produce(broker, topic, 0, `{"id":1}`, `{"id":2}`)
+	w.run(exitDone, "run", "p.sql", "--until-end").says("2 written")
+
+	w.produce(broker, topic, 0, `{"id":3}`)
+	w.write("p.sql", fmt.Sprintf(sql, topic, "committed", "EXPLAIN ANALYZE"))
+	if plan := w.run(exitDone, "run", "p.sql").stdout.String(); !strings.Contains(plan, "1 out = 1 passed") {
+		t.Errorf("got the plan\n%s", plan)
+	}
+	w.write("p.sql", fmt.Sprintf(sql, topic, "committed", ""))
+	w.run(exitDone, "run", "p.sql", "--until-end", "--state", "fresh").says("1 written")
+}
+
 func TestSecretsAreReadAndNeverShownOrStored(t *testing.T) {
 	const secret = "sesame-7781"
 	w := newWorkspace(t)
@@ -188,7 +215,7 @@ func TestUsageErrors(t *testing.T) {
 	w.write("empty.sql", eventsFile)
 	w.run(exitUsage, "run").says("braid run --help")
 	w.run(exitUsage, "rnu").says("run")
-	w.run(exitUsage, "run", "p.sql", "--untill-end").says("--untill-end")
+	w.run(exitUsage, "run", "p.sql", "--until-done").says("--until-done")
 	w.run(exitUsage, "run", "missing.sql").says("missing.sql")
 	w.run(exitUsage, "run", "empty.sql").says("nothing to run")
 }

@@ -163,7 +163,7 @@ func (c *cluster) classify(err error, doing string, args ...any) error {
 	}
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
-		return connectors.Retryable(fmt.Errorf("%s: %s", what, shortReason(err)))
+		return connectors.Retryable(fmt.Errorf("%s: %s", what, strings.TrimSuffix(shortReason(err), " ("+c.name+")")))
 	}
 	err = fmt.Errorf("%s: %w", what, code)
 	switch code {

@@ -1,0 +1,149 @@
+package exec
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+)
+
+// manySkips is the number of later rows that a probe may pass over before its key
+// gets a timeline.
+const manySkips = 64
+
+// timeline lists the rows of a hot key by time. A probe far behind the key's newest
+// rows, as in a join with a few prices that change all the time, then finds its
+// place by binary search. Other keys never pay for the sorting.
+type timeline struct {
+	rows []timedRow
+	// head is the newest row of the chain that is listed.
+	head uint64
+}
+
+type timedRow struct {
+	time int64
+	id   uint64
+}
+
+// between yields the rows with a hash whose times are from *first to last. The
+// caller checks each row's flags and key, and may raise *first as it goes.
+func (l *rowLog) between(hash uint64, first *int64, last int64) iter.Seq[held] {
+	return func(yield func(held) bool) {
+		head := l.index.get(hash)
+		if len(l.timelines) > 0 && l.timelines[hash] != nil {
+			rows := l.timelineUpTo(hash, head, last)
+			for i := len(rows) - 1; i >= 0 && rows[i].time >= *first; i-- {
+				if rows[i].id >= l.front && !yield(l.at(rows[i].id)) {
+					return
+				}
+			}
+			return
+		}
+		skips := 0
+		for id := head; id >= l.front; {
+			h := l.at(id)
+			if h.ceiling < *first {
+				return
+			} else if h.time > last {
+				if skips++; skips == manySkips {
+					l.timelines[hash] = &timeline{}
+				}
+			} else if h.time >= *first && !yield(h) {
+				return
+			}
+			id = h.older()
+		}
+	}
+}
+
+// older is the id of the chain's next row, or zero.
+func (h held) older() uint64 {
+	if h.previous == 0 {
+		return 0
+	}
+	return h.id - uint64(h.previous)
+}
+
+// holds reports whether the log has, or has just had, a row with a hash.
+func (l *rowLog) holds(hash uint64) bool { return l.index.get(hash) >= l.front }
+
+// noteKeyMet flags the rows with a hash, and reports whether there are any. The flag
+// only explains a miss, so it is not worth a write of its own.
+func (l *rowLog) noteKeyMet(hash uint64) bool {
+	head := l.index.get(hash)
+	for id := head; id >= l.front && l.at(id).flags&metKey == 0; id = l.at(id).older() {
+		l.at(id).flags |= metKey
+	}
+	return head >= l.front
+}
+
+// timelineUpTo brings a key's timeline up to date, and returns it as far as a time.
+func (l *rowLog) timelineUpTo(hash, head uint64, last int64) []timedRow {
+	t := l.timelines[hash]
+	if head > t.head {
+		fresh := l.fresh[:0]
+		for id := head; id >= l.front && id > t.head; id = l.at(id).older() {
+			fresh = append(fresh, timedRow{l.at(id).time, id})
+		}
+		slices.SortFunc(fresh, func(a, b timedRow) int { return cmp.Compare(a.time, b.time) })
+		t.merge(fresh)
+		t.head, l.fresh = head, fresh
+	}
+	end, _ := slices.BinarySearchFunc(t.rows, last, func(row timedRow, last int64) int {
+		if row.time <= last {
+			return -1
+		}
+		return +1
+	})
+	return t.rows[:end]
+}
+
+// merge works from the end, so it moves only the rows that the fresh ones overlap.
+func (t *timeline) merge(fresh []timedRow) {
+	old := len(t.rows)
+	t.rows = append(t.rows, fresh...)
+	for to := len(t.rows) - 1; len(fresh) > 0; to-- {
+		if last := fresh[len(fresh)-1]; old > 0 && t.rows[old-1].time > last.time {
+			old--
+			t.rows[to] = t.rows[old]
+		} else {
+			t.rows[to], fresh = last, fresh[:len(fresh)-1]
+		}
+	}
+}
+
+// trimTimelines forgets the rows before the front.
+func (l *rowLog) trimTimelines() {
+	for hash, t := range l.timelines {
+		for len(t.rows) > 0 && t.rows[0].id < l.front {
+			t.rows = t.rows[1:]
+		}
+		if len(t.rows) == 0 && t.head != 0 || !l.holds(hash) {
+			delete(l.timelines, hash)
+		}
+	}
+}
+
+// warm brings into the processor's cache what a probe by some rows will need first:
+// the index's slot, and the link and columns of the newest row with the hash.
+func (l *rowLog) warm(hashes []uint64, rows []int32) {
+	l.index.warm(hashes, rows)
+	l.newest = l.newest[:0]
+	for _, row := range rows {
+		if id := l.index.get(hashes[row]); id >= l.front {
+			l.newest = append(l.newest, id)
+		}
+	}
+	var sum int64
+	for _, id := range l.newest {
+		h := l.at(id)
+		sum += h.time
+		for _, v := range h.block.rows.Columns {
+			if position := id % blockRows; v.Offsets == nil {
+				sum += v.Words[position]
+			} else {
+				sum += int64(v.Offsets[position])
+			}
+		}
+	}
+	l.index.touched = uint64(sum)
+}
