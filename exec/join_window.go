@@ -71,7 +71,7 @@ func (j *windowJoin) probe(side int, batch *column.Batch, rows []int32, hashes [
 	others, times := j.sides[1-side].log, trailerOf(batch).time.Words
 	j.outcomes = resize(j.outcomes, len(rows))
 	clear(j.outcomes)
-	others.warm(hashes, rows)
+	others.index.warm(hashes, rows)
 	for i, row := range rows {
 		p := probe{ref: ref{batch, int(row)}, key: j.sides[side].key}
 		if p.key.hasNull(p.ref) || !others.noteKeyMet(hashes[row]) {
