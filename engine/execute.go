@@ -47,8 +47,8 @@ func (e *Engine) execute(ctx context.Context, script api.Script, out *output) (e
 		out.notice(notice)
 	}
 	for _, r := range d.reads {
-		if ctx.Err() != nil || out.err != nil {
-			break
+		if err := cmp.Or(ctx.Err(), out.err); err != nil {
+			return err
 		}
 		if r.command != nil {
 			err = e.show(ctx, d.catalog, r.command, out)

@@ -212,7 +212,7 @@ func (e *Engine) listDeadLetters(ctx context.Context, command *parser.Command) (
 
 func (e *Engine) describe(c *catalog, command *parser.Command) (*listing, error) {
 	o, err := c.lookUp(command.Kind, command.Name)
-	if connection, found := c.names.Connection(command.Name.Text); found && (err != nil || o.Kind == parser.ConnectionKind) {
+	if connection, found := c.names.Connection(command.Name.Text); found && (o == nil || o.Kind == parser.ConnectionKind) {
 		return e.listConnections([]planner.Connection{connection}), nil
 	} else if err != nil {
 		return nil, err

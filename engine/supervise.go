@@ -131,8 +131,10 @@ var (
 // have returned.
 func (e *Engine) Close() error {
 	// The turn is never given back, so no script can follow.
-	if _, err := e.takeTurn(context.Background()); err != nil {
-		return nil //nolint:nilerr // It was closed before.
+	select {
+	case e.turn <- struct{}{}:
+	case <-e.closed:
+		return nil
 	}
 	close(e.closed)
 	e.stop(e.current().ofKind(parser.PipelineKind))

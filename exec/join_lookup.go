@@ -88,7 +88,7 @@ func (j *lookupJoin) saveWith(forgetBefore int64) error {
 		}
 		j.table.save()
 	}
-	return j.join.save()
+	return j.save()
 }
 
 func (j *lookupJoin) report(stats *StageStats) {

@@ -33,7 +33,7 @@ func ForEach(workers, count int, do func(worker, i int) error) error {
 	return group.Wait()
 }
 
-// Contain, when deferred, turns a panic into an error, so that a fault in braid stops
+// Contain is deferred to turn a panic into an error, so that a fault in braid stops
 // the one pipeline that met it. Nothing uncommitted outlives that pipeline.
 func Contain(err *error) {
 	if fault := recover(); fault != nil {

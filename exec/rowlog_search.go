@@ -41,13 +41,14 @@ func (l *rowLog) between(hash uint64, first *int64, last int64) iter.Seq[held] {
 		skips := 0
 		for id := head; id >= l.front; {
 			h := l.at(id)
-			if h.ceiling < *first {
+			switch {
+			case h.ceiling < *first:
 				return
-			} else if h.time > last {
+			case h.time > last:
 				if skips++; skips == manySkips {
 					l.timelines[hash] = &timeline{}
 				}
-			} else if h.time >= *first && !yield(h) {
+			case h.time >= *first && !yield(h):
 				return
 			}
 			id = h.older()

@@ -168,7 +168,7 @@ func (s *Store) get(dst, key []byte) (value []byte, found bool, err error) {
 	return dst, true, closer.Close()
 }
 
-// ErrStopScan, returned by a visitor, ends a scan without an error.
+// ErrStopScan is returned by a visitor to end a scan without an error.
 var ErrStopScan = errors.New("stop the scan")
 
 // scan visits the keys in a space from space+from on, without the prefix. The
