@@ -28,6 +28,9 @@ const (
 	UUID
 	Date
 	Timestamp
+	Array
+	Map
+	JSON
 )
 
 var kindNames = [...]string{
@@ -36,6 +39,7 @@ var kindNames = [...]string{
 	Uint8: "TINYINT UNSIGNED", Uint16: "SMALLINT UNSIGNED", Uint32: "INT UNSIGNED", Uint64: "BIGINT UNSIGNED",
 	Float32: "FLOAT", Float64: "DOUBLE", Decimal: "DECIMAL",
 	String: "STRING", Bytes: "BYTES", UUID: "UUID", Date: "DATE", Timestamp: "TIMESTAMP",
+	Array: "ARRAY", Map: "MAP", JSON: "JSON",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -56,7 +60,10 @@ func (k Kind) IsFloat() bool { return k == Float32 || k == Float64 }
 func (k Kind) IsNumber() bool { return Int8 <= k && k <= Decimal }
 
 // InWords reports whether a Vector keeps values of k in Words, not in Data.
-func (k Kind) InWords() bool { return k < Decimal || k > UUID }
+func (k Kind) InWords() bool { return k < Decimal || k == Date || k == Timestamp }
+
+// IsNested reports whether k is ARRAY, MAP or JSON.
+func (k Kind) IsNested() bool { return k >= Array }
 
 // Bits is the width of an integer kind.
 func (k Kind) Bits() int { return 8 << ((k - Int8) % 4) }
@@ -76,6 +83,9 @@ type Type struct {
 	// Scale is the number of digits after the point, in a decimal or in a
 	// timestamp's seconds.
 	Scale uint8 `json:",omitempty"`
+	// Elements spells the type inside an ARRAY or MAP, and any inside that, in three
+	// characters each. Being a string, it leaves types comparable.
+	Elements string `json:",omitempty"`
 }
 
 // Of returns the type of a kind that takes no parameters.
@@ -89,9 +99,29 @@ func DecimalOf(precision, scale uint8) Type {
 // TimestampOf returns TIMESTAMP(digits).
 func TimestampOf(digits uint8) Type { return Type{Kind: Timestamp, Scale: digits} }
 
+// ArrayOf returns ARRAY<element>.
+func ArrayOf(element Type) Type { return Type{Kind: Array, Elements: element.spelled()} }
+
+// MapOf returns MAP<STRING,element>.
+func MapOf(element Type) Type { return Type{Kind: Map, Elements: element.spelled()} }
+
+func (t Type) spelled() string {
+	return string([]byte{'A' + byte(t.Kind), '0' + t.Precision, '0' + t.Scale}) + t.Elements
+}
+
+// Element is the type inside an ARRAY or MAP.
+func (t Type) Element() Type {
+	e := t.Elements
+	return Type{Kind: Kind(e[0] - 'A'), Precision: e[1] - '0', Scale: e[2] - '0', Elements: e[3:]}
+}
+
 // String spells the type as users do.
 func (t Type) String() string {
 	switch {
+	case t.Kind == Array:
+		return fmt.Sprintf("ARRAY<%s>", t.Element())
+	case t.Kind == Map:
+		return fmt.Sprintf("MAP<STRING,%s>", t.Element())
 	case t.Kind == Decimal:
 		return fmt.Sprintf("DECIMAL(%d,%d)", t.Precision, t.Scale)
 	case t.Kind == Timestamp && t.Scale != DefaultTimestampPrecision:
@@ -110,6 +140,9 @@ type Field struct {
 	Name    string
 	Type    Type
 	NotNull bool `json:",omitempty"`
+	// Path and Format are a source column's PATH and FORMAT, as they were written.
+	Path   string `json:",omitempty"`
+	Format string `json:",omitempty"`
 }
 
 // Types lists the types of fields.

@@ -13,7 +13,9 @@ import (
 //	         DOUBLE (the bits of a float64), DATE (days since 1970), TIMESTAMP
 //	         (ticks of 10^-Scale seconds since 1970)
 //	Data     STRING, BYTES, UUID (16 bytes in the order of its text), DECIMAL
-//	         (the unscaled value as 16 bytes, little-endian two's complement)
+//	         (the unscaled value as 16 bytes, little-endian two's complement),
+//	         ARRAY, MAP and JSON (compact JSON text, in which the elements of an
+//	         ARRAY or MAP are as AppendJSON writes their type)
 //
 // A NULL holds a zero word, or no bytes. Make a Vector with NewVector.
 type Vector struct {

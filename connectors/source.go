@@ -42,7 +42,8 @@ type Chunk struct {
 	Next Position
 	// Lag is the number of records known to follow Next, or an estimate of it.
 	Lag int64
-	// CaughtUp is set once Next has reached the end found at opening.
+	// CaughtUp is set once Next has reached the end found at opening. A file that is
+	// refreshed clears it while it is read again.
 	CaughtUp bool
 	Supply   Supply
 }
@@ -70,6 +71,10 @@ type Record struct {
 	Offset int64
 	// Time is the Kafka record's timestamp in Unix milliseconds, or NoTime.
 	Time int64
+	// Headers is a JSON object of the Kafka headers, where those were asked for.
+	Headers []byte
+	// Fault is set where the source itself could not make a record of Value.
+	Fault error
 }
 
 // NoTime is the Time of a record that carries no timestamp.
@@ -85,17 +90,58 @@ type Position struct {
 	Byte int64 `json:",omitempty"`
 	// Identity tells the topic or file apart from a later one of the same name.
 	Identity string `json:",omitempty"`
+	// File is the partition's, where a path names several.
+	File string `json:",omitempty"`
+	// Load is, for a file that is refreshed, when this reading of it began, in Unix
+	// milliseconds. It rises with each, and is the Time of that reading's records.
+	Load int64 `json:",omitempty"`
 }
 
 // Decoder turns records into rows. One goroutine uses it at a time.
+//
+// An error tells a user what is wrong with the record, and leaves out as it was. One
+// that is marked is no fault of the record's: after a retryable one the same record
+// is tried again, and a misconfigured one stops the pipeline.
 type Decoder interface {
-	// Decode appends the row in value to out, whose columns are the fields that
-	// the decoder was made for. On an error, which tells a user what is wrong
-	// with the record, out is left as it was. A blank value gives no row.
+	// Decode appends the rows in value to out, whose columns are the fields that the
+	// decoder was made for. A blank value gives no row, and an array of events one
+	// for each.
 	Decode(value []byte, out *column.Batch) error
 
 	// DecodeKey appends a row that has only the given columns, read from the key
 	// of a record with no value. The other columns are NULL, whatever they were
 	// declared to be.
 	DecodeKey(key []byte, columns []int, out *column.Batch) error
+}
+
+// ChangeDecoder is a Decoder of a database's changes, which gives at most one row
+// for a record.
+type ChangeDecoder interface {
+	Decoder
+	// Change describes the row that Decode gave last, and is valid until the next.
+	Change() Change
+}
+
+// Change is what an envelope says of its row.
+type Change struct {
+	// Delete is set for a row that is removed. Its columns may be NULL, whatever they
+	// were declared to be.
+	Delete bool
+	// Time is when the database made the change, in Unix milliseconds, or NoTime.
+	Time int64
+	// Unchanged lists the columns whose large values the database did not send again.
+	// They are NULL, whatever they were declared to be.
+	Unchanged []int
+}
+
+// FieldWatcher is a Decoder that notices fields that no record has.
+type FieldWatcher interface {
+	// Unseen lists the fields that none of the rows so far has had, even as a null.
+	Unseen() []UnseenField
+}
+
+// UnseenField is a field by its index, and the nearest name that records do have.
+type UnseenField struct {
+	Field   int
+	Nearest string
 }

@@ -31,12 +31,18 @@ type Plan struct {
 // Source is a stream or table as one plan reads it.
 type Source struct {
 	Name string
-	// Exactly one of Kafka and File is set.
+	// Exactly one of Kafka, File and DeadLetters is set.
 	Kafka *KafkaSource `json:",omitempty"`
 	File  *FileSource  `json:",omitempty"`
-	// Fields are the declared columns that the plan needs, and all that is decoded.
+	// DeadLetters is braid.dead_letters, whose Fields are among DeadLetterFields.
+	DeadLetters bool `json:",omitempty"`
+	Format      Format
+	// Fields are the columns that the plan needs. Those that Derived does not list
+	// are decoded from each record, and nothing else is.
 	Fields []column.Field
-	Time   Time
+	// Derived is in the order in which its columns are to be filled.
+	Derived []Derived `json:",omitempty"`
+	Time    Time
 	// FailOnError stops the pipeline at a record that would be a dead letter.
 	FailOnError bool `json:",omitempty"`
 	// Table is set for a table. Its flows then see one more column after Fields:
@@ -44,11 +50,66 @@ type Source struct {
 	Table *Table `json:",omitempty"`
 }
 
+// Format is how a source's records are encoded.
+type Format struct {
+	// Name is json, csv, avro or protobuf.
+	Name string
+	// Debezium is envelope = 'debezium', and SkipTruncates on_truncate = 'skip'.
+	Debezium      bool `json:",omitempty"`
+	SkipTruncates bool `json:",omitempty"`
+	// Proto is a .proto file to use in place of the registry, and Message a type in it.
+	Proto   *FileSource `json:",omitempty"`
+	Message string      `json:",omitempty"`
+	// These are for CSV, and are found from the file where they are empty. Header is
+	// "true" or "false".
+	Delimiter, DecimalMark, Header, Encoding string `json:",omitempty"`
+}
+
+// Derived is a source's column that is not decoded: metadata, or else computed.
+type Derived struct {
+	// Field is its index in Source.Fields.
+	Field    int
+	Metadata Metadata `json:",omitempty"`
+	// Value is over Source.Fields, of which it reads only decoded ones and those
+	// derived before it.
+	Value *Expr `json:",omitempty"`
+}
+
+// Metadata is a part of a record beside its value.
+type Metadata string
+
+// The metadata columns.
+const (
+	KeyMetadata       Metadata = "_key"       // STRING
+	TopicMetadata     Metadata = "_topic"     // STRING; for a file, its path
+	PartitionMetadata Metadata = "_partition" // INT
+	OffsetMetadata    Metadata = "_offset"    // BIGINT
+	TimestampMetadata Metadata = "_timestamp" // TIMESTAMP(3)
+	HeadersMetadata   Metadata = "_headers"   // MAP<STRING,STRING>
+)
+
+// DeadLetterFields are the columns of braid.dead_letters. record is NULL where the
+// bytes are not UTF-8.
+var DeadLetterFields = []column.Field{
+	{Name: "pipeline", Type: column.Of(column.String)},
+	{Name: "time", Type: column.TimestampOf(3)},
+	{Name: "source", Type: column.Of(column.String)},
+	{Name: "partition", Type: column.Of(column.Int32)},
+	{Name: "offset", Type: column.Of(column.Int64)},
+	{Name: "reason", Type: column.Of(column.String)},
+	{Name: "record", Type: column.Of(column.String)},
+	{Name: "bytes", Type: column.Of(column.Bytes)},
+	{Name: "row", Type: column.Of(column.String)},
+}
+
 // KafkaSource is a topic.
 type KafkaSource struct {
 	Connection string
 	Topic      string
 	Start      Start
+	// StartTime goes with AtTime. A partition ends before its first record at or after
+	// EndTime, unless that is zero.
+	StartTime, EndTime time.Time `json:",omitzero"`
 }
 
 // Start is where a pipeline with no state begins to read a topic.
@@ -59,13 +120,16 @@ const (
 	Earliest  Start = "earliest"
 	Latest    Start = "latest"
 	Committed Start = "committed"
+	AtTime    Start = "time"
 )
 
-// FileSource is a file of JSON lines.
+// FileSource is a file, or a pattern of files.
 type FileSource struct {
 	// Path is as the user wrote it. A relative one starts from Dir.
 	Path string
 	Dir  string
+	// Refresh is how often a table with no WATERMARK looks for a new file, or zero.
+	Refresh time.Duration `json:",omitempty"`
 }
 
 // TimeKind says where the rows of a source get their time.
@@ -110,10 +174,12 @@ type Flow struct {
 	Columns []column.Field
 }
 
-// Step keeps the rows for which Filter is true or, where Filter is nil, replaces
-// the columns by Project. A row on which an expression fails is rejected.
+// Step does one of three things. It keeps the rows for which Filter is true; or gives
+// a row for each element of the ARRAY Unnest, with the element as one more column; or
+// else replaces the columns by Project. A row on which an expression fails is rejected.
 type Step struct {
 	Filter  *Expr   `json:",omitempty"`
+	Unnest  *Expr   `json:",omitempty"`
 	Project []*Expr `json:",omitempty"`
 }
 
@@ -185,6 +251,7 @@ const (
 	Stdout     TargetKind = "stdout"
 	Discard    TargetKind = "discard"
 	ClickHouse TargetKind = "clickhouse"
+	Kafka      TargetKind = "kafka"
 )
 
 // Target is where a result goes. A bare query's is Stdout.
@@ -197,6 +264,18 @@ type Target struct {
 	// OrderBy names the result's column that carries the rows' event time, if
 	// one does. A table that braid creates is sorted by it.
 	OrderBy string `json:",omitempty"`
+	// Create holds the options for a table that braid creates.
+	Create TableOptions `json:",omitzero"`
+
+	// Topic is a Kafka target's, and Key lists the result's columns that make a
+	// record's key.
+	Topic string `json:",omitempty"`
+	Key   []int  `json:",omitempty"`
+}
+
+// TableOptions are expressions in ClickHouse's own SQL, as the user wrote them.
+type TableOptions struct {
+	OrderBy, PartitionBy, TTL string `json:",omitempty"`
 }
 
 // Options are a pipeline's WITH list, with the defaults filled in.
@@ -206,6 +285,12 @@ type Options struct {
 	AtLeastOnce   bool `json:",omitempty"`
 	Shards        int
 	Group         string
+	// MaxErrorRate is the share of recent records that may be rejected, or zero for any.
+	MaxErrorRate float64 `json:",omitempty"`
+	// MaxDeadLetterBytes is the size past which the oldest letters are dropped.
+	MaxDeadLetterBytes int64 `json:",omitempty"`
+	// DeadLetters is a ClickHouse or Kafka target that gets a copy of each letter.
+	DeadLetters *Target `json:",omitempty"`
 }
 
 // Op says what an Expr does: one of the constants below, or the name of an
