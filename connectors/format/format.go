@@ -1,0 +1,108 @@
+// Package format holds what the formats share. Each format but JSON is rewritten
+// as JSON text, so that paths, nesting, conversions and envelopes exist once.
+package format
+
+import (
+	"fmt"
+
+	"braid/column"
+	"braid/connectors"
+)
+
+// Transcoder rewrites records as JSON text. One goroutine uses it at a time.
+type Transcoder interface {
+	// AppendJSON appends a record's JSON to dst, or nothing for a blank record. Where
+	// dst is empty and the record ends in that very text, it may return those bytes
+	// and not a copy. Errors are marked as a connectors.Decoder's are.
+	AppendJSON(dst, record []byte) ([]byte, error)
+}
+
+// Framed is a Transcoder of records that name their own schema, as keys then may.
+type Framed interface {
+	Transcoder
+	// AppendKeyJSON is AppendJSON for a key with a registry's framing, whose schema
+	// need not be of the values' format.
+	AppendKeyJSON(dst, key []byte) ([]byte, error)
+}
+
+// Over returns a decoder that hands json the records as t rewrites them. It is a
+// ChangeDecoder and a FieldWatcher where json is.
+func Over(t Transcoder, json connectors.Decoder) connectors.Decoder {
+	d := &decoder{transcoder: t, json: json}
+	d.framed, _ = t.(Framed)
+	changes, hasChanges := json.(changer)
+	watcher, watches := json.(connectors.FieldWatcher)
+	switch {
+	case hasChanges && watches:
+		return struct {
+			*decoder
+			changer
+			connectors.FieldWatcher
+		}{d, changes, watcher}
+	case hasChanges:
+		return struct {
+			*decoder
+			changer
+		}{d, changes}
+	case watches:
+		return struct {
+			*decoder
+			connectors.FieldWatcher
+		}{d, watcher}
+	}
+	return d
+}
+
+type changer interface{ Change() connectors.Change }
+
+type decoder struct {
+	transcoder Transcoder
+	framed     Framed // nil unless the transcoder is
+	json       connectors.Decoder
+	buffer     []byte
+}
+
+func (d *decoder) Decode(value []byte, out *column.Batch) error {
+	if value == nil {
+		return d.json.Decode(nil, out)
+	}
+	text, err := d.transcoder.AppendJSON(d.buffer[:0], value)
+	if err != nil {
+		return err
+	}
+	d.reuse(text, value)
+	if err := d.json.Decode(text, out); err != nil {
+		return d.withSchema(err, value)
+	}
+	return nil
+}
+
+func (d *decoder) DecodeKey(key []byte, columns []int, out *column.Batch) error {
+	if _, _, ok := Unframe(key); !ok || d.framed == nil {
+		return d.json.DecodeKey(key, columns, out)
+	}
+	text, err := d.framed.AppendKeyJSON(d.buffer[:0], key)
+	if err != nil {
+		return fmt.Errorf("key: %w", err)
+	}
+	d.reuse(text, key)
+	if err := d.json.DecodeKey(text, columns, out); err != nil {
+		return d.withSchema(err, key)
+	}
+	return nil
+}
+
+// reuse keeps text's memory for the next record, unless it is the record's own.
+func (d *decoder) reuse(text, record []byte) {
+	if len(text) > 0 && (len(record) == 0 || &text[len(text)-1] != &record[len(record)-1]) {
+		d.buffer = text
+	}
+}
+
+// withSchema names the version of a schema that does not fit the columns.
+func (d *decoder) withSchema(err error, record []byte) error {
+	if id, _, ok := Unframe(record); ok && d.framed != nil {
+		return fmt.Errorf("schema %d: %w", id, err)
+	}
+	return err
+}
