@@ -13,7 +13,7 @@ import (
 // back unchanged. A time is RFC 3339 in UTC, without trailing zeros.
 func (v *Vector) Format(dst []byte, row int) []byte {
 	switch v.Type.Kind {
-	case String, Bytes:
+	case String, Bytes, Array, Map, JSON:
 		return append(dst, v.Bytes(row)...)
 	case Decimal:
 		return formatDecimal(dst, v.Decimal(row), int(v.Type.Scale))
@@ -65,7 +65,7 @@ func (v *Vector) AppendJSON(dst []byte, row int) []byte {
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes(row)), '"')
 	case kind.IsFloat() && (math.IsNaN(v.Float(row)) || math.IsInf(v.Float(row), 0)):
 		// JSON has no such numbers, so they go in quotes below.
-	case kind == Bool || kind.IsNumber():
+	case kind == Bool || kind.IsNumber() || kind.IsNested():
 		return v.Format(dst, row)
 	}
 	return append(v.Format(append(dst, '"'), row), '"')

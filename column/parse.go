@@ -20,16 +20,26 @@ var (
 	errPrecision  = errors.New("it has too many digits before the point; use a larger precision")
 	errTooLarge   = errors.New("it is too large")
 	errOnlyNull   = errors.New("the type has no values")
+	// errOutOfRange stands for errRange, which costs more to make.
+	errOutOfRange = errors.New("it is out of range")
 )
 
 // AppendText adds the value that text spells. It converts only when nothing is
 // lost, except that a float is rounded to its width and a time is cut to its
-// precision. On an error, which names the value and the type, nothing is added.
+// precision. The text of an ARRAY, MAP or JSON is JSON, in which null is NULL. On an
+// error, which names the value and the type, nothing is added.
 func (v *Vector) AppendText(text []byte) error {
 	if err := v.appendText(text); err != nil {
-		return fmt.Errorf("cannot read %s as %s: %w", Quote(text), v.Type, err)
+		return v.cannotRead(text, err)
 	}
 	return nil
+}
+
+// TryAppendText is AppendText without the cost of an error.
+func (v *Vector) TryAppendText(text []byte) bool { return v.appendText(text) == nil }
+
+func (v *Vector) cannotRead(text []byte, cause error) error {
+	return fmt.Errorf("cannot read %s as %s: %w", Quote(text), v.Type, v.explain(cause))
 }
 
 func (v *Vector) appendText(text []byte) error {
@@ -50,6 +60,8 @@ func (v *Vector) appendText(text []byte) error {
 		return v.appendDecimalText(text)
 	case UUID:
 		return v.appendUUIDText(text)
+	case Array, Map, JSON:
+		return v.appendNestedText(text)
 	case Bool:
 		word, err = parseBool(text)
 	case Date:
@@ -89,7 +101,7 @@ func (t Type) parseInteger(text []byte) (int64, error) {
 		ok = wide.Hi == 0
 	}
 	if !fits || !ok || !t.Holds(word) {
-		return 0, t.errRange()
+		return 0, errOutOfRange
 	}
 	return word, nil
 }

@@ -34,11 +34,11 @@ func (t Type) ticksOf(at isoTime) (int64, error) {
 	if t.Scale >= 8 {
 		wide, _ := Int128Of(at.seconds).Mul(Int128Of(perSecond))
 		if wide, _ = wide.Add(Int128Of(fraction)); wide != Int128Of(ticks) {
-			return 0, t.errRange()
+			return 0, errOutOfRange
 		}
 	}
 	if !t.Holds(ticks) {
-		return 0, t.errRange()
+		return 0, errOutOfRange
 	}
 	return ticks, nil
 }
@@ -56,6 +56,11 @@ func (t Type) ticksOfEpoch(n *numeral) (int64, error) {
 	default:
 		unit = 9
 	}
+	return t.ticksIn(n, unit)
+}
+
+// ticksIn converts a number of 10^-unit seconds.
+func (t Type) ticksIn(n *numeral, unit int) (int64, error) {
 	wide, exact, fits := n.scaled(int(t.Scale) - unit)
 	if n.negative && !exact {
 		// Cutting digits off a time makes it earlier, also before 1970.
@@ -63,7 +68,7 @@ func (t Type) ticksOfEpoch(n *numeral) (int64, error) {
 	}
 	ticks, ok := wide.Int64()
 	if !fits || !ok || !t.Holds(ticks) {
-		return 0, t.errRange()
+		return 0, errOutOfRange
 	}
 	return ticks, nil
 }
@@ -75,10 +80,19 @@ func (t Type) parseDate(text []byte) (int64, error) {
 		return 0, errNotADate
 	case err != nil:
 		return 0, err
+	}
+	return t.wordOf(at)
+}
+
+// wordOf converts an instant to a TIMESTAMP or, if it is a midnight, to a DATE.
+func (t Type) wordOf(at isoTime) (int64, error) {
+	switch {
+	case t.Kind == Timestamp:
+		return t.ticksOf(at)
 	case at.seconds%secondsPerDay != 0 || at.nanos != 0 || at.zone != 0:
 		return 0, errTimeOfDay
 	case !t.Holds(at.seconds / secondsPerDay):
-		return 0, t.errRange()
+		return 0, errOutOfRange
 	}
 	return at.seconds / secondsPerDay, nil
 }

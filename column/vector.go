@@ -15,7 +15,8 @@ import (
 //	Data     STRING, BYTES, UUID (16 bytes in the order of its text), DECIMAL
 //	         (the unscaled value as 16 bytes, little-endian two's complement),
 //	         ARRAY, MAP and JSON (compact JSON text, in which the elements of an
-//	         ARRAY or MAP are as AppendJSON writes their type)
+//	         ARRAY or MAP are as AppendJSON writes their type, and a MAP's keys
+//	         are sorted)
 //
 // A NULL holds a zero word, or no bytes. Make a Vector with NewVector.
 type Vector struct {
@@ -26,6 +27,8 @@ type Vector struct {
 	Data    []byte
 	// Nulls may be shorter than the vector: rows past its end are not NULL.
 	Nulls []bool
+
+	work *workspace
 }
 
 // NewVector returns an empty vector.
