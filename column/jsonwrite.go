@@ -97,14 +97,11 @@ func (v *Vector) writeObject(object []byte, write func(*Vector, []byte) error) e
 }
 
 // AppendNormalized adds to a JSON vector the one spelling that all values equal to
-// raw have: keys are sorted, and 1.0 and 1e0 are 1. raw is a value of a nested type.
-func (v *Vector) AppendNormalized(raw []byte) error {
-	if err := v.writeNormalized(raw); err != nil {
-		v.Truncate(v.Len())
-		return v.cannotReadJSON(raw, err)
-	}
+// raw have: keys are sorted, and 1.0 and 1e0 are 1. raw is a value of a nested type,
+// or a part of one.
+func (v *Vector) AppendNormalized(raw []byte) {
+	_ = v.writeNormalized(raw) // Only a broken string fails, and a nested value holds none.
 	v.EndValue()
-	return nil
 }
 
 func (v *Vector) writeNormalized(raw []byte) error {

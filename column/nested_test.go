@@ -170,7 +170,8 @@ func FuzzJSONAgreesWithStandardLibrary(f *testing.F) {
 			return
 		}
 		want := decode(t, text)
-		if v.AppendNormalized(slices.Clone(v.Bytes(0))) != nil || v.AppendNormalized(slices.Clone(v.Bytes(1))) != nil || !v.Equal(1, v, 2) {
+		v.AppendNormalized(slices.Clone(v.Bytes(0)))
+		if v.AppendNormalized(slices.Clone(v.Bytes(1))); !v.Equal(1, v, 2) {
 			t.Fatalf("%q has no one normal form: %q", text, v.Data)
 		}
 		for _, got := range []any{rebuild(t, bytes.TrimSpace(text)), decode(t, v.Bytes(0)), decode(t, v.Bytes(1))} {

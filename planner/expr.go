@@ -126,6 +126,12 @@ func (e *Expr) CanFail() bool {
 		return e.Args[1].Op != OpLiteral
 	case "extract", "format_timestamp", "split_part":
 		return len(e.Args) == 3 && e.Args[2].Op != OpLiteral
+	case parser.Element, parser.PathJSON, parser.PathText, "otel_attribute":
+		// Half of a surrogate pair is JSON, but not text. Nested values hold none.
+		return e.Args[0].Type.Kind == column.String
+	case opNormalize, "cardinality", "array_contains", "split", "map_keys", "map_values", "to_json", "toJSONString",
+		"to_base64", "to_hex", "hex":
+		return false
 	case OpColumn, OpLiteral, OpNull, OpTryCast, OpNumberKey, OpUnhex,
 		"=", "<>", "<", "<=", ">", ">=", parser.Distinct, parser.In, parser.Between,
 		parser.And, parser.Or, parser.Not, parser.IsNull, parser.IsTrue, parser.IsFalse,

@@ -74,6 +74,9 @@ func readLiteral(at parser.Pos, text string, t column.Type) (*Expr, error) {
 		}
 		return nil, problem
 	}
+	if v.IsNull(0) {
+		return &Expr{Op: OpNull, Type: t}, nil
+	}
 	return literalFrom(v), nil
 }
 
@@ -82,6 +85,9 @@ var literalSamples = map[column.Kind]string{
 	column.Date:      "2024-03-01",
 	column.Timestamp: "2024-03-01 10:30:00",
 	column.UUID:      "00112233-4455-6677-8899-aabbccddeeff",
+	column.Array:     "[1, 2]",
+	column.Map:       `{"key": 1}`,
+	column.JSON:      `{"key": 1}`,
 }
 
 // retypeLiteral gives a number or time literal the type t, if that keeps its value.

@@ -9,8 +9,9 @@ import (
 
 var operatorRules = map[string]typingRule{
 	parser.And: bindLogic, parser.Or: bindLogic, parser.Not: bindLogic, parser.IsTrue: bindLogic, parser.IsFalse: bindLogic,
-	"=": bindComparison, "<>": bindComparison, "<": bindComparison, "<=": bindComparison, ">": bindComparison, ">=": bindComparison,
-	parser.Distinct: bindComparison, parser.In: bindComparison, parser.Between: bindComparison,
+	"=": bindComparison, "<>": bindComparison, parser.Distinct: bindComparison, parser.In: bindComparison,
+	"<": bindOrdering, "<=": bindOrdering, ">": bindOrdering, ">=": bindOrdering, parser.Between: bindOrdering,
+	parser.Element: bindAccessor, parser.PathJSON: bindAccessor, parser.PathText: bindAccessor,
 	"+": bindArithmetic, "-": bindArithmetic, "*": bindArithmetic, "/": bindArithmetic, "%": bindArithmetic,
 	parser.Like: bindLike, parser.ILike: bindLike,
 	parser.IsNull: returnsKind(column.Bool),
@@ -36,13 +37,34 @@ func bindComparison(c *invocation) (*Expr, error) {
 	if err := alignOperands(c.at, c.args); err != nil {
 		return nil, err
 	}
+	normalizeNested(c.args)
 	return c.returning(column.Of(column.Bool)), nil
+}
+
+var (
+	bindOrdering = ordered(bindComparison)
+	bindExtreme  = ordered(bindChoice)
+)
+
+// ordered is rule for arguments that have an order.
+func ordered(rule typingRule) typingRule {
+	return func(c *invocation) (*Expr, error) {
+		if err := c.requireOrder(); err != nil {
+			return nil, err
+		}
+		return rule(c)
+	}
 }
 
 func bindNullIf(c *invocation) (*Expr, error) {
 	value := c.args[0]
 	if err := alignOperands(c.at, c.args); err != nil {
 		return nil, err
+	}
+	if value := c.args[0]; value.Type.Kind.IsNested() {
+		normalizeNested(c.args)
+		equal := &Expr{Op: "=", Type: column.Of(column.Bool), Args: c.args}
+		return &Expr{Op: parser.Case, Type: value.Type, Args: []*Expr{equal, {Op: OpNull, Type: value.Type}, value}}, nil
 	}
 	if value.Type.Kind.IsNumber() {
 		c.args[0] = value

@@ -88,6 +88,10 @@ func (e *Expr) String() string {
 			return e.Args[0].predicateString("NOT ")
 		}
 		return "NOT " + e.Args[0].atLeast(bindsAtom)
+	case parser.Element:
+		return e.Args[0].atLeast(bindsAtom) + "[" + e.Args[1].String() + "]"
+	case parser.PathJSON, parser.PathText:
+		return e.Args[0].atLeast(bindsAtom) + string(e.Op) + e.Args[1].String()
 	case parser.Case:
 		return e.caseString()
 	case "extract":
@@ -148,6 +152,8 @@ func (e *Expr) literalString() string {
 		return quoted
 	case column.Date, column.Timestamp:
 		return e.Type.Kind.String() + " " + quoted
+	case column.Array, column.Map, column.JSON:
+		return "CAST(" + quoted + " AS " + e.Type.String() + ")"
 	}
 	return e.Text
 }

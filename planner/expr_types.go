@@ -28,7 +28,9 @@ func convertTo(e *Expr, t column.Type) *Expr {
 func bindCast(at parser.Pos, value *Expr, t column.Type, try bool) (*Expr, error) {
 	from, to := value.Type.Kind, t.Kind
 	switch {
-	case from == to, from == column.Null, from == column.String, to == column.String:
+	case value.isStringLiteral() && to.IsNested() && !try:
+		return readLiteral(at, value.Text, t)
+	case from == to, from == column.Null, from == column.String, to == column.String, from == column.JSON, to == column.JSON:
 	case (from.IsNumber() || from == column.Bool) && (to.IsNumber() || to == column.Bool):
 	case isTimeKind(from) && isTimeKind(to), from.IsNumber() && to == column.Timestamp:
 	default:
@@ -38,6 +40,8 @@ func bindCast(at parser.Pos, value *Expr, t column.Type, try bool) (*Expr, error
 			return nil, problem.Hintf("name the unit with to_epoch(%s) or to_epoch_ms(%[1]s)", value)
 		case from.IsNumber() && to == column.Date:
 			return nil, problem.Hintf("for epoch seconds, write to_date(from_epoch(%s))", value)
+		case from.IsNested():
+			return nil, problem.Hintf("pick a part of it with [index] or ['key']")
 		}
 		return nil, problem.Hintf("to convert its text, cast it to STRING first")
 	}
@@ -54,7 +58,9 @@ func castIsTotal(from, to column.Type) bool {
 	case to.Kind == column.String:
 		return from.Kind != column.Bytes
 	case to.Kind == column.Bytes:
-		return true
+		return from.Kind != column.JSON
+	case to.Kind == column.JSON:
+		return from.Kind != column.String
 	case to.Kind == column.Float64:
 		return from.Kind.IsNumber() || from.Kind == column.Bool
 	case from.Kind == column.Timestamp:
@@ -114,6 +120,8 @@ func widerType(a, b column.Type) (column.Type, bool) {
 	switch {
 	case a == b:
 		return a, true
+	case a.Kind.IsNested() || b.Kind.IsNested():
+		return widerNested(a, b)
 	case a.Kind.IsNumber() && b.Kind.IsNumber():
 		return widerNumber(a, b), true
 	case isTimeKind(a.Kind) && isTimeKind(b.Kind):
@@ -140,9 +148,10 @@ func leadingOperand(args []*Expr) *Expr {
 	return slices.MaxFunc(args, func(a, b *Expr) int { return firmness(a) - firmness(b) })
 }
 
-// alignOperands checks that args compare with each other. Only literals change
-// type, because comparisons are by value.
+// alignOperands checks that args compare with each other. Only literals and
+// JSON change type, because comparisons are by value.
 func alignOperands(at parser.Pos, args []*Expr) error {
+	readJSONAsScalars(args)
 	lead := leadingOperand(args)
 	for i, arg := range args {
 		var err error
@@ -158,6 +167,7 @@ func alignOperands(at parser.Pos, args []*Expr) error {
 
 // unifyOperands converts args to one type, and returns it.
 func unifyOperands(at parser.Pos, args []*Expr) (column.Type, error) {
+	readJSONAsScalars(args)
 	lead := leadingOperand(args)
 	t := lead.Type
 	for i, arg := range args {
@@ -181,6 +191,18 @@ func unifyOperands(at parser.Pos, args []*Expr) (column.Type, error) {
 
 func typeClash(at parser.Pos, format string, a, b *Expr) error {
 	problem := at.Errorf(format, a, a.Type, b, b.Type)
+	if b.Type.Kind == column.JSON {
+		a, b = b, a
+	}
+	if a.Type.Kind == column.JSON {
+		return problem.Hintf("%s", jsonCastHint(a, b))
+	}
+	if a.Type.Kind == column.Array && !b.Type.Kind.IsNested() {
+		return problem.Hintf("pick an element, as in %s[1], or search it with array_contains", a.atLeast(bindsAtom))
+	}
+	if a.Type.Kind.IsNested() && b.Type.Kind.IsNested() && a.Type.Kind != b.Type.Kind {
+		return problem.Hintf("give them one type, as in CAST(%s AS JSON)", b)
+	}
 	if a.Type.Kind == column.String && b.Op != OpLiteral {
 		a, b = b, a
 	}
@@ -196,6 +218,7 @@ func unifyKeys(at parser.Pos, left, right *Expr) (l, r *Expr, err error) {
 	if err := alignOperands(at, keys); err != nil {
 		return nil, nil, err
 	}
+	normalizeNested(keys)
 	a, b := keys[0].Type, keys[1].Type
 	t, _ := widerType(a, b)
 	// A DOUBLE is not exact for integers and decimals, nor is a DECIMAL that ran out of digits.

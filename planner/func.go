@@ -76,6 +76,11 @@ var refusedFunctions = []struct{ names, reason, hint string }{
 		"derive the value from the row, as in md5(id)",
 	},
 	{
+		"arrayjoin explode unnest",
+		"a function gives one value for each row",
+		"get a row for each element with CROSS JOIN UNNEST(items) AS item",
+	},
+	{
 		"totimezone",
 		"a TIMESTAMP is an instant and has no zone",
 		"pass the zone to the function that needs it, as in toHour(ts, 'Europe/Paris')",

@@ -25,6 +25,11 @@ var parameterRules = map[string]parameterRule{
 	"unit": constantParameter, "field": constantParameter, "format": constantParameter,
 	"pattern": patternParameter,
 	"zone":    zoneParameter,
+
+	"json": jsonParameter, "path": pathParameter, "selector": anyParameter, "bytes": binaryParameter,
+	"array":      nestedParameter("an ARRAY", column.Array),
+	"map":        nestedParameter("a MAP", column.Map),
+	"collection": nestedParameter("an ARRAY, MAP or JSON", column.Array, column.Map),
 }
 
 func (c *invocation) checkEach(rule parameterRule) (err error) {
@@ -55,7 +60,7 @@ func (c *invocation) wrongType(arg *Expr, wanted string, t column.Kind) error {
 func anyParameter(_ *invocation, arg *Expr) (*Expr, error) { return arg, nil }
 
 func textParameter(c *invocation, arg *Expr) (*Expr, error) {
-	if k := arg.Type.Kind; k != column.String && k != column.Null {
+	if k := arg.Type.Kind; k != column.String && k != column.JSON && k != column.Null {
 		return nil, c.wrongType(arg, "a STRING", column.String)
 	}
 	return convertTo(arg, column.Of(column.String)), nil

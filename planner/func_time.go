@@ -2,12 +2,10 @@ package planner
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // Zones must work on a host that has no database of them.
-	"unicode/utf8"
 
 	"braid/column"
 )
@@ -36,43 +34,6 @@ func LoadZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// TimePiece is a part of a time format: a directive such as 'Y', or where Verb is zero, plain Text.
-type TimePiece struct {
-	Verb byte
-	Text string
-}
-
-const timeVerbs = "YymdejHIMSfLNpbBaAuwzZs"
-
-var timeShorthands = map[byte]string{'F': "%Y-%m-%d", 'T': "%H:%M:%S", 'R': "%H:%M", 'D': "%m/%d/%y", 'i': "%M"}
-
-// SplitTimeFormat takes a format such as '%d/%m/%Y' apart.
-func SplitTimeFormat(format string) ([]TimePiece, error) {
-	var pieces []TimePiece
-	for format != "" {
-		text, rest, found := strings.Cut(format, "%")
-		if text != "" {
-			pieces = append(pieces, TimePiece{Text: text})
-		}
-		switch {
-		case !found:
-			return pieces, nil
-		case rest == "":
-			return nil, errors.New("it ends in %")
-		case rest[0] == '%':
-			pieces, format = append(pieces, TimePiece{Text: "%"}), rest[1:]
-		case timeShorthands[rest[0]] != "":
-			format = timeShorthands[rest[0]] + rest[1:]
-		case strings.IndexByte(timeVerbs, rest[0]) >= 0:
-			pieces, format = append(pieces, TimePiece{Verb: rest[0]}), rest[1:]
-		default:
-			verb, _ := utf8.DecodeRuneInString(rest)
-			return nil, fmt.Errorf("%q is not a directive", "%"+string(verb))
-		}
-	}
-	return pieces, nil
-}
-
 // clickHouseFormat rewrites the directives to which ClickHouse gives another meaning.
 var clickHouseFormat = strings.NewReplacer("%%", "%%", "%M", "%B", "%W", "%A", "%c", "%m", "%h", "%I", "%s", "%S")
 
@@ -86,25 +47,18 @@ func withClickHouseFormat(op Op, rule typingRule) typingRule {
 
 func bindTimeFormat(c *invocation) (*Expr, error) {
 	const hint = "write a format such as '%Y-%m-%d %T'; docs/functions.md lists the directives"
-	pieces, err := SplitTimeFormat(c.args[1].Text)
+	pattern, err := column.ParseTimePattern(c.args[1].Text)
 	if err != nil {
 		return nil, c.at.Errorf("bad format %s: %v", c.args[1], err).Hintf("%s", hint)
 	}
-	has := func(verbs string) bool {
-		return slices.ContainsFunc(pieces, func(p TimePiece) bool { return strings.IndexByte(verbs, p.Verb) >= 0 })
-	}
-	switch {
-	case !has(timeVerbs):
+	switch problem, advice := pattern.Unreadable(); {
+	case pattern.IsPlain():
 		return nil, c.at.Errorf("format %s has no %% directive", c.args[1]).Hintf("%s", hint)
 	case c.op == "format_timestamp":
 		return c.returning(column.Of(column.String)), nil
-	case !has("Yys"):
-		return nil, c.at.Errorf("format %s has no year", c.args[1]).Hintf("add %%Y to the format, and with concat the year to the text")
-	case has("Z"):
-		return nil, c.at.Errorf("%%Z cannot be parsed, because several zones share an abbreviation").Hintf("use %%z for an offset, or pass the zone")
-	case has("I") && !has("p"):
-		return nil, c.at.Errorf("format %s has a 12-hour clock but no %%p", c.args[1]).Hintf("use %%H for hours from 0 to 23")
-	case has("N"):
+	case problem != "":
+		return nil, c.at.Errorf("format %s %s", c.args[1], problem).Hintf("%s", advice)
+	case pattern.Has("N"):
 		return c.returning(column.TimestampOf(column.MaxTimestampPrecision)), nil
 	}
 	return c.returning(column.TimestampOf(column.DefaultTimestampPrecision)), nil
@@ -156,7 +110,7 @@ func startDate(unit string) typingRule {
 
 func bindToDate(c *invocation) (*Expr, error) {
 	value := c.args[0]
-	if value.Type.Kind == column.String {
+	if value.Type.Kind == column.String || value.Type.Kind == column.JSON {
 		// Text may have a time of day, which a CAST to DATE would refuse to drop.
 		value = convertTo(value, column.TimestampOf(column.DefaultTimestampPrecision))
 	}

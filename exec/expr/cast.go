@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"encoding/hex"
 	"errors"
 	"strconv"
 
@@ -11,8 +10,12 @@ import (
 func cast(n *node) rowFunc {
 	value, out := n.args[0], n.vec
 	switch from, to := value.typ.Kind, n.typ.Kind; {
+	case to == column.JSON && from != column.String:
+		return toJSON(n)
+	case from.IsNested():
+		return func(row int) error { return n.appendJSONValue(value.bytes(row)) }
 	case from == column.String || from == column.Bytes:
-		return func(row int) error { return appendText(out, value.bytes(row)) }
+		return func(row int) error { return n.appendText(value.bytes(row)) }
 	case to == column.String:
 		return func(row int) error {
 			out.Data = value.vec.Format(out.Data, row&value.rowMask)
@@ -26,7 +29,7 @@ func cast(n *node) rowFunc {
 		var text []byte
 		return func(row int) error {
 			text = value.vec.Format(text[:0], row&value.rowMask)
-			return appendText(out, text)
+			return n.appendText(text)
 		}
 	case to.IsFloat() && from.IsFloat():
 		return func(row int) error { return appendFloat(out, value.float(row)) }
@@ -43,9 +46,28 @@ func cast(n *node) rowFunc {
 	return func(row int) error { return value.exact(row).appendTo(out) }
 }
 
-// appendText keeps only the reason of an error, because a failure names the value and type itself.
-func appendText(out *column.Vector, text []byte) error {
-	err := out.AppendText(text)
+func (n *node) appendText(text []byte) error {
+	if !n.forgiving {
+		return reasonOf(n.vec.AppendText(text))
+	}
+	if !n.vec.TryAppendText(text) {
+		n.vec.AppendNull()
+	}
+	return nil
+}
+
+func (n *node) appendJSONValue(raw []byte) error {
+	if !n.forgiving {
+		return reasonOf(n.vec.AppendJSONValue(raw))
+	}
+	if !n.vec.TryAppendJSONValue(raw) {
+		n.vec.AppendNull()
+	}
+	return nil
+}
+
+// reasonOf drops the value and type from a conversion's error, because a failure names them itself.
+func reasonOf(err error) error {
 	if reason := errors.Unwrap(err); reason != nil {
 		return reason
 	}
@@ -70,13 +92,5 @@ func numberKey(n *node) rowFunc {
 		}
 		out.EndValue()
 		return nil
-	}
-}
-
-func unhex(n *node) rowFunc {
-	return func(row int) (err error) {
-		n.vec.Data, err = hex.AppendDecode(n.vec.Data, n.args[0].bytes(row))
-		n.vec.EndValue()
-		return err
 	}
 }

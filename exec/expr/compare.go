@@ -24,7 +24,7 @@ func comparer(a, b *node) func(row int) int {
 		return func(row int) int { return cmp.Compare(uint64(a.word(row)), uint64(b.word(row))) }
 	case ka.IsFloat() && kb.IsFloat():
 		return func(row int) int { return cmp.Compare(a.float(row), b.float(row)) }
-	case ka == column.String || ka == column.Bytes || ka == column.UUID:
+	case ka == column.String || ka == column.Bytes || ka == column.UUID || ka.IsNested():
 		return func(row int) int { return bytes.Compare(a.bytes(row), b.bytes(row)) }
 	}
 	return func(row int) int { return a.exact(row).compare(b.exact(row)) }

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"unicode/utf8"
 
 	"braid/column"
 )
@@ -60,6 +61,13 @@ func appendValue(dst []byte, n *node, row int) []byte {
 	const most = 64
 	if kind := n.typ.Kind; (kind == column.String || kind == column.Bytes) && len(n.bytes(row)) > most {
 		return append(column.AppendJSONString(dst, n.bytes(row)[:most]), "..."...)
+	}
+	if n.typ.Kind.IsNested() && len(n.bytes(row)) > most {
+		text, end := n.bytes(row), most
+		for !utf8.RuneStart(text[end]) {
+			end--
+		}
+		return append(append(dst, text[:end]...), "..."...)
 	}
 	return n.vec.AppendJSON(dst, row)
 }

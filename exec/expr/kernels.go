@@ -23,7 +23,7 @@ var kernels = map[planner.Op]builder{
 	"least": batchwise(extreme(-1)), "greatest": batchwise(extreme(1)),
 
 	planner.OpCast: rowwise(cast), planner.OpTryCast: forgiving(rowwise(cast)),
-	planner.OpNumberKey: rowwise(numberKey), planner.OpUnhex: rowwise(unhex),
+	planner.OpNumberKey: rowwise(numberKey), planner.OpUnhex: rowwise(fromHex),
 
 	"+": rowwise(arithmetic(add)), "-": rowwise(arithmetic(subtract)), "*": rowwise(arithmetic(multiply)),
 	"/": rowwise(arithmetic(divide)), "%": rowwise(arithmetic(remainder)), "int_div": rowwise(arithmetic(quotient)),
@@ -36,6 +36,14 @@ var kernels = map[planner.Op]builder{
 	"substr": rowwise(substr), "split_part": rowwise(splitPart), "replace": rowwise(replace), "concat": rowwise(concat),
 	"starts_with": rowwise(textTest(bytes.HasPrefix)), "ends_with": rowwise(textTest(bytes.HasSuffix)),
 	"sha256": rowwise(transform(appendSHA256)), "md5": rowwise(transform(appendMD5)),
+
+	"to_base64": rowwise(toBase64), "from_base64": rowwise(fromBase64),
+	"to_hex": rowwise(toHex), "hex": rowwise(toUpperHex), "from_hex": rowwise(fromHex),
+
+	"element": accessor, "->": accessor, "->>": accessor, "otel_attribute": rowwise(otelAttribute),
+	"cardinality": rowwise(cardinality), "array_contains": rowwise(arrayContains), "array_join": rowwise(arrayJoin),
+	"split": rowwise(split), "map_keys": rowwise(mapParts(true)), "map_values": rowwise(mapParts(false)),
+	"to_json": rowwise(toJSON), "toJSONString": rowwise(toJSON), "json_normalize": rowwise(normalize),
 
 	"like": rowwise(like(false)), "ilike": rowwise(like(true)),
 	"regexp_like": rowwise(withRegexp(regexpLike)), "regexp_extract": rowwise(withRegexp(regexpExtract)),

@@ -21,8 +21,20 @@ var sample = table{"i BIGINT, u BIGINT UNSIGNED, d DECIMAL(10,2), f DOUBLE, s ST
 	"ts": {"2024-03-31T01:30:00Z", "2024-10-27T01:30:00Z", "1969-12-31T23:59:59.5Z", null},
 }}
 
-func TestExpressions(t *testing.T) {
-	const path = "testdata/expressions.txt"
+var nestedSample = table{"j JSON, a ARRAY<INT>, m MAP<STRING,STRING>, items ARRAY<JSON>, s STRING, i BIGINT", map[string][]string{
+	"j":     {`{"n":1.0,"user":{"ID":1,"id":7,"Name":"ann"},"tags":["x",5],"ok":true,"a.b":null,"$ref":"r"}`, `[{"n":2},"é\""]`, `"42"`, null},
+	"a":     {`[1,"2",3.0]`, `[null]`, `[]`, null},
+	"m":     {`{"b":"x","a":1,"b":"y"}`, `{"A":"z","q\"":null}`, `{}`, null},
+	"items": {`[{"sku":"a","n":1}]`, `[{"n":1.0,"sku":"a"}]`, `[{"key":"k","value":{"stringValue":null,"intValue":"5"}},{"key":"e","value":{}}]`, null},
+	"s":     {` {"\u0061": [1, {"b": "\u00e9"}], "half": "\ud83d"} `, `{"a":1`, `[1, 2, 3]`, null},
+	"i":     {"2", "-1", "0", null},
+}}
+
+func TestExpressions(t *testing.T) { checkExpressions(t, sample, "testdata/expressions.txt") }
+
+func TestNestedExpressions(t *testing.T) { checkExpressions(t, nestedSample, "testdata/nested.txt") }
+
+func checkExpressions(t *testing.T, sample table, path string) {
 	old, err := os.ReadFile(path)
 	must(t, err)
 	var now strings.Builder
@@ -97,6 +109,15 @@ func TestNoAllocationAfterWarmUp(t *testing.T) {
 			expressions = append(expressions, f.Example)
 		}
 	}
+	checkNoAllocation(t, sample, append(expressions, "TRY_CAST(s AS INT)", "TRY_CAST(s AS DECIMAL(1,0))"))
+	checkNoAllocation(t, nestedSample, []string{
+		"j->>'$.user.name'", "j->'tags'", "a[-1]", "m['b']", "s->'$.a[1]'", "j = items", "items = items", "length(j)",
+		"TRY_CAST(s AS ARRAY<TINYINT>)", "TRY_CAST(j AS MAP<STRING,INT>)", "has(items, j)", "has(j, 5)", "otel_attribute(items, 'k')",
+	})
+}
+
+func checkNoAllocation(t *testing.T, sample table, expressions []string) {
+	t.Helper()
 	for _, sql := range expressions {
 		_, p, in := sample.compile(t, sql)
 		var failures Failures

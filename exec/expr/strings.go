@@ -110,8 +110,11 @@ func skipCharacters(text []byte, count int64) []byte {
 
 func length(n *node) rowFunc {
 	text := n.args[0]
-	if text.typ.Kind == column.Bytes {
+	switch text.typ.Kind {
+	case column.Bytes:
 		return octetLength(n)
+	case column.JSON:
+		return jsonLength(n)
 	}
 	return func(row int) error {
 		n.vec.AppendWord(countCharacters(text.bytes(row)))

@@ -4,28 +4,45 @@ import (
 	"strconv"
 	"time"
 
-	"braid/planner"
+	"braid/column"
 )
 
 // withFormat builds a function of a value, a format and perhaps a zone.
-func withFormat(build func(*node, []planner.TimePiece, *zones) rowFunc) builder {
+func withFormat(build func(*node, column.TimePattern, *zones) rowFunc) builder {
 	return func(n *node) (kernel, error) {
-		pieces, err := planner.SplitTimeFormat(n.args[1].expr.Text)
+		pattern, err := column.ParseTimePattern(n.args[1].expr.Text)
 		if err != nil {
 			return nil, err
 		}
-		return n.perRow(build(n, pieces, newZones(n.optional(2)))), nil
+		return n.perRow(build(n, pattern, newZones(n.optional(2)))), nil
 	}
 }
 
-func formatTime(n *node, pieces []planner.TimePiece, zones *zones) rowFunc {
+func parseTime(n *node, pattern column.TimePattern, zones *zones) rowFunc {
+	return func(row int) error {
+		zone, err := zones.at(row)
+		if err != nil {
+			return err
+		}
+		t, zoned, err := pattern.Read(n.args[0].bytes(row))
+		if err != nil {
+			return err
+		}
+		if !zoned {
+			t = fromWallClock(t, zone)
+		}
+		return appendTime(n.vec, t)
+	}
+}
+
+func formatTime(n *node, pattern column.TimePattern, zones *zones) rowFunc {
 	out := n.vec
 	return func(row int) error {
 		t, err := zones.local(n.args[0], row)
 		if err != nil {
 			return err
 		}
-		for _, piece := range pieces {
+		for _, piece := range pattern {
 			out.Data = appendTimePiece(out.Data, t, piece)
 		}
 		out.EndValue()
@@ -39,7 +56,7 @@ var goLayouts = [128]string{
 	'p': "PM", 'b': "Jan", 'B': "January", 'a': "Mon", 'A': "Monday", 'z': "-0700", 'Z': "MST",
 }
 
-func appendTimePiece(dst []byte, t time.Time, piece planner.TimePiece) []byte {
+func appendTimePiece(dst []byte, t time.Time, piece column.TimePiece) []byte {
 	switch piece.Verb {
 	case 0:
 		return append(dst, piece.Text...)
