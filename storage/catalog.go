@@ -30,13 +30,39 @@ func (s *Store) lookUp(name string) (id, definition []byte, found bool, err erro
 
 // Epoch is the number of a pipeline's commits. It may be open meanwhile.
 func (s *Store) Epoch(name string) (uint64, error) {
+	_, h, err := s.headOf(name)
+	return h.Epoch, err
+}
+
+// headOf gives a zero head for a pipeline that does not exist.
+func (s *Store) headOf(name string) (space prefix, h head, err error) {
 	id, _, found, err := s.lookUp(name)
 	if !found {
-		return 0, err
+		return nil, h, err
 	}
-	var h head
-	err = (&Pipeline{store: s, space: prefix{pipelineSpace}.with(id...)}).read(headSpace, &h)
-	return h.Epoch, err
+	space = prefix{pipelineSpace}.with(id...)
+	err = (&Pipeline{store: s, space: space}).read(headSpace, &h)
+	return space, h, err
+}
+
+// Pipelines lists the names that have a state.
+func (s *Store) Pipelines() (names []string, err error) {
+	err = s.scan(prefix{nameSpace}, nil, func(name, _ []byte) error {
+		names = append(names, string(name))
+		return nil
+	})
+	return names, err
+}
+
+// Inferred returns what SaveInferred last stored, or nil.
+func (s *Store) Inferred() ([]byte, error) {
+	inferred, _, err := s.get(nil, []byte{inferredKey})
+	return inferred, err
+}
+
+// SaveInferred durably replaces the columns that were inferred for sources.
+func (s *Store) SaveInferred(inferred []byte) error {
+	return s.db.Set([]byte{inferredKey}, inferred, s.durably)
 }
 
 // CreatePipeline durably gives a name that is not in use an empty state.

@@ -4,22 +4,62 @@ import (
 	"encoding/binary"
 	"fmt"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 )
 
 // DeadLetter is a record or row that was set aside. It is stored as
 //
-//	time[varint, Unix ms] partition[varint] offset[varint] source reason record row
+//	retry[1] time partition offset event stamp    each a varint; times in Unix ms
+//	source reason file record key headers row values
 //
-// where each of the last four is its length[uvarint] and its bytes.
+// where each of the last eight is its length+1[uvarint] and its bytes, or 0 for none.
 type DeadLetter struct {
-	Time      time.Time
+	// Number is the letter's place among its pipeline's. AddDeadLetter gives it.
+	Number uint64
+	Retry  Retry
+	Time   time.Time
+	Reason string
+
 	Source    string
+	File      string
 	Partition int32
 	Offset    int64
-	Reason    string
-	// Record is the record as it was read. A row that fails after a join or a
-	// deduplication no longer has one, and Row holds its values as JSON.
-	Record, Row []byte
+	// Event is the row's place in a record that has several, from 1, or 0 where the
+	// letter is of the whole record.
+	Event int
+
+	// Record is the value as it was read, with the rest of the record beside it. A row
+	// that fails after a join or a deduplication no longer has one.
+	Record, Key, Headers []byte
+	Stamp                int64
+	// Row has such a row's values as JSON, for people, and Values as AppendValue has
+	// them, for a retry.
+	Row, Values []byte
+
+	size int
+}
+
+// Retry says how a letter can be tried again. The numbers are stored.
+type Retry uint8
+
+const (
+	// NoRetry is for what would fail in the same way, such as a late row.
+	NoRetry Retry = iota
+	// RetryRecord decodes the record again.
+	RetryRecord
+	// RetryResult offers Values to the target again.
+	RetryResult
+)
+
+// letterMark is where a pipeline's letters stand. It is stored as five uint64s,
+// little-endian.
+type letterMark struct {
+	// No letter has a number under First, and Next is that of the next.
+	First, Next uint64
+	// Count and Bytes are of the letters kept. Dropped counts those that the size
+	// limit took.
+	Count, Bytes, Dropped uint64
 }
 
 // maxAheadBytes bounds the dead letters that wait in memory.
@@ -27,47 +67,149 @@ const maxAheadBytes = 1 << 20
 
 // AddDeadLetter writes a letter ahead of the next commit.
 func (p *Pipeline) AddDeadLetter(letter DeadLetter) error {
-	value := binary.AppendVarint(nil, letter.Time.UnixMilli())
-	value = binary.AppendVarint(value, int64(letter.Partition))
-	value = binary.AppendVarint(value, letter.Offset)
-	for _, part := range [][]byte{[]byte(letter.Source), []byte(letter.Reason), letter.Record, letter.Row} {
-		value = appendBytes(value, part)
+	value := []byte{byte(letter.Retry)}
+	for _, n := range [...]int64{letter.Time.UnixMilli(), int64(letter.Partition), letter.Offset, int64(letter.Event), letter.Stamp} {
+		value = binary.AppendVarint(value, n)
+	}
+	for _, part := range [...][]byte{
+		[]byte(letter.Source), []byte(letter.Reason), []byte(letter.File),
+		letter.Record, letter.Key, letter.Headers, letter.Row, letter.Values,
+	} {
+		value = appendOptional(value, part)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.ahead.Set(p.space.with(deadLetterSpace).numbered(p.staged.DeadLetters), value, nil); err != nil {
+	mark := &p.staged.Letters
+	if err := p.ahead.Set(p.space.with(deadLetterSpace).numbered(mark.Next), value, nil); err != nil {
 		return err
 	}
-	p.staged.DeadLetters++
+	mark.Next, mark.Count, mark.Bytes = mark.Next+1, mark.Count+1, mark.Bytes+uint64(len(value))
 	if p.ahead.Len() < maxAheadBytes {
 		return nil
 	}
 	return p.applyAhead()
 }
 
-// DeadLetterCount is the number of committed letters.
-func (p *Pipeline) DeadLetterCount() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return int64(p.committed.DeadLetters)
+func decodeLetter(number, value []byte) (DeadLetter, error) {
+	r := reader{rest: value}
+	letter := DeadLetter{
+		Retry: Retry(r.uvarint()), Time: time.UnixMilli(r.varint()).UTC(),
+		Partition: int32(r.varint()), Offset: r.varint(), Event: int(r.varint()), Stamp: r.varint(),
+		Source: string(r.optional()), Reason: string(r.optional()), File: string(r.optional()),
+		Record: r.optional(), Key: r.optional(), Headers: r.optional(), Row: r.optional(), Values: r.optional(),
+		size: len(value),
+	}
+	if r.finish() != nil || len(number) != 8 {
+		return letter, fmt.Errorf("%w: a dead letter", ErrCorrupt)
+	}
+	letter.Number = binary.BigEndian.Uint64(number)
+	return letter, nil
 }
 
-// DeadLetters visits the last committed letters, up to a limit, oldest first. A
-// letter's bytes go stale when visit returns.
-func (p *Pipeline) DeadLetters(limit int64, visit func(DeadLetter) error) error {
-	count := p.DeadLetterCount()
-	left := min(count, limit)
-	return p.store.scan(p.space.with(deadLetterSpace), prefix{}.numbered(uint64(count-left)), func(_, value []byte) error {
-		if left--; left < 0 {
+// RemoveDeadLetter has the next commit remove a letter that was read back.
+func (p *Pipeline) RemoveDeadLetter(letter DeadLetter) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removedLetters = append(p.removedLetters, letter.Number)
+	p.staged.Letters.Count--
+	p.staged.Letters.Bytes -= uint64(letter.size)
+}
+
+// PurgeDeadLetters has the next commit remove every letter. The epoch may have added none.
+func (p *Pipeline) PurgeDeadLetters() (purged int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	mark := &p.staged.Letters
+	purged, mark.First, mark.Count, mark.Bytes = int64(mark.Count), mark.Next, 0, 0
+	return purged
+}
+
+// LimitDeadLetters has the next commit drop the oldest letters, once they pass a size,
+// until they take nine tenths of it. The epoch may have removed none.
+func (p *Pipeline) LimitDeadLetters(maxBytes int64) (dropped int64, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	mark := &p.staged.Letters
+	if mark.Bytes <= uint64(maxBytes) || len(p.removedLetters) > 0 {
+		return 0, nil
+	}
+	if err := p.applyAhead(); err != nil {
+		return 0, err
+	}
+	err = p.store.scan(p.space.with(deadLetterSpace), prefix{}.numbered(mark.First), func(number, value []byte) error {
+		if mark.Bytes <= uint64(maxBytes)/10*9 || len(number) != 8 {
 			return ErrStopScan
 		}
-		r := reader{rest: value}
-		letter := DeadLetter{
-			Time: time.UnixMilli(r.varint()).UTC(), Partition: int32(r.varint()), Offset: r.varint(),
-			Source: string(r.bytes()), Reason: string(r.bytes()), Record: r.bytes(), Row: r.bytes(),
+		mark.First, mark.Count, mark.Bytes = binary.BigEndian.Uint64(number)+1, mark.Count-1, mark.Bytes-uint64(len(value))
+		dropped++
+		return nil
+	})
+	mark.Dropped += uint64(dropped)
+	return dropped, err
+}
+
+// deleteLetters adds the epoch's removals to its commit. They cannot go ahead of it.
+func (p *Pipeline) deleteLetters() error {
+	space := p.space.with(deadLetterSpace)
+	for _, number := range p.removedLetters {
+		if err := p.ahead.Delete(space.numbered(number), nil); err != nil {
+			return err
 		}
-		if err := r.finish(); err != nil {
-			return fmt.Errorf("%w: a dead letter", err)
+	}
+	p.removedLetters = p.removedLetters[:0]
+	if from, to := p.committed.Letters.First, p.staged.Letters.First; from < to {
+		return p.ahead.DeleteRange(space.numbered(from), space.numbered(to), nil)
+	}
+	return nil
+}
+
+// Letters reads a pipeline's dead letters as of one commit. A letter's bytes go stale
+// when its visitor returns, and a visitor may return ErrStopScan.
+type Letters struct {
+	store *Store
+	space prefix
+	mark  letterMark
+}
+
+// Letters returns those of the last commit.
+func (p *Pipeline) Letters() Letters {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Letters{p.store, p.space.with(deadLetterSpace), p.committed.Letters}
+}
+
+// Letters returns those of a pipeline that may be open meanwhile.
+func (s *Store) Letters(name string) (Letters, error) {
+	space, h, err := s.headOf(name)
+	return Letters{s, space.with(deadLetterSpace), h.Letters}, err
+}
+
+// Count is the number of letters kept.
+func (l Letters) Count() int64 { return int64(l.mark.Count) }
+
+// Total is the number of letters that there have ever been.
+func (l Letters) Total() int64 { return int64(l.mark.Next) }
+
+// Dropped is the number of letters that the size limit has taken.
+func (l Letters) Dropped() int64 { return int64(l.mark.Dropped) }
+
+// From visits the letters from a number on, the oldest first.
+func (l Letters) From(number uint64, visit func(DeadLetter) error) error {
+	return l.walk(max(number, l.mark.First), false, visit)
+}
+
+// Newest visits the letters, the newest first.
+func (l Letters) Newest(visit func(DeadLetter) error) error { return l.walk(l.mark.First, true, visit) }
+
+func (l Letters) walk(from uint64, backward bool, visit func(DeadLetter) error) error {
+	if from >= l.mark.Next {
+		return nil
+	}
+	bounds := pebble.IterOptions{LowerBound: l.space.numbered(from), UpperBound: l.space.numbered(l.mark.Next)}
+	return l.store.walk(&bounds, backward, func(key, value []byte) error {
+		letter, err := decodeLetter(key[len(l.space):], value)
+		if err != nil {
+			return err
 		}
 		return visit(letter)
 	})

@@ -9,6 +9,7 @@ const FormatVersion = 1
 // Keys sort bytewise, and numbers in them are big-endian.
 //
 //	'c'                                  the catalog: the statements that are stored
+//	'i'                                  the columns that were inferred for sources
 //	'n' name                             a pipeline: id[8], then its plan
 //	'p' id[8] 'a'                        how far the outbox has been delivered
 //	'p' id[8] 'd' number[8]              a dead letter
@@ -22,6 +23,7 @@ const FormatVersion = 1
 // A task is its group[2] and its index[4] in the group.
 const (
 	catalogKey    = 'c'
+	inferredKey   = 'i'
 	nameSpace     = 'n'
 	pipelineSpace = 'p'
 

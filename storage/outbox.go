@@ -8,11 +8,13 @@ import (
 
 // Block is a sealed run of result rows, waiting to be delivered. It is stored as
 //
-//	rows[uvarint] len(token)[uvarint] token data
+//	letters[1] rows[uvarint] len(token)[uvarint] token data
 type Block struct {
 	Token string
 	Rows  int
 	Data  []byte
+	// Letters is set for a block of copies of dead letters, which has its own target.
+	Letters bool
 }
 
 // outboxMark is a place in the outbox: the totals of the blocks before it. It is
@@ -23,8 +25,10 @@ type outboxMark struct {
 
 func (m *outboxMark) pass(block Block) {
 	m.Blocks++
-	m.Rows += uint64(block.Rows)
 	m.Bytes += uint64(len(block.Data))
+	if !block.Letters {
+		m.Rows += uint64(block.Rows)
+	}
 }
 
 // OutboxStats counts the committed blocks.
@@ -48,7 +52,11 @@ func (p *Pipeline) Outbox() OutboxStats {
 
 // AddBlock writes a block ahead of the next commit.
 func (p *Pipeline) AddBlock(block Block) error {
-	header := appendBytes(binary.AppendUvarint(nil, uint64(block.Rows)), []byte(block.Token))
+	header := []byte{0}
+	if block.Letters {
+		header[0] = 1
+	}
+	header = appendBytes(binary.AppendUvarint(header, uint64(block.Rows)), []byte(block.Token))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := p.space.with(outboxSpace).numbered(p.staged.Outbox.Blocks)
@@ -77,7 +85,7 @@ func (p *Pipeline) DeliverNext(deliver func(Block) error) (found bool, err error
 		return false, err
 	}
 	r := reader{rest: p.sending}
-	block := Block{Rows: int(r.uvarint()), Token: string(r.bytes())}
+	block := Block{Letters: r.uvarint() == 1, Rows: int(r.uvarint()), Token: string(r.bytes())}
 	block.Data = r.rest
 	if !found || r.failed {
 		return false, fmt.Errorf("%w: outbox block %d", ErrCorrupt, mark.Blocks)

@@ -26,16 +26,18 @@ type Pipeline struct {
 	// ahead holds dead letters that are not yet in Pebble, and is the buffer of
 	// every other write.
 	ahead *pebble.Batch
+	// removedLetters wait for the commit.
+	removedLetters []uint64
 	// Each of these is at or behind the one before it.
 	staged, committed, durable head
 	delivered                  outboxMark
 }
 
-// head is stored as five uint64s, little-endian, in the order of the fields.
+// head is stored as nine uint64s, little-endian, in the order of the fields.
 type head struct {
-	Epoch       uint64
-	Outbox      outboxMark
-	DeadLetters uint64
+	Epoch   uint64
+	Outbox  outboxMark
+	Letters letterMark
 }
 
 // OpenPipeline opens the state of a pipeline that was created and is not open.
@@ -56,7 +58,7 @@ func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
 	}
 	p.staged = p.committed
 	// What an unfinished epoch wrote ahead will be computed again.
-	for space, live := range map[byte]uint64{outboxSpace: p.committed.Outbox.Blocks, deadLetterSpace: p.committed.DeadLetters} {
+	for space, live := range map[byte]uint64{outboxSpace: p.committed.Outbox.Blocks, deadLetterSpace: p.committed.Letters.Next} {
 		space := p.space.with(space)
 		err := s.scan(space, prefix{}.numbered(live), func(number, _ []byte) error {
 			return p.ahead.Delete(space.with(number...), nil)
@@ -114,6 +116,9 @@ func (p *Pipeline) Commit(tasks []*Task) error {
 		if err := task.moveWrites(p.ahead); err != nil {
 			return err
 		}
+	}
+	if err := p.deleteLetters(); err != nil {
+		return err
 	}
 	if p.ahead.Empty() && p.staged == p.committed {
 		return nil

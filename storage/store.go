@@ -174,14 +174,23 @@ var ErrStopScan = errors.New("stop the scan")
 // scan visits the keys in a space from space+from on, without the prefix. The
 // visitor copies what it keeps.
 func (s *Store) scan(space prefix, from []byte, visit func(key, value []byte) error) error {
-	iter, err := s.db.NewIter(&pebble.IterOptions{LowerBound: space.with(from...), UpperBound: space.end()})
+	bounds := pebble.IterOptions{LowerBound: space.with(from...), UpperBound: space.end()}
+	return s.walk(&bounds, false, func(key, value []byte) error { return visit(key[len(space):], value) })
+}
+
+func (s *Store) walk(bounds *pebble.IterOptions, backward bool, visit func(key, value []byte) error) error {
+	iter, err := s.db.NewIter(bounds)
 	if err != nil {
 		return err
 	}
-	for iter.First(); iter.Valid() && err == nil; iter.Next() {
+	first, next := iter.First, iter.Next
+	if backward {
+		first, next = iter.Last, iter.Prev
+	}
+	for valid := first(); valid && err == nil; valid = next() {
 		var value []byte
 		if value, err = iter.ValueAndErr(); err == nil {
-			err = visit(iter.Key()[len(space):], value)
+			err = visit(iter.Key(), value)
 		}
 	}
 	if errors.Is(err, ErrStopScan) {

@@ -6,6 +6,14 @@ func appendBytes(dst, b []byte) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 
+// appendOptional tells nil from empty.
+func appendOptional(dst, b []byte) []byte {
+	if b == nil {
+		return append(dst, 0)
+	}
+	return append(binary.AppendUvarint(dst, uint64(len(b))+1), b...)
+}
+
 // reader takes values off the front of stored bytes. Once it has run short it
 // gives zeros, so that a decoder checks for failure once, at its end.
 type reader struct {
@@ -51,6 +59,13 @@ func (r *reader) take(n uint64) []byte {
 }
 
 func (r *reader) bytes() []byte { return r.take(r.uvarint()) }
+
+func (r *reader) optional() []byte {
+	if n := r.uvarint(); n > 0 {
+		return r.take(n - 1)
+	}
+	return nil
+}
 
 // finish checks that exactly the bytes given were read.
 func (r *reader) finish() error {
