@@ -27,7 +27,7 @@ type Config struct {
 	TableCacheBytes int
 	Result          Result
 	// OnDeadLetter, if set, hears of each letter. Workers may call it at once.
-	OnDeadLetter func(storage.DeadLetter)
+	OnDeadLetter func(storage.DeadLetter) error
 }
 
 // Result takes the rows at the end of a flow. A pipeline's is called by several
@@ -114,6 +114,9 @@ func (d *Dataflow) Commit(position func(source int, partition int32) json.RawMes
 		for _, p := range s.partitions {
 			p.summary.Position = position(i, p.id)
 			p.store.SaveSummary(&p.summary)
+			if p.past != nil {
+				p.past.table.save()
+			}
 			tasks = append(tasks, p.store)
 		}
 	}

@@ -1,18 +1,22 @@
 package exec
 
 import (
+	"slices"
+
 	"braid/column"
 	"braid/exec/expr"
-	"braid/planner"
 )
 
 // flowCounts says where a flow's rows went.
 type flowCounts struct {
 	In, Passed, Filtered, Rejected int64
+	// Unnested counts the rows that UNNEST has added.
+	Unnested int64 `json:",omitempty"`
 }
 
 func (c *flowCounts) add(other flowCounts) {
 	c.In += other.In
+	c.Unnested += other.Unnested
 	c.Passed += other.Passed
 	c.Filtered += other.Filtered
 	c.Rejected += other.Rejected
@@ -20,9 +24,11 @@ func (c *flowCounts) add(other flowCounts) {
 
 // flow runs a planner.Flow on the goroutine of the task that feeds it.
 type flow struct {
-	steps   []*step
-	end     Result
-	letters *letters
+	steps []*step
+	end   Result
+	// toTarget is set where the end is the pipeline's result.
+	toTarget bool
+	letters  *letters
 	// fields names the columns that reach the end.
 	fields   []column.Field
 	failures expr.Failures
@@ -41,6 +47,7 @@ type step struct {
 	// fields names the columns that reach the step.
 	fields   []column.Field
 	filter   *expr.Program
+	unnest   *expr.Program
 	projects []*expr.Program
 	// projected borrows its vectors, and kept owns them.
 	projected column.Batch
@@ -48,25 +55,29 @@ type step struct {
 	selection []int32
 }
 
-func newFlow(plan *planner.Flow, fields []column.Field, end Result, letters *letters) (*flow, error) {
-	f := &flow{end: end, letters: letters, fields: plan.Columns}
+func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*flow, error) {
+	f := &flow{end: end, toTarget: r.stage == toResult, letters: letters, fields: r.flow.Columns}
 	f.refuse = func(row int, reason error) { f.refused = append(f.refused, refusal{row, reason}) }
-	for _, planned := range plan.Steps {
+	for _, planned := range r.flow.Steps {
 		s := &step{fields: fields}
 		var err error
-		if planned.Filter != nil {
-			if s.filter, err = expr.Compile(planned.Filter); err != nil {
-				return nil, err
-			}
-		} else {
+		switch {
+		case planned.Filter != nil:
+			s.filter, err = expr.Compile(planned.Filter)
+		case planned.Unnest != nil:
+			fields = append(slices.Clip(fields), column.Field{Name: "element", Type: planned.Unnest.Type.Element()})
+			s.unnest, err = expr.Compile(planned.Unnest)
+		default:
 			fields = make([]column.Field, len(planned.Project))
 			s.projects = make([]*expr.Program, len(planned.Project))
-			for i, e := range planned.Project {
+			for i := 0; i < len(fields) && err == nil; i++ {
+				e := planned.Project[i]
 				fields[i] = column.Field{Name: e.String(), Type: e.Type}
-				if s.projects[i], err = expr.Compile(e); err != nil {
-					return nil, err
-				}
+				s.projects[i], err = expr.Compile(e)
 			}
+		}
+		if err != nil {
+			return nil, err
 		}
 		s.kept = column.NewBatch(withTrailer(fields))
 		f.steps = append(f.steps, s)
@@ -75,9 +86,16 @@ func newFlow(plan *planner.Flow, fields []column.Field, end Result, letters *let
 }
 
 // run takes a batch through the steps and hands what is left to the end.
-func (f *flow) run(rows *column.Batch, counts *flowCounts) (err error) {
+func (f *flow) run(rows *column.Batch, counts *flowCounts) error {
 	counts.In += int64(rows.Rows)
-	for _, s := range f.steps {
+	return f.runSteps(f.steps, rows, counts)
+}
+
+func (f *flow) runSteps(steps []*step, rows *column.Batch, counts *flowCounts) (err error) {
+	for i, s := range steps {
+		if s.unnest != nil {
+			return f.unnest(s, rows, counts, func() error { return f.runSteps(steps[i+1:], s.kept, counts) })
+		}
 		if rows, err = f.apply(s, rows, counts); err != nil || rows.Rows == 0 {
 			return err
 		}
@@ -92,7 +110,7 @@ func (f *flow) run(rows *column.Batch, counts *flowCounts) (err error) {
 	counts.Passed += int64(rows.Rows - len(f.refused))
 	counts.Rejected += int64(len(f.refused))
 	for _, r := range f.refused {
-		if err := f.letters.reject(ref{rows, r.row}, f.fields, r.reason); err != nil {
+		if err := f.letters.reject(ref{rows, r.row}, f.fields, r.reason, f.toTarget); err != nil {
 			return err
 		}
 	}
@@ -116,7 +134,7 @@ func (f *flow) apply(s *step, in *column.Batch, counts *flowCounts) (*column.Bat
 	s.selection = s.selection[:0]
 	for row := range in.Rows {
 		if failed > 0 && f.failures.Err(row) != nil {
-			if err := f.letters.reject(ref{in, row}, s.fields, f.failures.Err(row)); err != nil {
+			if err := f.letters.reject(ref{in, row}, s.fields, f.failures.Err(row), false); err != nil {
 				return nil, err
 			}
 		} else if s.filter == nil || verdicts[row] == 1 {

@@ -1,8 +1,7 @@
 package exec
 
 import (
-	"fmt"
-	"math"
+	"slices"
 
 	"braid/column"
 	"braid/exec/expr"
@@ -10,18 +9,38 @@ import (
 	"braid/storage"
 )
 
-// Intake takes one source's records on one worker. The caller decodes each record
-// into Rows and then calls Add, or else calls Skip or Reject. Intake gives the rows
-// their time and runs them through the stages, a batch at a time.
-type Intake struct {
-	// Rows begins with the source's fields. The other columns are not the caller's.
-	Rows *column.Batch
+// Record is what a source's rows were decoded from. Its bytes must last until Flush.
+type Record struct {
+	// Value is nil for a table's tombstone, whose row has only its key.
+	Key, Value, Headers []byte
+	Offset              int64
+	// Stamp is its timestamp in Unix milliseconds, or negative for none.
+	Stamp int64
+	// Delete is set for a database's delete, which is of the time DeletedAt unless
+	// that is negative.
+	Delete    bool
+	DeletedAt int64
+}
 
-	dataflow   *Dataflow
-	source     *source
-	partition  *Partition
-	records    records
-	flows      []*flow
+// Intake takes one source's records on one worker. The caller decodes each record
+// into Decoded and then calls Add, or else calls Skip or Reject. Intake gives the rows
+// their other columns and their time, and runs them through the stages in batches.
+type Intake struct {
+	// Decoded has the source's fields that are not derived. It shares its vectors with rows.
+	Decoded *column.Batch
+	rows    *column.Batch
+
+	dataflow  *Dataflow
+	source    *source
+	partition *Partition
+	// file is the partition's, or empty for a topic.
+	file  string
+	flows []*flow
+	// origins has an element for each row.
+	origins []origin
+	bytes   int
+
+	computed   []*expr.Program
 	deleteWhen *expr.Program
 	failures   expr.Failures
 	// accepted lists the rows that were not rejected, and kept holds them.
@@ -29,46 +48,67 @@ type Intake struct {
 	kept     *column.Batch
 }
 
-// records has an element for each row of an intake. Offsets never fall.
-type records struct {
-	offsets    []int64
-	stamps     []int64
-	values     [][]byte
-	tombstones []bool
-	bytes      int
+// origin is a row's record, and its place among that record's rows: from 1 where there
+// are several, else 0.
+type origin struct {
+	Record
+	event int
 }
+
+func (o *origin) removes() bool { return o.Delete || o.Value == nil }
 
 // intakeRows is enough to give each shard a run of rows, and few enough to stay in
 // the processor's cache.
 const intakeRows = 2048
 
-// Intake returns a worker's intake, set to take a partition's records. One worker
-// at a time has a partition, and it ends with Flush.
-func (d *Dataflow) Intake(worker int, p *Partition) (_ *Intake, err error) {
+// Intake returns a worker's intake, set to take the records of a partition, which may
+// be a file. One worker at a time has a partition, and it ends with Flush.
+func (d *Dataflow) Intake(worker int, p *Partition, file string) (_ *Intake, err error) {
 	s := p.source
 	if s.intakes[worker] == nil {
 		if s.intakes[worker], err = d.newIntake(s, worker); err != nil {
 			return nil, err
 		}
 	}
-	s.intakes[worker].partition = p
-	return s.intakes[worker], nil
+	in := s.intakes[worker]
+	in.partition, in.file = p, file
+	return in, nil
+}
+
+// DecodedFields lists the indexes of the fields that a source's decoder fills.
+func DecodedFields(source *planner.Source) (indexes []int) {
+	for i := range source.Fields {
+		if !slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Field == i }) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 func (d *Dataflow) newIntake(s *source, worker int) (_ *Intake, err error) {
-	in := &Intake{dataflow: d, source: s}
+	in := &Intake{dataflow: d, source: s, Decoded: &column.Batch{}, computed: make([]*expr.Program, len(s.plan.Derived))}
 	fields := s.plan.Fields
 	if table := s.plan.Table; table != nil {
-		fields = append(fields[:len(fields):len(fields)], column.Field{Name: "deleted", Type: column.Of(column.Bool)})
+		fields = append(slices.Clip(fields), column.Field{Name: "deleted", Type: column.Of(column.Bool)})
 		if table.DeleteWhen != nil {
 			if in.deleteWhen, err = expr.Compile(table.DeleteWhen); err != nil {
 				return nil, err
 			}
 		}
 	}
-	in.Rows, in.kept = column.NewBatch(withTrailer(fields)), column.NewBatch(withTrailer(fields))
+	for i, derived := range s.plan.Derived {
+		if derived.Value != nil {
+			if in.computed[i], err = expr.Compile(derived.Value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	in.rows, in.kept = column.NewBatch(withTrailer(fields)), column.NewBatch(withTrailer(fields))
+	for _, i := range DecodedFields(s.plan) {
+		in.Decoded.Columns = append(in.Decoded.Columns, in.rows.Columns[i])
+	}
 	for _, r := range s.readers {
-		f, err := newFlow(r.flow, fields, d.endOf(r, worker), &letters{dataflow: d, records: &in.records})
+		f, err := newFlow(r, fields, d.endOf(r, worker), &letters{dataflow: d, intake: in})
 		if err != nil {
 			return nil, err
 		}
@@ -77,51 +117,73 @@ func (d *Dataflow) newIntake(s *source, worker int) (_ *Intake, err error) {
 	return in, nil
 }
 
-// Add takes the row just appended to Rows. stamp is its record's timestamp in Unix
-// milliseconds, or negative for none. The record's bytes must last until Flush. A
-// tombstone is a table's record with a key and no value.
-func (in *Intake) Add(offset, stamp int64, record []byte, tombstone bool) error {
-	r := &in.records
-	r.offsets, r.stamps = append(r.offsets, offset), append(r.stamps, stamp)
-	r.values, r.tombstones = append(r.values, record), append(r.tombstones, tombstone)
-	if r.bytes += len(record); len(r.offsets) < intakeRows && r.bytes < chunkBytes {
+// Pending is the number of rows in Decoded that Add has taken. Any after them are the
+// last record's.
+func (in *Intake) Pending() int { return len(in.origins) }
+
+// Add takes the rows that a record has just given.
+func (in *Intake) Add(record *Record) error {
+	if in.partition.summary.AfterDelete = record.Delete; in.Decoded.Rows == len(in.origins)+1 {
+		in.origins = append(in.origins, origin{Record: *record})
+	}
+	for event := 1; len(in.origins) < in.Decoded.Rows; event++ {
+		in.origins = append(in.origins, origin{*record, event})
+	}
+	if in.bytes += len(record.Value); len(in.origins) < intakeRows && in.bytes < chunkBytes {
 		return nil
 	}
 	return in.Flush()
 }
 
-// Skip counts a record that holds no row.
+// AfterDelete reports whether the partition's last record was a database's delete.
+func (in *Intake) AfterDelete() bool { return in.partition.summary.AfterDelete }
+
+// Skip counts a record that holds no row for this source, and drops any that it gave.
 func (in *Intake) Skip() {
+	in.Decoded.Truncate(len(in.origins))
+	in.partition.summary.AfterDelete = false
 	in.partition.summary.Read++
 	in.partition.summary.Skipped++
 }
 
-// Reject sets aside a record that could not be decoded.
-func (in *Intake) Reject(offset int64, record []byte, reason error) error {
+// Reject sets aside a record as a whole, and drops any row that it gave.
+func (in *Intake) Reject(record *Record, reason error) error {
+	in.Decoded.Truncate(len(in.origins))
+	in.partition.summary.AfterDelete = false
 	in.partition.summary.Read++
-	return in.setAside(offset, record, reason)
+	return in.setAside(&origin{Record: *record}, reason)
 }
 
-func (in *Intake) setAside(offset int64, record []byte, reason error) error {
+func (in *Intake) setAside(o *origin, reason error) error {
 	in.partition.summary.Rejected++
-	letter := storage.DeadLetter{Partition: in.partition.id, Offset: offset, Record: record}
+	letter := in.letterOf(o)
+	letter.Retry = storage.RetryRecord
 	return in.dataflow.setAside(in.source.index, letter, reason)
+}
+
+func (in *Intake) letterOf(o *origin) storage.DeadLetter {
+	return storage.DeadLetter{
+		File: in.file, Partition: in.partition.id, Offset: o.Offset, Event: o.event,
+		Record: o.Value, Key: o.Key, Headers: o.Headers, Stamp: o.Stamp,
+	}
 }
 
 // Flush runs the rows added so far.
 func (in *Intake) Flush() error {
-	if in.Rows.Rows == 0 {
+	if len(in.origins) == 0 {
 		return nil
 	}
 	defer in.reset()
-	in.partition.summary.Read += int64(in.Rows.Rows)
-	if in.source.plan.Table != nil {
-		in.flagDeletes()
+	in.rows.Rows = len(in.origins)
+	in.partition.summary.Read += int64(in.rows.Rows)
+	in.failures.Reset()
+	if err := in.derive(); err != nil {
+		return err
 	}
 	if err := in.fillTrailer(); err != nil {
 		return err
 	}
-	rows := in.Rows
+	rows := in.rows
 	if len(in.accepted) < rows.Rows {
 		in.kept.Reset()
 		in.kept.Gather(rows, in.accepted)
@@ -136,109 +198,7 @@ func (in *Intake) Flush() error {
 }
 
 func (in *Intake) reset() {
-	in.Rows.Reset()
-	r := &in.records
-	clear(r.values)
-	*r = records{offsets: r.offsets[:0], stamps: r.stamps[:0], values: r.values[:0], tombstones: r.tombstones[:0]}
-}
-
-func (in *Intake) flagDeletes() {
-	in.failures.Reset()
-	var verdicts []int64
-	if in.deleteWhen != nil {
-		verdicts = in.deleteWhen.Eval(in.Rows, &in.failures).Words
-	}
-	deleted := in.Rows.Columns[len(in.source.plan.Fields)]
-	for row, tombstone := range in.records.tombstones {
-		deleted.AppendBool(tombstone || verdicts != nil && verdicts[row] == 1)
-	}
-}
-
-// fillTrailer times the rows in their order, and lists those that go on.
-func (in *Intake) fillTrailer() error {
-	t, r := trailerOf(in.Rows), &in.records
-	origin := originOf(in.source.index, in.partition.id)
-	t.offset.Words = append(t.offset.Words, r.offsets...)
-	in.accepted = in.accepted[:0]
-	for row := range in.Rows.Rows {
-		time, late, reason := in.timeRow(row)
-		t.time.AppendWord(time)
-		t.origin.AppendWord(origin)
-		if late {
-			t.late.Data = append(t.late.Data, r.values[row]...)
-		}
-		t.late.EndValue()
-		if reason == nil {
-			in.accepted = append(in.accepted, int32(row))
-		} else if err := in.setAside(r.offsets[row], r.values[row], reason); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// timeRow finds a row's time and moves its partition's watermark. It gives a reason
-// for a row that cannot go on.
-func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
-	p, plan, now := in.partition, &in.source.plan.Time, in.dataflow.now
-	stamp, tombstone := in.records.stamps[row], in.records.tombstones[row]
-	if stamp >= 0 {
-		stamp = min(stamp, math.MaxInt64/1_000_000) * 1_000_000
-		p.summary.HighestStamp = max(p.summary.HighestStamp, stamp)
-	}
-	if in.deleteWhen != nil && !tombstone && in.failures.Err(row) != nil {
-		return 0, false, in.failures.Err(row)
-	}
-
-	switch {
-	case plan.Kind == planner.Untimed:
-		// This orders the records of a table with no WATERMARK.
-		if stamp < 0 {
-			p.summary.HighestStamp = max(p.summary.HighestStamp, now)
-		}
-		return p.summary.HighestStamp, false, nil
-	case plan.Kind == planner.ProcessingTime:
-		return max(now, p.summary.Watermark), false, nil
-	case plan.Kind == planner.ColumnTime && !tombstone:
-		t, reason = in.columnTime(row)
-	case stamp < 0:
-		reason = errNoRecordTime
-	default:
-		t = stamp
-	}
-	if reason == nil {
-		reason = p.checkTime(t, now)
-	}
-	if reason != nil {
-		return 0, false, reason
-	}
-
-	watermark := p.summary.Watermark
-	// A tombstone's time is its record's, which may run ahead of the time column.
-	if !tombstone {
-		p.raiseWatermark(t, now)
-	}
-	if t >= watermark {
-		return t, false, nil
-	}
-	p.summary.Late++
-	if plan.SetLateAside {
-		reason = fmt.Errorf("%w: its time, %s, is behind its partition's watermark, %s", errLate, formatTime(t), formatTime(watermark))
-	}
-	return t, true, reason
-}
-
-func (in *Intake) columnTime(row int) (int64, error) {
-	c := in.source.plan.Time.Column
-	v, name := in.Rows.Columns[c], in.source.plan.Fields[c].Name
-	if v.IsNull(row) {
-		return 0, fmt.Errorf("its event time, %q, is missing or NULL", name)
-	}
-	// In years 1685 to 2255 or so, ticks turn into nanoseconds with room to spare.
-	const limit = 9e18
-	ticks, unit := v.Words[row], v.Type.NanosPerTick()
-	if approximate := float64(ticks) * float64(unit); approximate < -limit || approximate > limit {
-		return 0, fmt.Errorf("its event time, %s, is centuries away", v.Format(nil, row))
-	}
-	return ticks * unit, nil
+	in.rows.Reset()
+	clear(in.origins)
+	in.origins, in.Decoded.Rows, in.bytes = in.origins[:0], 0, 0
 }

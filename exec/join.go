@@ -139,7 +139,7 @@ func (j *join) writePassingPairs() (verdicts []int64, err error) {
 			j.passed = append(j.passed, int32(i))
 		} else if reason := j.failures.Err(i); reason != nil {
 			j.summary.Flow.add(flowCounts{In: 1, Rejected: 1})
-			if err := j.letters.reject(ref{j.candidates, i}, j.fields, reason); err != nil {
+			if err := j.letters.reject(ref{j.candidates, i}, j.fields, reason, false); err != nil {
 				return nil, err
 			}
 		}
@@ -205,7 +205,7 @@ func (j *join) unmatched(side int, at ref, f flags) error {
 		}
 	case late:
 		s.counts.SetAside++
-		return j.letters.reject(at, s.fields, errLateAndUnmatched)
+		return j.letters.reject(at, s.fields, errLateAndUnmatched, false)
 	}
 	return nil
 }

@@ -243,4 +243,9 @@ func (j *asOfJoin) probeOf(side int, h held) probe {
 	return probe{ref: at, key: key, hash: key.hashOf(at), time: h.time}
 }
 
-func (j *asOfJoin) save() error { return j.saveWith(j.earliestLeft()) }
+func (j *asOfJoin) save() error {
+	if j.plan.TTL == 0 {
+		return j.saveWith(beforeAll)
+	}
+	return j.saveWith(shift(j.earliestLeft(), -j.plan.TTL))
+}

@@ -10,10 +10,12 @@ import (
 // passed the wait.
 type currentJoin struct {
 	lookupJoin
+	// source is the table's.
+	source int
 }
 
 func openCurrentJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *currentJoin, err error) {
-	j := &currentJoin{}
+	j := &currentJoin{source: plan.Inputs[rightSide].Flow.From}
 	if j.lookupJoin, err = newLookupJoin(s, plan, fields); err != nil {
 		return nil, err
 	}
@@ -48,7 +50,7 @@ func (j *currentJoin) lookUp(p *probe) error {
 	if err != nil {
 		return err
 	}
-	if v.exists() && !v.deleted() && j.fresh(v.order().time) {
+	if v.exists() && !v.deleted() && v.order().time >= j.oldest() {
 		return j.pairWithVersion(p.ref, v)
 	}
 	if due := shift(p.time, j.plan.Ahead); j.plan.Ahead > 0 && due >= j.summary.Watermarks[leftSide] {
@@ -58,9 +60,17 @@ func (j *currentJoin) lookUp(p *probe) error {
 	return j.unmatched(leftSide, p.ref, 0)
 }
 
-// fresh reports whether a table row of the given time is within its ttl.
-func (j *currentJoin) fresh(t int64) bool {
-	return j.plan.TTL == 0 || shift(t, j.plan.TTL) >= j.dataflow.now
+// oldest is the lowest time of a table row that still counts: one within the ttl, and
+// from the last reading of a file that is refreshed.
+func (j *currentJoin) oldest() int64 {
+	oldest := beforeAll
+	if j.plan.TTL > 0 {
+		oldest = shift(j.dataflow.now, -j.plan.TTL)
+	}
+	if partitions := j.dataflow.sources[j.source].partitions; len(partitions) == 1 && partitions[0].summary.LoadedAt > 0 {
+		oldest = max(oldest, partitions[0].summary.LoadedAt)
+	}
+	return oldest
 }
 
 // update applies a table's record, and hands it to the rows that wait for its key.
@@ -69,7 +79,7 @@ func (j *currentJoin) update(p *probe) error {
 		return nil // the key was converted for the join, and no left key can equal it
 	}
 	applied, err := j.table.put(p, j.deletes(p.ref))
-	if err != nil || !applied || j.deletes(p.ref) || !j.fresh(p.time) {
+	if err != nil || !applied || j.deletes(p.ref) || p.time < j.oldest() {
 		return err
 	}
 	waiting, anyTime := j.sides[leftSide].log, beforeAll
@@ -100,4 +110,4 @@ func (j *currentJoin) advance(inputs []progress) error {
 	return nil
 }
 
-func (j *currentJoin) save() error { return j.saveWith(j.dataflow.now) }
+func (j *currentJoin) save() error { return j.saveWith(j.oldest()) }

@@ -81,8 +81,8 @@ func (j *lookupJoin) deletes(at ref) bool {
 // saveWith saves the logs and the table, which forgets rows from before a time.
 func (j *lookupJoin) saveWith(forgetBefore int64) error {
 	if j.table != nil {
-		if j.plan.TTL > 0 {
-			if err := j.table.forget(shift(forgetBefore, -j.plan.TTL)); err != nil {
+		if forgetBefore != beforeAll {
+			if err := j.table.forget(forgetBefore); err != nil {
 				return err
 			}
 		}

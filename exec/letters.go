@@ -1,33 +1,45 @@
 package exec
 
 import (
-	"encoding/json"
+	"bytes"
+	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"braid/column"
+	"braid/planner"
 	"braid/storage"
 )
 
 // letters makes dead letters of the rows that a task cannot pass on.
 type letters struct {
 	dataflow *Dataflow
-	// records is what the task's rows were just decoded from, or nil in a stage.
-	records *records
+	// intake has the records of the task's rows, or is nil in a stage.
+	intake *Intake
 }
 
-// reject sets aside a row whose columns are fields.
-func (l *letters) reject(at ref, fields []column.Field, reason error) error {
+// reject sets aside a row whose columns are fields. One that the target has refused
+// keeps its values, for a retry.
+func (l *letters) reject(at ref, fields []column.Field, reason error, refused bool) error {
 	t := trailerOf(at.batch)
-	source, partition := splitOrigin(t.origin.Words[at.row])
-	letter := storage.DeadLetter{Partition: partition, Offset: t.offset.Words[at.row]}
-	if l.records != nil {
-		i, _ := slices.BinarySearch(l.records.offsets, letter.Offset)
-		letter.Record = l.records.values[i]
-	} else {
-		letter.Record = t.late.Bytes(at.row)
+	source, partition, event := splitOrigin(t.origin.Words[at.row])
+	letter := storage.DeadLetter{Partition: partition, Offset: t.offset.Words[at.row], Event: event, Stamp: -1}
+	if l.intake != nil {
+		i, _ := slices.BinarySearchFunc(l.intake.origins, letter.Offset, func(o origin, offset int64) int { return cmp.Compare(o.Offset, offset) })
+		letter = l.intake.letterOf(&origin{l.intake.origins[i].Record, event})
+	} else if record := t.late.Bytes(at.row); len(record) > 0 && !bytes.Equal(record, noRecord) {
+		letter.Record = record
+	}
+	if l.intake == nil || event > 0 {
 		letter.Row = rowJSON(at, fields)
+	}
+	if refused {
+		letter.Retry, letter.Values = storage.RetryResult, []byte{}
+		for _, v := range at.batch.Columns[:len(fields)] {
+			letter.Values = storage.AppendValue(letter.Values, v, at.row)
+		}
 	}
 	return l.dataflow.setAside(source, letter, reason)
 }
@@ -39,11 +51,15 @@ var errLate = errors.New("late")
 func (d *Dataflow) setAside(source int, letter storage.DeadLetter, reason error) error {
 	plan := &d.plan.Sources[source]
 	letter.Time, letter.Source, letter.Reason = time.Unix(0, d.now), plan.Name, reason.Error()
-	if plan.FailOnError && !errors.Is(reason, errLate) {
+	if errors.Is(reason, errLate) {
+		letter.Retry = storage.NoRetry
+	} else if plan.FailOnError {
 		return &RejectedError{Letter: letter}
 	}
 	if d.config.OnDeadLetter != nil {
-		d.config.OnDeadLetter(letter)
+		if err := d.config.OnDeadLetter(letter); err != nil {
+			return err
+		}
 	}
 	return d.state.AddDeadLetter(letter)
 }
@@ -61,8 +77,55 @@ func rowJSON(at ref, fields []column.Field) []byte {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		name, _ := json.Marshal(field.Name) // a string always marshals
-		text = at.batch.Columns[i].AppendJSON(append(append(text, name...), ':'), at.row)
+		text = at.batch.Columns[i].AppendJSON(append(column.AppendJSONString(text, []byte(field.Name)), ':'), at.row)
 	}
 	return append(text, '}')
+}
+
+// SourceOf returns the index of the source that a letter is from.
+func (d *Dataflow) SourceOf(letter *storage.DeadLetter) int {
+	return slices.IndexFunc(d.plan.Sources, func(s planner.Source) bool { return strings.EqualFold(s.Name, letter.Source) })
+}
+
+// Reopen takes a letter's record out of the counts, since it is about to be read again.
+func (in *Intake) Reopen() {
+	in.partition.summary.Read--
+	in.partition.summary.Rejected--
+}
+
+// KeepOnly drops all but one of the rows that a record has just given, counted from 1,
+// and takes that one. It is the first record since a Flush.
+func (in *Intake) KeepOnly(record *Record, event int) error {
+	one := &column.Batch{}
+	for _, v := range in.Decoded.Columns {
+		one.Columns = append(one.Columns, column.NewVector(v.Type))
+	}
+	one.AppendRange(in.Decoded, event-1, event)
+	in.Decoded.Reset()
+	in.Decoded.AppendRange(one, 0, 1)
+	in.origins = append(in.origins, origin{*record, event})
+	return in.Flush()
+}
+
+// RetryResult offers a row that the target refused to it again, and reports whether
+// it was taken.
+func (d *Dataflow) RetryResult(letter *storage.DeadLetter) (taken bool, err error) {
+	row := column.NewBatch(column.Types(d.plan.Output.Columns))
+	if err := storage.ReadValues(letter.Values, row.Columns); err != nil {
+		return false, err
+	}
+	row.Rows, taken = 1, true
+	if err := d.config.Result.Append(row, func(int, error) { taken = false }); err != nil || !taken {
+		return false, err
+	}
+	// Only the sum over a flow's tasks is ever shown, so any task's counts will do.
+	output := d.plan.Output
+	var counts *flowCounts
+	if output.FromStage {
+		counts = &d.stages[output.From].shards[0].summary.Flow
+	} else {
+		counts = &d.Partition(output.From, letter.Partition).summary.Flows[0]
+	}
+	counts.add(flowCounts{Passed: 1, Rejected: -1})
+	return true, nil
 }

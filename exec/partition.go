@@ -30,6 +30,9 @@ type Partition struct {
 	store   *storage.Task
 	summary partitionSummary
 	activity
+	// past is nil for most sources, even once it has been opened.
+	past       *pastValues
+	pastOpened bool
 }
 
 // partitionSummary is what a partition stores.
@@ -39,6 +42,10 @@ type partitionSummary struct {
 	// record timestamp.
 	HighestTime, HighestStamp int64
 	Watermark                 int64
+	// AfterDelete is set after a database's delete, whose tombstone follows.
+	AfterDelete bool `json:",omitempty"`
+	// LoadedAt is, for a file that is refreshed, the time of its last whole reading.
+	LoadedAt int64 `json:",omitempty"`
 
 	Read, Skipped, Rejected, Late int64
 	// Flows has an element for each of the source's readers.

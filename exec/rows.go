@@ -51,20 +51,34 @@ func (t trailer) order(row int) order {
 	return order{time: t.time.Words[row], origin: t.origin.Words[row], offset: t.offset.Words[row]}
 }
 
-func originOf(source int, partition int32) int64 { return int64(source)<<32 | int64(partition) }
+// noRecord marks a late row whose record is not worth a copy.
+var noRecord = []byte{0}
 
-func splitOrigin(origin int64) (source int, partition int32) { return int(origin >> 32), int32(origin) }
+// An origin is a row's place in its record[23], its source[8] and its partition[32].
+const eventShift = 40
+
+func originOf(source int, partition int32, event int) int64 {
+	return int64(min(event, 1<<23-1))<<eventShift | int64(source)<<32 | int64(partition)
+}
+
+func splitOrigin(origin int64) (source int, partition int32, event int) {
+	return int(uint8(origin >> 32)), int32(origin), int(origin >> eventShift)
+}
 
 type order struct{ time, origin, offset int64 }
 
+// after goes by time, partition, offset and place in the record.
 func (o order) after(other order) bool {
-	if o.time != other.time {
+	const partition = 1<<eventShift - 1
+	switch {
+	case o.time != other.time:
 		return o.time > other.time
+	case o.origin&partition != other.origin&partition:
+		return o.origin&partition > other.origin&partition
+	case o.offset != other.offset:
+		return o.offset > other.offset
 	}
-	if o.origin != other.origin {
-		return o.origin > other.origin
-	}
-	return o.offset > other.offset
+	return o.origin > other.origin
 }
 
 // compareRows orders rows of the same types by their place in their source, after

@@ -75,7 +75,7 @@ func (d *Dataflow) openStage(index int) (*stage, error) {
 		if err := s.store.LoadSummary(&s.summary); err != nil {
 			return err
 		}
-		if s.flow, err = newFlow(reader.flow, fields, d.endOf(reader, i), &s.letters); err != nil {
+		if s.flow, err = newFlow(reader, fields, d.endOf(reader, i), &s.letters); err != nil {
 			return err
 		}
 		switch {

@@ -35,9 +35,11 @@ type PartitionStats struct {
 }
 
 // Tally follows the rows of a source or join as far as the next join or the
-// result: In = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
+// result: In + Unnested = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In, Passed, Filtered, Duplicate, Rejected, Skipped int64
+	// Unnested counts the rows that UNNEST has added.
+	Unnested int64
 	// Waiting counts the rows of a join that a deduplication has yet to decide on.
 	Waiting int64
 	// To is the name under which the rows enter that join, or empty.
@@ -124,6 +126,7 @@ func (d *Dataflow) Stats() Stats {
 	// follow completes a tally along a flow, and on through any deduplications.
 	follow := func(tally Tally, r reader, counts flowCounts) Tally {
 		for {
+			tally.Unnested += counts.Unnested
 			tally.Filtered += counts.Filtered
 			tally.Rejected += counts.Rejected
 			tally.Passed = counts.Passed

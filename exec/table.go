@@ -50,7 +50,7 @@ func (v version) appendTo(rows *column.Batch) error {
 	return storage.ReadValues(v[versionHeader:], rows.Columns)
 }
 
-func appendVersion(dst []byte, at ref, o order, deleted bool) version {
+func appendVersion(dst []byte, columns []*column.Vector, row int, o order, deleted bool) version {
 	for _, word := range [...]int64{o.time, o.origin, o.offset} {
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(word))
 	}
@@ -58,8 +58,8 @@ func appendVersion(dst []byte, at ref, o order, deleted bool) version {
 		return append(dst, 1)
 	}
 	dst = append(dst, 0)
-	for _, v := range at.batch.Columns[:width(at.batch)] {
-		dst = storage.AppendValue(dst, v, at.row)
+	for _, v := range columns {
+		dst = storage.AppendValue(dst, v, row)
 	}
 	return dst
 }
@@ -104,9 +104,16 @@ func (t *table) put(p *probe, deleted bool) (applied bool, err error) {
 	if old, err := t.get(p); err != nil || old.exists() && !o.after(old.order()) {
 		return false, err
 	}
-	t.value = appendVersion(t.value[:0], p.ref, o, deleted)
-	t.cache.put(t.key, t.value, true)
+	t.replace(appendVersion(t.value[:0], p.batch.Columns[:width(p.batch)], p.row, o, deleted))
 	return true, nil
+}
+
+// replace sets the version of the key that was last passed to get.
+func (t *table) replace(v version) {
+	t.cache.put(t.key, v, true)
+	if v != nil {
+		t.value = v
+	}
 }
 
 // forget removes versions from before a time. Each call looks at more keys than

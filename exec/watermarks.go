@@ -18,6 +18,9 @@ type News struct {
 	Finished bool
 	// CaughtUp says that the end found at the start has been reached.
 	CaughtUp bool
+	// Load is, for a file that is refreshed, when this reading of it began, in Unix
+	// milliseconds.
+	Load int64
 }
 
 // activity is what a run knows of a partition's comings and goings. None of it is
@@ -51,7 +54,11 @@ const backlogRecords = 10_000
 
 // Observe takes in news of a partition, after the records that came with it.
 func (d *Dataflow) Observe(p *Partition, news News) {
-	p.lag, p.finished, p.caughtUp = news.Lag, news.Finished, p.caughtUp || news.CaughtUp || news.Finished
+	p.lag, p.finished, p.caughtUp = news.Lag, news.Finished, news.CaughtUp || news.Finished
+	if news.CaughtUp && news.Load > 0 {
+		p.summary.LoadedAt = nanosOf(news.Load)
+		p.finished = true // a refresh does not keep a run going
+	}
 	atEnd := news.Drained || news.Records > 0 && news.Lag == 0
 	if atEnd && p.liveSince == 0 {
 		p.liveSince = d.now
@@ -107,6 +114,9 @@ func (s *source) isCurrentTable() bool {
 func (d *Dataflow) MayRead(source int) bool {
 	return d.sources[source].isCurrentTable() || d.tablesCaughtUp()
 }
+
+// IsCurrentTable reports whether a source is one of those tables.
+func (d *Dataflow) IsCurrentTable(source int) bool { return d.sources[source].isCurrentTable() }
 
 func (d *Dataflow) tablesCaughtUp() bool {
 	for _, s := range d.sources {
