@@ -21,8 +21,11 @@ func Inside(t column.Type) column.Type {
 	return jsonType
 }
 
-// IsPath reports whether e, on the right of -> or ->>, is a path. '$ref' is a plain key.
-func (e *Expr) IsPath() bool {
+// FollowsPath reports whether the second argument of the accessor e is a path, not one key or index.
+func (e *Expr) FollowsPath() bool { return e.Op != parser.Element && e.Args[1].isPath() }
+
+// isPath reports whether e spells a path. '$ref' is a plain key.
+func (e *Expr) isPath() bool {
 	return e.isStringLiteral() && (e.Text == "$" || strings.HasPrefix(e.Text, "$.") || strings.HasPrefix(e.Text, "$["))
 }
 
@@ -39,7 +42,7 @@ func bindAccessor(c *invocation) (*Expr, error) {
 		return nil, err
 	}
 	steps := []column.PathStep{{IsIndex: selector.Type.Kind == column.Int64}}
-	if c.op != parser.Element && selector.IsPath() {
+	if c.op != parser.Element && selector.isPath() {
 		if steps, err = column.ParsePath(selector.Text); err != nil {
 			return nil, c.at.Errorf("bad path %s: %v", selector, err).Hintf(`write a path such as '$.user.tags[0]' or '$["a.b"]'`)
 		}
@@ -120,7 +123,7 @@ func binaryParameter(c *invocation, arg *Expr) (*Expr, error) {
 }
 
 func pathParameter(c *invocation, arg *Expr) (*Expr, error) {
-	if !arg.IsPath() {
+	if !arg.isPath() {
 		return nil, c.at.Errorf("%s takes a constant path where it has %s", c.name, arg).
 			Hintf("write a path such as '$.user.id', or give a plain key to json_extract_string")
 	}
@@ -132,7 +135,7 @@ func bindExtractString(c *invocation) (value *Expr, err error) {
 	value = c.args[0]
 	for _, selector := range c.args[1:] {
 		step := &invocation{at: c.at, name: c.name, op: parser.Element, args: []*Expr{value, selector}}
-		if selector.IsPath() {
+		if selector.isPath() {
 			step.op = parser.PathJSON
 		}
 		if value, err = bindAccessor(step); err != nil {

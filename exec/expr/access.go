@@ -4,7 +4,6 @@ import (
 	"bytes"
 
 	"braid/column"
-	"braid/parser"
 	"braid/planner"
 )
 
@@ -56,7 +55,7 @@ func locator(n *node) (func(value []byte, row int) []byte, error) {
 			}
 			return elementAt(value, index-boolWord(index > 0))
 		}, nil
-	case n.expr.Op == parser.Element || !selector.expr.IsPath():
+	case !n.expr.FollowsPath():
 		return func(value []byte, row int) []byte {
 			return keys.find(value, selector.bytes(row), t.Kind != column.Map)
 		}, nil
