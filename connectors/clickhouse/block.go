@@ -1,12 +1,15 @@
 package clickhouse
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/go-faster/city"
 	"github.com/pierrec/lz4/v4"
 )
@@ -23,7 +26,10 @@ import (
 // Their payloads, decompressed and joined, are one Native block of revision 0:
 //
 //	| columns (uvarint) | rows (uvarint) |
-//	for each column: | name (string) | type (string) | a byte a row, if Nullable | values |
+//	for each column: | name (string) | type (string) | 1 (8) for each JSON in the type | data |
+//	data   | a byte a row, if Nullable | values |
+//	       | where each row ends (8) | data of the elements, or of the keys and the values |  Array, Map
+//	       | data of each element |  Tuple
 const blockVersion = 1
 
 const (
@@ -59,6 +65,15 @@ func parseBlock(data []byte) (*storedBlock, error) {
 		return nil, errDamaged
 	}
 	return b, nil
+}
+
+// decompress returns the Native block that frames hold.
+func decompress(frames []byte) ([]byte, error) {
+	block, err := io.ReadAll(compress.NewReader(bytes.NewReader(frames)))
+	if !errors.Is(err, io.EOF) {
+		return nil, errDamaged
+	}
+	return block, nil
 }
 
 func signatureOf(targets []target) []byte {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -21,60 +21,114 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
-	// attemptTimeout bounds one call of Open, Exec or Deliver.
+	// attemptTimeout bounds what one call of Open, Exec or Deliver asks of one host.
 	attemptTimeout = 2 * time.Minute
 )
 
-// client is a connection to one server. It dials at its first use.
+// client talks to one of a URL's hosts at a time. It dials each at its first use.
 type client struct {
-	conn driver.Conn
-	// address is host:port, the only part of the URL that messages show.
-	address  string
+	// host is the one in use.
+	*host
+	hosts    []*host
+	native   bool
 	database string
 	password string
 }
 
+type host struct {
+	conn driver.Conn
+	// address is host:port, the only part of the URL that messages show.
+	address string
+}
+
 func newClient(cfg Config) (*client, error) {
-	// The parser's own error would quote the URL, password and all.
-	u, err := url.Parse(cfg.URL)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" ||
-		u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.Path, "@") || strings.Contains(strings.Trim(u.Path, "/"), "/") {
-		return nil, connectors.Misconfigured(errors.New("the ClickHouse URL must have the form " +
-			"http[s]://[user:password@]host[:port][/database], as in http://localhost:8123, with any / ? # or % in the password percent-encoded"))
+	at, err := parseURL(cfg.URL)
+	if err != nil {
+		return nil, err
 	}
-	options := &driver.Options{Protocol: driver.HTTP, DialTimeout: dialTimeout, ReadTimeout: attemptTimeout}
-	port := "8123"
-	if u.Scheme == "https" {
-		port = "8443"
-		options.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	c := &client{native: at.native, database: cmp.Or(cfg.Database, at.database), password: cmp.Or(cfg.Password, at.password)}
+	options := driver.Options{
+		Auth:     driver.Auth{Username: cmp.Or(cfg.User, at.user), Password: c.password},
+		Protocol: driver.HTTP, DialTimeout: dialTimeout, ReadTimeout: attemptTimeout,
+	}
+	if options.TLS, err = tlsConfig(at.secure, cfg.CA); err != nil {
+		return nil, connectors.Misconfigured(err)
+	}
+	if at.native {
+		options.Protocol = driver.Native
+	} else if at.secure {
 		// The driver takes an empty password to mean a client certificate.
 		options.HttpHeaders = map[string]string{"X-ClickHouse-SSL-Certificate-Auth": "off"}
 	}
-	password, _ := u.User.Password()
-	c := &client{
-		address:  net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)),
-		database: cmp.Or(cfg.Database, strings.Trim(u.Path, "/")),
-		password: cmp.Or(cfg.Password, password),
+	// Given them all, the driver would change hosts with no check of the next one's table.
+	for _, address := range at.addresses {
+		own := options
+		own.Addr = []string{address}
+		c.host = &host{address: address}
+		if c.conn, err = driver.Open(&own); err != nil {
+			return nil, errors.Join(c.failure(err), c.close())
+		}
+		c.hosts = append(c.hosts, c.host)
 	}
-	options.Addr = []string{c.address}
-	options.Auth = driver.Auth{Username: cmp.Or(cfg.User, u.User.Username()), Password: c.password}
-	if c.conn, err = driver.Open(options); err != nil {
-		return nil, c.failure(err)
-	}
+	c.host = c.hosts[0]
 	return c, nil
 }
 
-// Exec runs one statement that returns no rows. It uses only the URL and the
-// credentials of cfg, so the statement names its own database.
+func tlsConfig(secure bool, ca string) (*tls.Config, error) {
+	if !secure {
+		if ca != "" {
+			return nil, errors.New("a CA is given, but the ClickHouse URL is not encrypted; use https:// or clickhouses://")
+		}
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("the CA for ClickHouse holds no certificate; give PEM text with BEGIN CERTIFICATE")
+		}
+	}
+	return config, nil
+}
+
+func (c *client) close() (err error) {
+	for _, h := range c.hosts {
+		err = errors.Join(err, h.conn.Close())
+	}
+	return err
+}
+
+// failOver turns to the next host.
+func (c *client) failOver() { c.host = c.hosts[(slices.Index(c.hosts, c.host)+1)%len(c.hosts)] }
+
+// onAnyHost runs f on each host in turn until it succeeds or fails for good.
+func (c *client) onAnyHost(ctx context.Context, f func(context.Context) error) error {
+	var failures []error
+	for _, c.host = range c.hosts {
+		err := bounded(ctx, f)
+		if !errors.Is(err, connectors.ErrRetryable) {
+			return atStart(err)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+func bounded(ctx context.Context, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	return f(ctx)
+}
+
+// Exec runs one statement that returns no rows, on the first host that answers. It
+// uses only the URL and the credentials of cfg, so the statement names its database.
 func Exec(ctx context.Context, cfg Config, sql string) error {
 	c, err := newClient(cfg)
 	if err != nil {
 		return err
 	}
-	defer c.conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
-	return atStart(c.exec(ctx, sql))
+	defer c.close()
+	return c.onAnyHost(ctx, func(ctx context.Context) error { return c.exec(ctx, sql) })
 }
 
 func (c *client) exec(ctx context.Context, sql string) error {
@@ -86,7 +140,7 @@ func (c *client) exec(ctx context.Context, sql string) error {
 
 // selectRows returns a query's rows, with columns matched to fields by name.
 func selectRows[Row any](ctx context.Context, c *client, sql string) ([]Row, error) {
-	body, err := c.conn.QueryFormat(ctx, "JSONEachRow", sql)
+	body, err := c.queryJSON(ctx, sql)
 	if err != nil {
 		return nil, c.failure(err)
 	}
@@ -101,6 +155,13 @@ func selectRows[Row any](ctx context.Context, c *client, sql string) ([]Row, err
 		}
 		rows = append(rows, row)
 	}
+}
+
+func (c *client) queryJSON(ctx context.Context, sql string) (io.ReadCloser, error) {
+	if c.native {
+		return c.queryNative(ctx, sql)
+	}
+	return c.conn.QueryFormat(ctx, "JSONEachRow", sql)
 }
 
 // identifier quotes a name for ClickHouse.

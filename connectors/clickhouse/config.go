@@ -1,4 +1,4 @@
-// Package clickhouse writes a pipeline's result to a ClickHouse table over HTTP.
+// Package clickhouse writes a pipeline's result to a ClickHouse table.
 //
 // Rows are encoded once, as a compressed Native block, and those bytes serve
 // both the outbox and the wire. Each block is one INSERT with its own token, so
@@ -9,8 +9,11 @@ import "braid/column"
 
 // Config names a target and says what is written to it.
 type Config struct {
-	// URL is the server's HTTP interface: http[s]://[user:password@]host[:port][/database].
+	// URL is scheme://[user:password@]host[:port][,host[:port]...][/database], where
+	// the scheme is http, https, clickhouse or clickhouses.
 	URL string
+	// CA, where set, holds as PEM the only authorities that are trusted.
+	CA string
 	// User and Password, where set, override the URL's.
 	User, Password string
 	// Database, where set, overrides the URL's. With neither, it is the user's default.
@@ -20,6 +23,8 @@ type Config struct {
 	Columns []column.Field
 	// OrderBy is the result column that a created table is sorted by, or empty.
 	OrderBy string
+	// Create shapes a created table. Its OrderBy comes before the one above.
+	Create TableOptions
 	// AtLeastOnce accepts a table that cannot drop a block that is sent twice.
 	AtLeastOnce bool
 	// FixTarget runs the statements that make a table drop such blocks.

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
+	"encoding/hex"
 	"fmt"
-	"io"
 	"math"
+	"net/netip"
 	"slices"
-
-	"github.com/ClickHouse/ch-go/compress"
+	"unicode/utf8"
 
 	"braid/column"
 )
@@ -25,10 +24,10 @@ func (b *storedBlock) encodeFor(m *mapping) (*storedBlock, error) {
 	if len(rows.Columns) != len(m.targets) {
 		return nil, fmt.Errorf("the block has %d columns and the result has %d", len(rows.Columns), len(m.targets))
 	}
-	fromBlock := &mapping{targets: slices.Clone(m.targets), signature: m.signature}
+	fromBlock := &mapping{targets: slices.Clone(m.targets), signature: m.signature, siblings: m.siblings}
 	for i, v := range rows.Columns {
 		to := &fromBlock.targets[i]
-		if to.route = to.routeFrom(v.Type); to.route == noRoute {
+		if to.from.Type = v.Type; !to.takes(v.Type) {
 			return nil, fmt.Errorf("column %q is now %q, and the block holds %s", to.name, to.declared, v.Type)
 		}
 	}
@@ -46,9 +45,9 @@ func (b *storedBlock) encodeFor(m *mapping) (*storedBlock, error) {
 
 // decode returns a block's rows, each column in the braid type nearest its own.
 func (b *storedBlock) decode() (*column.Batch, error) {
-	plain, err := io.ReadAll(compress.NewReader(bytes.NewReader(b.frames)))
-	if !errors.Is(err, io.EOF) {
-		return nil, errDamaged
+	plain, err := decompress(b.frames)
+	if err != nil {
+		return nil, err
 	}
 	r := &reader{rest: plain}
 	columns := r.length()
@@ -59,6 +58,7 @@ func (b *storedBlock) decode() (*column.Batch, error) {
 		if !ok {
 			return nil, errDamaged
 		}
+		r.take(8 * t.documentCount())
 		rows.Columns = append(rows.Columns, r.vector(&t, rows.Rows))
 	}
 	if r.short || len(r.rest) > 0 {
@@ -111,13 +111,13 @@ func (r *reader) vector(t *dataType, rows int) *column.Vector {
 	if t.nullable {
 		nulls = r.take(rows)
 	}
-	names := map[int64]string{}
-	for name, number := range t.members {
-		names[number] = name
+	next := func(v *column.Vector, _ int) { r.value(v, t) }
+	if t.family.nested() && t.family != documents {
+		next = r.nested(t, rows)
 	}
 	v := column.NewVector(t.value)
 	for row := range rows {
-		r.value(v, t, names)
+		next(v, row)
 		if t.nullable && nulls[row] != 0 {
 			v.Truncate(row)
 			v.AppendNull()
@@ -126,7 +126,86 @@ func (r *reader) vector(t *dataType, rows int) *column.Vector {
 	return v
 }
 
-func (r *reader) value(v *column.Vector, t *dataType, enumNames map[int64]string) {
+// nested reads every level of an Array, Map or Tuple, and returns a function that
+// puts a row together as JSON.
+func (r *reader) nested(t *dataType, rows int) func(v *column.Vector, row int) {
+	ends := make([]int, rows+1)
+	for row := range rows {
+		ends[row+1] = row + 1
+		if t.family == tuples {
+			continue
+		}
+		if ends[row+1] = int(r.word(8, true)); ends[row+1] < ends[row] || ends[row+1] > len(r.rest) {
+			ends[row+1], r.short = ends[row], true
+		}
+	}
+	var levels []*column.Vector
+	for i := range t.parts {
+		levels = append(levels, r.vector(&t.parts[i], ends[rows]))
+	}
+	brackets := "[]"
+	if t.family == dictionaries || t.names != nil {
+		brackets = "{}"
+	}
+	return func(v *column.Vector, row int) {
+		out := append(v.Data, brackets[0]) //nolint:gocritic // stored below
+		for at := ends[row]; at < ends[row+1]; at++ {
+			for i, level := range levels {
+				if t.family == dictionaries && i == 0 {
+					out = append(appendQuoted(out, level.Format(nil, at)), ':')
+					continue
+				}
+				if t.names != nil {
+					out = append(appendQuoted(out, []byte(t.names[i])), ':')
+				}
+				out = append(appendJSON(out, level, at), ',')
+			}
+		}
+		v.Data = append(bytes.TrimSuffix(out, []byte(",")), brackets[1])
+		v.EndValue()
+	}
+}
+
+func appendJSON(dst []byte, v *column.Vector, row int) []byte {
+	if v.Type.Kind == column.String && !v.IsNull(row) {
+		return appendQuoted(dst, v.Bytes(row))
+	}
+	return v.AppendJSON(dst, row)
+}
+
+// appendQuoted is unlike column.AppendJSONString in that it keeps bytes that are not
+// UTF-8, which a ClickHouse String may hold.
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for _, b := range text {
+		if b < ' ' || b == '"' || b == '\\' {
+			dst = hex.AppendEncode(append(dst, `\u00`...), []byte{b})
+		} else {
+			dst = append(dst, b)
+		}
+	}
+	return append(dst, '"')
+}
+
+// appendUnquoted reads any JSON string, and also those of appendQuoted.
+func appendUnquoted(dst, quoted []byte) ([]byte, error) {
+	if utf8.Valid(quoted) {
+		return column.Unquote(dst, quoted)
+	}
+	for text := quoted[1 : len(quoted)-1]; ; {
+		before, after, escaped := bytes.Cut(text, []byte(`\u00`))
+		if dst = append(dst, before...); !escaped {
+			return dst, nil
+		}
+		var err error
+		if dst, err = hex.AppendDecode(dst, after[:2]); err != nil {
+			return dst, err
+		}
+		text = after[2:]
+	}
+}
+
+func (r *reader) value(v *column.Vector, t *dataType) {
 	switch t.family {
 	case integers, instants:
 		v.AppendWord(r.word(t.width, t.min < 0))
@@ -143,12 +222,19 @@ func (r *reader) value(v *column.Vector, t *dataType, enumNames map[int64]string
 			r.take(t.width - 16)
 		}
 		v.AppendDecimal(d)
-	case texts:
+	case texts, documents:
 		v.AppendBytes(r.string())
 	case fixedTexts:
 		v.AppendBytes(r.take(t.width))
 	case enums:
-		v.AppendBytes([]byte(enumNames[r.word(t.width, true)]))
+		v.AppendBytes([]byte(t.numbered[r.word(t.width, true)]))
+	case addresses:
+		raw := slices.Clone(r.take(t.width))
+		if t.width == 4 {
+			slices.Reverse(raw)
+		}
+		address, _ := netip.AddrFromSlice(raw)
+		v.AppendBytes(address.AppendTo(nil))
 	case uuids:
 		var id [16]byte
 		swapHalves(id[:], r.take(16))

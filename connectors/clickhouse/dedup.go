@@ -26,11 +26,13 @@ const (
 
 // audit finds what would let a table, or a view of it, keep a block twice.
 type audit struct {
-	// defaults are the server's values of table settings.
+	// defaults are the servers' values of table settings.
 	defaults map[string]string
 	// volatile holds the functions that the server calls non-deterministic.
 	volatile map[string]bool
 	seen     map[tableName]bool
+	// shared, if set, says why a retry may reach another server.
+	shared string
 
 	flaws    []flaw
 	warnings []string
@@ -38,16 +40,26 @@ type audit struct {
 	// remembers, and the least time. A memory of 0 has no limit.
 	window int
 	memory time.Duration
+	// ledger is equal for hosts that remember tokens in the same place. It is empty
+	// where there is but one place.
+	ledger string
 }
 
 // flaw has either a statement that fixes it, or advice as part of its problem.
 type flaw struct{ problem, fix string }
 
-func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error) {
-	defaults, err := c.settings(ctx, "merge_tree_settings", []string{plainWindow, replicatedWindow, replicatedSeconds, "async_insert"})
-	if err != nil {
-		return nil, err
+// add notes a flaw once, however many servers have it.
+func (a *audit) add(f flaw) {
+	if !slices.Contains(a.flaws, f) {
+		a.flaws = append(a.flaws, f)
 	}
+}
+
+func (a *audit) refuse(format string, args ...any) {
+	a.add(flaw{problem: fmt.Sprintf(format, args...)})
+}
+
+func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error) {
 	// Older servers lack the second column.
 	functions, err := selectRows[struct {
 		Name          string
@@ -56,26 +68,64 @@ func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error
 	if err != nil {
 		return nil, err
 	}
-	a := &audit{defaults: defaults, volatile: map[string]bool{}, seen: map[tableName]bool{}, window: ampleWindow}
+	a := &audit{volatile: map[string]bool{}, seen: map[tableName]bool{}, window: ampleWindow}
 	for _, f := range functions {
 		if f.Deterministic != nil && *f.Deterministic == 0 {
 			a.volatile[f.Name] = true
 		}
 	}
-	a.checkEngine(t, "table "+t.id.String())
+	if len(c.hosts) > 1 {
+		a.shared = "the URL lists several hosts"
+	}
+	here := catalog{client: c}
+	if a.defaults, err = here.tableDefaults(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.checkViews(ctx, here, t); err != nil {
+		return nil, err
+	}
+	if t.Engine == "Distributed" {
+		return a, a.checkDistributed(ctx, c, t, m)
+	}
 	a.checkPartitionKey(t, m)
-	return a, a.checkViews(ctx, c, t)
+	return a, a.checkTable(ctx, here, t, "table "+t.id.String())
 }
 
-// settings returns the values of those of the named settings that the server has.
-func (c *client) settings(ctx context.Context, systemTable string, names []string) (map[string]string, error) {
-	rows, err := selectRows[struct{ Name, Value string }](ctx, c,
-		"SELECT name, value FROM system."+systemTable+" WHERE name IN ('"+strings.Join(names, "', '")+"')")
+// tableDefaults returns the settings that bear on deduplication, each as the server
+// with the least safe value has it.
+func (c catalog) tableDefaults(ctx context.Context) (map[string]string, error) {
+	return c.namedValues(ctx, c.query(
+		"name, toString(if(name = 'async_insert', max(toUInt64OrZero(value)), min(toUInt64OrZero(value)))) AS setting", "merge_tree_settings",
+		"WHERE name IN "+listOf(plainWindow, replicatedWindow, replicatedSeconds, "async_insert")+" GROUP BY name"))
+}
+
+// namedValues runs a query whose columns are name and setting.
+func (c *client) namedValues(ctx context.Context, sql string) (map[string]string, error) {
+	rows, err := selectRows[struct{ Name, Setting string }](ctx, c, sql)
 	values := map[string]string{}
 	for _, row := range rows {
-		values[row.Name] = row.Value
+		values[row.Name] = row.Setting
 	}
 	return values, err
+}
+
+func listOf(names ...string) string { return "('" + strings.Join(names, "', '") + "')" }
+
+func (t *table) replicated() bool {
+	return strings.HasPrefix(t.Engine, "Replicated") || strings.HasPrefix(t.Engine, "Shared")
+}
+
+// checkTable checks a table that stores rows, and notes where it keeps their tokens.
+func (a *audit) checkTable(ctx context.Context, c catalog, t *table, subject string) error {
+	a.checkEngine(t, subject)
+	if len(c.hosts) == 1 || c.cluster != "" || !t.replicated() {
+		return nil
+	}
+	// Two shards have the same definition, and differ in what its macros stand for.
+	paths, err := c.namedValues(ctx, "SELECT table AS name, concat(zookeeper_name, ':', zookeeper_path) AS setting FROM system.replicas "+
+		"WHERE database = "+literal(t.id.database)+" AND table = "+literal(t.id.name))
+	a.ledger = strings.Join(slices.Sorted(slices.Values(append(strings.Split(a.ledger, "\n"), cmp.Or(paths[t.id.name], t.UUID)))), "\n")
+	return err
 }
 
 var settingPattern = regexp.MustCompile(`(?:^|, )(\w+) = '?(\w+)`)
@@ -98,15 +148,22 @@ func (a *audit) setting(t *table, name string) int {
 
 func (a *audit) checkEngine(t *table, subject string) {
 	if !strings.HasSuffix(t.Engine, "MergeTree") {
-		a.flaws = append(a.flaws, flaw{problem: fmt.Sprintf(
-			"%s has the engine %s, which keeps a block that is sent twice; use a table of the MergeTree family", subject, t.Engine)})
+		a.refuse("%s has the engine %s, which keeps a block that is sent twice; use a table of the MergeTree family", subject, t.Engine)
 		return
 	}
+	if a.shared != "" && !t.replicated() {
+		a.refuse("%s, and %s has the engine %s, whose servers each remember only their own inserts; use Replicated%[3]s", a.shared, subject, t.Engine)
+		return
+	}
+	altered := t.id.String()
+	if t.cluster != "" {
+		altered += " ON CLUSTER " + literal(t.cluster)
+	}
 	needs := func(setting string, value int, problem string) {
-		a.flaws = append(a.flaws, flaw{subject + " " + problem, fmt.Sprintf("ALTER TABLE %s MODIFY SETTING %s = %d", t.id, setting, value)})
+		a.add(flaw{subject + " " + problem, fmt.Sprintf("ALTER TABLE %s MODIFY SETTING %s = %d", altered, setting, value)})
 	}
 	windowSetting := plainWindow
-	if strings.HasPrefix(t.Engine, "Replicated") || strings.HasPrefix(t.Engine, "Shared") {
+	if t.replicated() {
 		windowSetting = replicatedWindow
 		seconds := a.setting(t, replicatedSeconds)
 		if seconds < leastSeconds {
@@ -131,25 +188,45 @@ func (a *audit) checkEngine(t *table, subject string) {
 // on a retry. Each partition remembers only its own tokens.
 func (a *audit) checkPartitionKey(t *table, m *mapping) {
 	for _, c := range t.columns {
-		if c.InPartitionKey == 0 {
-			continue
-		}
-		if source := a.volatileSource(t, c, func(target) bool { return true }, m); source != "" {
-			a.flaws = append(a.flaws, flaw{problem: fmt.Sprintf(
-				"table %s is partitioned by the default of column %q, which may differ on a retry; select a value for that column", t.id, source)})
-		} else if source := a.volatileSource(t, c, func(to target) bool { return to.from.NotNull || to.nullable }, m); source != "" {
-			a.warnings = append(a.warnings, fmt.Sprintf(
-				"table %s is partitioned by column %q, whose default may differ on a retry: a row with NULL there can be stored twice", t.id, source))
+		if c.InPartitionKey != 0 {
+			a.checkPlacement(t, c, m, "partitioned")
 		}
 	}
 }
 
-var (
-	// tokenPattern matches a string, or a name and the bracket that makes it a call.
-	tokenPattern = regexp.MustCompile(`'(?:\\.|[^'\\])*'|(` + namePattern + `)(\(?)`)
-	// usualVolatile serves where the server does not say what is deterministic.
-	usualVolatile = regexp.MustCompile(`(?i)^(now|today|yesterday|current_|curdate|utc_?timestamp|rand|generate|dictGet)`)
-)
+// checkPlacement checks a column that decides where a row goes.
+func (a *audit) checkPlacement(t *table, c tableColumn, m *mapping, how string) {
+	if source := a.volatileSource(t, c, func(target) bool { return true }, m); source != "" {
+		a.refuse("table %s is %s by the default of column %q, which may differ on a retry; select a value for that column", t.id, how, source)
+	} else if source := a.volatileSource(t, c, func(to target) bool { return to.from.NotNull || to.nullable }, m); source != "" {
+		a.warnings = append(a.warnings, fmt.Sprintf(
+			"table %s is %s by column %q, whose default may differ on a retry: a row with NULL there can be stored twice", t.id, how, source))
+	}
+}
+
+// usualVolatile serves where the server does not say what is deterministic.
+var usualVolatile = regexp.MustCompile(`(?i)^(now|today|yesterday|current_|curdate|utc_?timestamp|rand|generate|dictGet)`)
+
+// inputs returns the columns of t that an expression reads, and a non-deterministic
+// function that it calls, if any.
+func (a *audit) inputs(t *table, expression string) (columns []tableColumn, volatile string) {
+	tokens := tokensOf(expression)
+	for i, token := range tokens {
+		name := token.name()
+		if i+1 < len(tokens) && tokens[i+1].text == "(" {
+			if a.volatile[name] || usualVolatile.MatchString(name) {
+				volatile = name
+			}
+			continue
+		}
+		for _, c := range t.columns {
+			if c.Name == name {
+				columns = append(columns, c)
+			}
+		}
+	}
+	return columns, volatile
+}
 
 // volatileSource returns the column whose non-deterministic default decides c's
 // value, if any. covers says whether a column that is sent escapes its default.
@@ -157,21 +234,15 @@ func (a *audit) volatileSource(t *table, c tableColumn, covers func(target) bool
 	if slices.ContainsFunc(m.targets, func(to target) bool { return to.name == c.Name && covers(to) }) {
 		return ""
 	}
-	for _, token := range tokenPattern.FindAllStringSubmatch(c.Default, -1) {
-		name := bare(token[1])
-		if token[2] != "" {
-			if a.volatile[name] || usualVolatile.MatchString(name) {
-				return c.Name
-			}
-			continue
-		}
-		for _, other := range t.columns {
-			if other.Name != name || name == c.Name {
-				continue
-			}
-			if source := a.volatileSource(t, other, covers, m); source != "" {
-				return source
-			}
+	columns, volatile := a.inputs(t, c.Default)
+	if volatile != "" {
+		return c.Name
+	}
+	// The columns of several servers together may be defined in a circle.
+	rest := &table{columns: slices.DeleteFunc(slices.Clone(t.columns), func(other tableColumn) bool { return other.Name == c.Name })}
+	for _, other := range columns {
+		if source := a.volatileSource(rest, other, covers, m); source != "" {
+			return source
 		}
 	}
 	return ""
@@ -179,34 +250,45 @@ func (a *audit) volatileSource(t *table, c tableColumn, covers func(target) bool
 
 // checkViews follows the materialized views of t to their targets, and theirs. A
 // block that t drops as a repeat still reaches them.
-func (a *audit) checkViews(ctx context.Context, c *client, t *table) error {
+func (a *audit) checkViews(ctx context.Context, c catalog, t *table) error {
 	for i, name := range t.ViewNames {
 		id := tableName{t.ViewDatabases[i], name}
 		if a.seen[id] {
 			continue
 		}
 		a.seen[id] = true
-		view, err := c.describe(ctx, id)
+		views, err := c.tables(ctx, id)
 		if err != nil {
 			return err
 		}
-		if view.Engine != "MaterializedView" {
-			continue
-		}
-		to, err := c.describe(ctx, view.viewTarget())
-		if err != nil {
-			return fmt.Errorf("materialized view %s: %w", id, err)
-		}
-		if to.Engine != "Null" {
-			a.checkEngine(to, fmt.Sprintf("table %s, which materialized view %s fills,", to.id, id))
-		}
-		for _, source := range []*table{view, to} {
-			if err := a.checkViews(ctx, c, source); err != nil {
+		for _, view := range views {
+			if view.Engine != "MaterializedView" {
+				continue
+			}
+			if err := a.checkView(ctx, c, view); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (a *audit) checkView(ctx context.Context, c catalog, view *table) error {
+	targets, err := c.tables(ctx, view.viewTarget())
+	if err != nil {
+		return fmt.Errorf("materialized view %s: %w", view.id, err)
+	}
+	for _, to := range targets {
+		if to.Engine != "Null" {
+			if err := a.checkTable(ctx, c, to, fmt.Sprintf("table %s, which materialized view %s fills,", to.id, view.id)); err != nil {
+				return err
+			}
+		}
+		if err := a.checkViews(ctx, c, to); err != nil {
+			return err
+		}
+	}
+	return a.checkViews(ctx, c, view)
 }
 
 const namePattern = "\\w+|`(?:\\\\.|[^`\\\\])*`"
@@ -227,7 +309,7 @@ func (t *table) viewTarget() tableName {
 
 // bare takes the quotes, if any, off a name.
 func bare(name string) string {
-	if strings.HasPrefix(name, "`") {
+	if strings.HasPrefix(name, "`") || strings.HasPrefix(name, `"`) {
 		name, _ = unquote(name)
 	}
 	return name

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -18,19 +19,27 @@ type encoder struct {
 	header  []byte
 }
 
-// columnEncoder holds one column's part of a block.
+// columnEncoder holds one column's part of a block, or one level of a nested column.
 type columnEncoder struct {
 	*target
+	// inner is set for a level inside another, where the server fills in no default.
+	inner bool
+	rows  int
+	// data holds the values or, for an Array or Map, the offset at which each ends.
 	data []byte
 	// nulls has a 1 for each NULL. It ends at the last one until Seal pads it.
-	nulls []byte
-	// mark is the length of data before the rows that are being appended.
-	mark int
-	// misfits lists those of these rows that the column cannot hold.
+	nulls  []byte
+	levels []columnEncoder
+	// mark and markedRows are the length of data, and rows, before the latest append.
+	mark, markedRows int
+	// misfits lists the rows of that append that the column cannot hold.
 	misfits []misfit
 
-	converted *column.Vector
-	text      []byte
+	// converted holds values on their way to the column's type, and split those that
+	// the level above has taken out of its own.
+	converted, split *column.Vector
+	text             []byte
+	paths            pathSet
 }
 
 type misfit struct {
@@ -41,17 +50,39 @@ type misfit struct {
 func newEncoder(m *mapping) *encoder {
 	e := &encoder{mapping: m, columns: make([]columnEncoder, len(m.targets))}
 	for i := range m.targets {
-		e.columns[i] = columnEncoder{target: &m.targets[i], converted: column.NewVector(m.targets[i].value)}
+		e.columns[i] = newColumnEncoder(&m.targets[i])
 	}
 	return e
 }
 
+func newColumnEncoder(to *target) columnEncoder {
+	c := columnEncoder{target: to, converted: column.NewVector(to.value)}
+	for i, part := range to.parts {
+		from := to.partFrom(i, to.from.Type)
+		level := newColumnEncoder(&target{dataType: part, name: to.name, from: column.Field{Type: from}})
+		level.inner, level.split = true, column.NewVector(from)
+		c.levels = append(c.levels, level)
+	}
+	return c
+}
+
+// stored returns the levels whose data is part of the block. Typed paths travel
+// inside their document's text.
+func (c *columnEncoder) stored() []columnEncoder {
+	if c.family == documents {
+		return nil
+	}
+	return c.levels
+}
+
 func (e *encoder) Rows() int { return e.rows }
 
-func (e *encoder) Size() int {
-	size := 0
-	for i := range e.columns {
-		size += len(e.columns[i].data) + len(e.columns[i].nulls)
+func (e *encoder) Size() int { return sizeOf(e.columns) }
+
+func sizeOf(columns []columnEncoder) (size int) {
+	for i := range columns {
+		c := &columns[i]
+		size += len(c.data) + len(c.nulls) + sizeOf(c.stored())
 	}
 	return size
 }
@@ -62,17 +93,18 @@ func (e *encoder) Append(rows *column.Batch, from, to int, reject func(row int, 
 	var misfits []misfit
 	for i := range e.columns {
 		c := &e.columns[i]
-		c.mark, c.misfits = len(c.data), nil
-		c.append(rows.Columns[i], from, to, e.rows)
+		c.append(rows.Columns[i], from, to)
 		misfits = append(misfits, c.misfits...)
+	}
+	for _, pair := range e.mapping.siblings {
+		misfits = append(misfits, unequalLengths(&e.columns[pair[0]], &e.columns[pair[1]], from)...)
 	}
 	if misfits == nil {
 		e.rows += to - from
 		return
 	}
 	for i := range e.columns {
-		c := &e.columns[i]
-		c.data, c.nulls = c.data[:c.mark], c.nulls[:min(len(c.nulls), e.rows)]
+		e.columns[i].takeBack()
 	}
 	slices.SortStableFunc(misfits, func(a, b misfit) int { return a.row - b.row })
 	for _, m := range misfits {
@@ -85,49 +117,63 @@ func (e *encoder) Append(rows *column.Batch, from, to int, reject func(row int, 
 	e.Append(rows, from, to, reject)
 }
 
-// append adds rows from to to-1 of v, as the block's rows from at on.
-func (c *columnEncoder) append(v *column.Vector, from, to, at int) {
-	// The server would fill an enum that has no DEFAULT with 0, member or not, so
-	// there putEnums writes the first member and the row is not marked.
-	if c.family != enums || c.nullable || c.hasDefault {
-		for row := from; row < min(to, len(v.Nulls)); row++ {
-			if v.Nulls[row] {
-				c.nulls = append(padded(c.nulls, at+row-from), 1)
-			}
-		}
+// takeBack undoes the latest append.
+func (c *columnEncoder) takeBack() {
+	c.rows = c.markedRows
+	c.data, c.nulls = c.data[:c.mark], bytes.TrimRight(c.nulls[:min(len(c.nulls), c.rows)], "\x00")
+	for i := range c.stored() {
+		c.levels[i].takeBack()
 	}
-	if c.route == direct {
-		c.appendValues(v, from, to)
+}
+
+// append adds rows from to to-1 of v, and lists those that do not fit.
+func (c *columnEncoder) append(v *column.Vector, from, to int) {
+	c.mark, c.markedRows, c.misfits = len(c.data), c.rows, nil
+	if c.routeFrom(v.Type) == direct {
+		c.put(v, from, to)
 		return
 	}
-
-	c.converted.Reset()
-	var unreadable []misfit
-	for row := from; row < to; row++ {
-		if v.IsNull(row) {
-			c.converted.AppendNull()
-			continue
-		}
-		if kind := v.Type.Kind; kind == column.String || kind == column.Bytes {
-			c.text = append(c.text[:0], v.Bytes(row)...)
-		} else {
-			c.text = v.Format(c.text[:0], row)
-		}
-		if err := c.converted.AppendText(c.text); err != nil {
-			unreadable = append(unreadable, misfit{row, fmt.Errorf("ClickHouse column %q: %w", c.name, err)})
-			c.converted.AppendNull()
-		}
-	}
-	c.appendValues(c.converted, 0, to-from)
+	unreadable := c.convert(v, from, to)
+	c.put(c.converted, 0, to-from)
 	for i := range c.misfits {
 		c.misfits[i].row += from
 	}
-	c.misfits = append(c.misfits, unreadable...)
+	c.misfits = append(unreadable, c.misfits...)
+}
+
+// put adds values that need no conversion.
+func (c *columnEncoder) put(v *column.Vector, from, to int) {
+	if c.marksNulls() {
+		for row := from; row < min(to, len(v.Nulls)); row++ {
+			if v.Nulls[row] {
+				c.nulls = append(padded(c.nulls, c.rows+row-from), 1)
+			}
+		}
+	}
+	if c.family.nested() {
+		c.appendNested(v, from, to)
+	} else {
+		c.appendValues(v, from, to)
+	}
+	c.rows += to - from
+}
+
+// marksNulls reports whether a NULL is sent as one, for the server to keep or to
+// replace. It would fill an enum that has no DEFAULT with 0, member or not, so there
+// putEnums writes the first member.
+func (c *columnEncoder) marksNulls() bool {
+	return c.nullable || !c.inner && !c.family.nested() && (c.family != enums || c.hasDefault)
 }
 
 func (c *columnEncoder) refuse(v *column.Vector, row int) {
-	c.misfits = append(c.misfits, misfit{row, fmt.Errorf("%s does not fit ClickHouse column %q of type %s",
-		column.Quote(v.Format(nil, row)), c.name, column.Quote([]byte(c.plain)))})
+	c.misfits = append(c.misfits, misfit{row, c.doesNotFit(v.Format(nil, row))})
+}
+
+func (c *columnEncoder) doesNotFit(text []byte) error {
+	if c.inner {
+		return fmt.Errorf("%s does not fit the %s in ClickHouse column %q", column.Quote(text), column.Quote([]byte(c.plain)), c.name)
+	}
+	return fmt.Errorf("%s does not fit ClickHouse column %q of type %s", column.Quote(text), c.name, column.Quote([]byte(c.plain)))
 }
 
 // padded extends b with zeros to length n.
@@ -149,15 +195,28 @@ func (e *encoder) Seal(dst []byte) ([]byte, error) {
 		if c.nullable || len(c.nulls) > 0 {
 			header = binary.AppendUvarint(header, uint64(len("Nullable()")+len(c.plain)))
 			header = append(append(append(header, "Nullable("...), c.plain...), ')')
-			c.nulls = padded(c.nulls, e.rows)
 		} else {
 			header = appendString(header, c.plain)
 		}
-		for _, part := range [...][]byte{header, c.nulls, c.data} {
-			dst = e.framer.append(dst, part)
+		for range c.documentCount() {
+			header = binary.LittleEndian.AppendUint64(header, documentsAsText)
 		}
-		header, c.nulls, c.data = header[:0], c.nulls[:0], c.data[:0]
+		dst = c.drain(e.framer.append(dst, header), e.framer.append)
+		header = header[:0]
 	}
 	e.header, e.rows = header, 0
 	return dst, nil
+}
+
+// drain passes the column's streams to write in Native's order, and empties them.
+func (c *columnEncoder) drain(dst []byte, write func(dst, stream []byte) []byte) []byte {
+	if c.nullable || len(c.nulls) > 0 {
+		c.nulls = padded(c.nulls, c.rows)
+	}
+	dst = write(write(dst, c.nulls), c.data)
+	c.rows, c.nulls, c.data = 0, c.nulls[:0], c.data[:0]
+	for i := range c.stored() {
+		dst = c.levels[i].drain(dst, write)
+	}
+	return dst
 }

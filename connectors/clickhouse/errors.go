@@ -48,6 +48,7 @@ var passing = map[proto.Error]string{
 	439:  "the server has no free thread",
 	473:  "the table is locked",
 	499:  "object storage failed",
+	519:  "no replica of a shard is available",
 	574:  "too many bytes are waiting to be distributed",
 	667:  "the table is still starting",
 	733:  "the table is being restarted",
@@ -63,13 +64,27 @@ var remedies = map[proto.Error]string{
 	proto.ErrUnknownTable:         "restore the table, or start again to have it created",
 	proto.ErrUnknownDatabase:      "create the database",
 	proto.ErrReadonly:             "connect as a user who may write",
-	497:                           "grant the user what the message names",
+	accessDenied:                  "grant the user what the message names",
 	469:                           "drop or relax the constraint",
 }
 
 // errSchemaChanged is the server's refusal of a block that was encoded for other
 // column types than the table has now.
 var errSchemaChanged = errors.New("the table's columns have changed")
+
+const accessDenied proto.Error = 497
+
+const anyRemedy = "mend that on the server and start again"
+
+// refusal is an exception that will not pass by itself.
+type refusal struct {
+	code                     proto.Error
+	address, message, remedy string
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("ClickHouse at %s refused (code %d): %s; %s", r.address, int(r.code), r.message, r.remedy)
+}
 
 // failure turns the driver's error into one line with no secret in it, marked if
 // it is retryable. The driver's error is not wrapped, since it holds the URL.
@@ -91,9 +106,11 @@ func (c *client) failure(err error) error {
 		}
 		reason = fmt.Sprintf("HTTP status %d", code)
 	case errors.As(err, &certificate):
-		return fmt.Errorf("ClickHouse at %s: %s; name the certificate's authority in SSL_CERT_FILE", c.address, c.oneLine(certificate.Error()))
-	case errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("ClickHouse at %s does not speak TLS; use http:// or its https port", c.address)
+		return fmt.Errorf("ClickHouse at %s: %s; give the connection its CA, or name that in SSL_CERT_FILE", c.address, c.oneLine(certificate.Error()))
+	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, &tls.RecordHeaderError{}):
+		return fmt.Errorf("ClickHouse at %s does not speak TLS; use http:// or clickhouse://, or its secure port (usually 8443 for https, 9440 for clickhouses)", c.address)
+	case c.native && strings.Contains(reason, "[handshake] unexpected packet"):
+		return fmt.Errorf("%s does not speak ClickHouse's native protocol; use its native port (usually 9000, or 9440 for clickhouses), or http://", c.address)
 	case errors.Is(err, context.Canceled):
 		return connectors.Retryable(context.Canceled)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -119,8 +136,7 @@ func (c *client) refusal(e *driver.Exception) error {
 	case code == proto.ErrTypeMismatch || code == proto.ErrNoSuchColumnInTable:
 		return fmt.Errorf("%w: %s", errSchemaChanged, message)
 	}
-	return fmt.Errorf("ClickHouse at %s refused (code %d): %s; %s", c.address, e.Code, message,
-		cmp.Or(remedies[code], "mend that on the server and start again"))
+	return &refusal{code, c.address, message, cmp.Or(remedies[code], anyRemedy)}
 }
 
 func (c *client) oneLine(text string) string {

@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
@@ -28,6 +26,7 @@ var insertSettings = driver.Settings{
 	"deduplicate_blocks_in_dependent_materialized_views": 1,
 	"materialized_views_ignore_errors":                   0,
 	"distributed_foreground_insert":                      1,
+	"insert_distributed_one_random_shard":                0,
 	// The server then takes a Native block whole, whatever its size.
 	"use_strict_insert_block_limits": 0,
 	// NULL into a column that is not Nullable stores the column's DEFAULT.
@@ -39,16 +38,22 @@ var insertSettings = driver.Settings{
 
 // Sink writes to one table. It implements connectors.Sink.
 type Sink struct {
-	cfg      Config
-	client   *client
-	id       tableName
-	settings driver.Settings
-	now      func() time.Time
+	cfg    Config
+	client *client
+	id     tableName
+	now    func() time.Time
 	// opened is the mapping that Open found. Encoders use it for good.
 	opened *mapping
 
 	// The rest belongs to the goroutine that delivers.
 	current *mapping
+	// settled holds, for each host that has passed its first checks, the insert
+	// settings that it knows. settings are those of the host in use.
+	settled  map[*host]driver.Settings
+	settings driver.Settings
+	// ledger says where auditedOn remembers tokens, as the latest audit found.
+	ledger    string
+	auditedOn *host
 	// window and memory are those of the latest audit.
 	window int
 	memory time.Duration
@@ -65,6 +70,24 @@ type Sink struct {
 // checks that it can take the result exactly once. Its errors are marked
 // retryable or misconfigured.
 func Open(ctx context.Context, cfg Config) (*Sink, error) {
+	s, err := newSink(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.onEveryHost(ctx, s.settle); err != nil {
+		s.Close()
+		return nil, err
+	}
+	s.opened = s.current
+	// The latest checks were of the last host, and the first is in use.
+	s.suspect = len(s.client.hosts) > 1
+	return s, nil
+}
+
+func newSink(cfg Config) (*Sink, error) {
+	if err := cfg.Create.validate(); err != nil {
+		return nil, connectors.Misconfigured(err)
+	}
 	c, err := newClient(cfg)
 	if err != nil {
 		return nil, err
@@ -72,22 +95,40 @@ func Open(ctx context.Context, cfg Config) (*Sink, error) {
 	if cfg.Notify == nil {
 		cfg.Notify = func(string) {}
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
-	s := &Sink{cfg: cfg, client: c, now: time.Now, openedAt: time.Now(), window: ampleWindow}
-	if err := s.open(ctx); err != nil {
-		c.conn.Close()
-		return nil, atStart(err)
-	}
-	return s, nil
+	return &Sink{cfg: cfg, client: c, now: time.Now, openedAt: time.Now(), window: ampleWindow, settled: map[*host]driver.Settings{}}, nil
 }
 
-func (s *Sink) open(ctx context.Context) error {
+// onEveryHost runs a check on each host, and ends on the first that answered.
+func (s *Sink) onEveryHost(ctx context.Context, check func(context.Context) error) error {
+	var first *host
+	var failures []error
+	for _, s.client.host = range s.client.hosts {
+		switch err := bounded(ctx, check); {
+		case err == nil:
+			first = cmp.Or(first, s.client.host)
+		case errors.Is(err, connectors.ErrRetryable):
+			failures = append(failures, err)
+		default:
+			return connectors.Misconfigured(err)
+		}
+	}
+	if first == nil {
+		return errors.Join(failures...)
+	}
+	for _, err := range failures {
+		s.cfg.Notify(fmt.Sprintf("%v; using %s", err, first.address))
+	}
+	s.client.host = first
+	return nil
+}
+
+// settle prepares the host in use for its first insert.
+func (s *Sink) settle(ctx context.Context) error {
 	if err := s.meetServer(ctx); err != nil {
 		return err
 	}
 	warnings, err := s.inspect(ctx, s.cfg.FixTarget)
-	if errors.Is(err, errNoTable) && s.current == nil {
+	if errors.Is(err, errNoTable) {
 		if err := s.create(ctx); err != nil {
 			return err
 		}
@@ -96,7 +137,9 @@ func (s *Sink) open(ctx context.Context) error {
 	for _, warning := range warnings {
 		s.cfg.Notify(warning)
 	}
-	s.opened = s.current
+	if err == nil {
+		s.settled[s.client.host] = s.settings
+	}
 	return err
 }
 
@@ -120,7 +163,7 @@ func (s *Sink) meetServer(ctx context.Context) error {
 		return fmt.Errorf("ClickHouse at %s has no database %q that the user may see; run: CREATE DATABASE %s",
 			s.client.address, s.id.database, identifier(s.id.database))
 	}
-	known, err := s.client.settings(ctx, "settings", slices.Collect(maps.Keys(insertSettings)))
+	known, err := s.client.namedValues(ctx, "SELECT name FROM system.settings WHERE name IN "+listOf(slices.Collect(maps.Keys(insertSettings))...))
 	s.settings = driver.Settings{}
 	for name := range known {
 		s.settings[name] = insertSettings[name]
@@ -135,18 +178,6 @@ func checkVersion(version string) error {
 	return nil
 }
 
-func (s *Sink) create(ctx context.Context) error {
-	statement, err := createStatement(s.id, s.cfg.Columns, s.cfg.OrderBy)
-	if err != nil {
-		return err
-	}
-	if err := s.client.exec(ctx, statement); err != nil {
-		return fmt.Errorf("create table %s: %w", s.id, err)
-	}
-	s.cfg.Notify("created table " + s.id.String())
-	return nil
-}
-
 // inspect maps the result to the table as it is now, and checks that the table
 // drops a repeated block.
 func (s *Sink) inspect(ctx context.Context, fix bool) (warnings []string, err error) {
@@ -154,7 +185,7 @@ func (s *Sink) inspect(ctx context.Context, fix bool) (warnings []string, err er
 	if err != nil || s.cfg.AtLeastOnce {
 		return nil, err
 	}
-	a, err := s.client.audit(ctx, t, s.current)
+	a, err := s.audit(ctx, t)
 	if err != nil {
 		return nil, err
 	}
@@ -171,9 +202,32 @@ func (s *Sink) inspect(ctx context.Context, fix bool) (warnings []string, err er
 	return a.warnings, a.err()
 }
 
+// audit also checks that a retry would meet the tokens of earlier attempts.
+func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
+	a, err := s.client.audit(ctx, t, s.current)
+	if err != nil || len(a.flaws) > 0 && !a.fixable() {
+		return a, err
+	}
+	if s.auditedOn != nil && a.ledger != s.ledger {
+		if s.auditedOn != s.client.host {
+			return nil, fmt.Errorf("table %s on %s and on %s are not replicas of each other, so a retry after a failover could store rows twice; "+
+				"list the replicas of one shard, or write through a Distributed table", s.id, s.auditedOn.address, s.client.address)
+		}
+		if !s.doubtSince.IsZero() {
+			return nil, fmt.Errorf("the shards or replicas of table %s changed while a block was in doubt, so sending it could store its rows twice; "+
+				"undo the change, or start again to send it all the same", s.id)
+		}
+	}
+	s.ledger, s.auditedOn = a.ledger, s.client.host
+	return a, nil
+}
+
 func (s *Sink) remap(ctx context.Context) (*table, error) {
 	t, err := s.client.describe(ctx, s.id)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.client.evaluateDefaults(ctx, t); err != nil {
 		return nil, err
 	}
 	m, err := t.mapColumns(s.cfg.Columns)
@@ -190,7 +244,8 @@ func (s *Sink) remap(ctx context.Context) (*table, error) {
 // NewEncoder returns an empty encoder.
 func (s *Sink) NewEncoder() connectors.Encoder { return newEncoder(s.opened) }
 
-// Deliver makes one attempt to insert a block.
+// Deliver makes one attempt to insert a block. After a failure that may pass, the
+// next attempt goes to the next host.
 func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
@@ -207,16 +262,22 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	}
 	if err == nil {
 		s.doubtSince, s.openedAt = time.Time{}, time.Time{}
+	} else if errors.Is(err, connectors.ErrRetryable) {
+		s.client.failOver()
 	}
 	return err
 }
 
 func (s *Sink) attempt(ctx context.Context, block *storedBlock, token string) (err error) {
 	defer func() { s.suspect = err != nil }()
-	if s.suspect {
+	settings, settled := s.settled[s.client.host]
+	s.settings = settings
+	switch {
+	case !settled:
+		err = s.settle(ctx)
+	case s.suspect:
 		_, err = s.inspect(ctx, false)
-	} else if slices.ContainsFunc(s.current.targets, func(to target) bool { return to.family == decimals || to.family == enums }) {
-		// The server's check of types misses a decimal's precision and an enum's default.
+	case slices.ContainsFunc(s.current.targets, target.changesUnnoticed):
 		_, err = s.remap(ctx)
 	}
 	if err != nil {
@@ -236,57 +297,26 @@ func (s *Sink) attempt(ctx context.Context, block *storedBlock, token string) (e
 
 func (s *Sink) insert(ctx context.Context, frames []byte, token string) error {
 	settings := maps.Clone(s.settings)
-	settings["decompress"] = 1
 	settings["insert_deduplication_token"] = token
 	// Each partition takes a place in the window, so a block that touched more
 	// would push out its own token.
 	settings["max_partitions_per_insert_block"] = s.window
+	if slices.ContainsFunc(s.current.targets, func(to target) bool { return to.contains(hasTypedPaths) }) {
+		settings["date_time_input_format"] = "best_effort"
+	}
+	send := s.client.insertHTTP
+	if s.client.native {
+		send = s.client.insertNative
+	}
+	started := s.now()
 	// The server runs one query with an id at a time, so a retry cannot overtake
 	// an attempt that a killed process left running.
-	ctx = driver.Context(ctx, driver.WithSettings(settings), driver.WithQueryID("braid-"+token))
-
-	body := &borrowed{data: frames}
-	started := s.now()
-	err := s.client.conn.InsertFormat(ctx, "Native", s.current.insert, body)
-	unread := body.giveBack()
-	if err == nil {
-		return nil
-	}
-	if s.doubtSince.IsZero() && unread == 0 {
+	sent, err := send(driver.Context(ctx, driver.WithQueryID("braid-"+token)), s.current.insert, settings, frames)
+	if err != nil && sent && s.doubtSince.IsZero() {
 		s.doubtSince = started
 	}
-	return s.client.failure(err)
+	return err
 }
 
-// Close drops the connection.
-func (s *Sink) Close() error { return s.client.conn.Close() }
-
-// borrowed reads bytes that their owner will reuse. After a failure, net/http may
-// go on reading a body when the request has returned.
-type borrowed struct {
-	mu       sync.Mutex
-	data     []byte
-	returned bool
-}
-
-func (b *borrowed) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.data) == 0 {
-		return 0, io.EOF
-	}
-	if b.returned {
-		return 0, io.ErrClosedPipe
-	}
-	n := copy(p, b.data)
-	b.data = b.data[n:]
-	return n, nil
-}
-
-// giveBack ends the reading and returns the number of bytes that were never read.
-func (b *borrowed) giveBack() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.returned = true
-	return len(b.data)
-}
+// Close drops the connections.
+func (s *Sink) Close() error { return s.client.close() }

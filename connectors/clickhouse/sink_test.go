@@ -38,7 +38,8 @@ func TestRefusesColumnsThatDoNotFit(t *testing.T) {
 		"m Int64, nn Int64 MATERIALIZED m": {"REMOVE MATERIALIZED"},
 		"m Int64, nn Int64 ALIAS m":        {"REMOVE ALIAS"},
 		"nn Date":                          {"BIGINT", `"Date"`, "MODIFY COLUMN `nn` Nullable(Int64)"},
-		"nn Array(Int64)":                  {`"Array(Int64)" braid cannot write`},
+		"nn Array(Int64)":                  {`whose type is "Array(Int64)"`},
+		"nn Array(Variant(Int64, String))": {`"Array(Variant(Int64, String))" braid cannot write`},
 		"Nn Int64, nN Int64":               {`"Nn" or "nN"`},
 	} {
 		f := newFixture(t, bigint, "CREATE TABLE @.t ("+columns+")"+mergeTree)
@@ -108,7 +109,7 @@ func TestConnectionErrors(t *testing.T) {
 	for address, words := range map[string]string{
 		"http://nobody:" + secret + "@" + host.Host:    "check the user and password",
 		"http://default:" + secret + "/x@" + host.Host: "percent-encoded",
-		"clickhouse://a:" + secret + "@" + host.Host:   "must have the form",
+		"tcp://a:" + secret + "@" + host.Host:          "must have the form",
 		"http://" + host.Host + "/?password=" + secret: "must have the form",
 		"https://default:" + secret + "@" + host.Host:  "does not speak TLS",
 	} {

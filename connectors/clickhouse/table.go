@@ -25,6 +25,8 @@ type table struct {
 	ViewDatabases []string `json:"dependencies_database"`
 	ViewNames     []string `json:"dependencies_table"`
 	columns       []tableColumn
+	// cluster is set for a table that was reached through a Distributed one.
+	cluster string
 }
 
 type tableColumn struct {
@@ -32,45 +34,78 @@ type tableColumn struct {
 	DefaultKind    string `json:"default_kind"`
 	Default        string `json:"default_expression"`
 	InPartitionKey uint8  `json:"is_in_partition_key"`
+	// constant is a nested column's default as JSON, if that is a constant.
+	constant string
 }
 
 var errNoTable = errors.New("does not exist, or the user may not see it")
 
+// catalog reads the system tables of the host in use or, if cluster is set, of
+// every replica of that cluster that answers.
+type catalog struct {
+	*client
+	cluster string
+}
+
+func (c catalog) query(columns, systemTable, rest string) string {
+	if c.cluster == "" {
+		return fmt.Sprintf("SELECT %s FROM system.%s %s", columns, systemTable, rest)
+	}
+	return fmt.Sprintf("SELECT %s FROM clusterAllReplicas(%s, system.%s) %s SETTINGS skip_unavailable_shards = 1", columns, literal(c.cluster), systemTable, rest)
+}
+
 func (c *client) describe(ctx context.Context, id tableName) (*table, error) {
-	database, name := literal(id.database), literal(id.name)
-	tables, err := selectRows[table](ctx, c, "SELECT uuid, engine, engine_full, create_table_query, dependencies_database, dependencies_table "+
-		"FROM system.tables WHERE database = "+database+" AND name = "+name)
+	tables, err := catalog{client: c}.tables(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return tables[0], nil
+}
+
+// tables returns the table as each server has it, with the columns of them all.
+func (c catalog) tables(ctx context.Context, id tableName) ([]*table, error) {
+	where := "WHERE database = " + literal(id.database) + " AND "
+	tables, err := selectRows[*table](ctx, c.client, c.query(
+		"uuid, engine, engine_full, create_table_query, dependencies_database, dependencies_table", "tables", where+"name = "+literal(id.name)))
 	if err != nil {
 		return nil, err
 	}
 	if len(tables) == 0 {
 		return nil, fmt.Errorf("table %s %w", id, errNoTable)
 	}
-	t := &tables[0]
-	t.id = id
-	t.columns, err = selectRows[tableColumn](ctx, c, "SELECT name, type, default_kind, default_expression, is_in_partition_key "+
-		"FROM system.columns WHERE database = "+database+" AND table = "+name+" ORDER BY position")
-	return t, err
+	columns, err := selectRows[tableColumn](ctx, c.client, c.query(
+		"DISTINCT name, type, default_kind, default_expression, is_in_partition_key", "columns", where+"table = "+literal(id.name)+" ORDER BY position"))
+	for _, t := range tables {
+		t.id, t.cluster, t.columns = id, c.cluster, columns
+	}
+	return tables, err
 }
 
-// createStatement defines a table that holds every value of fields, NULL too.
-func createStatement(id tableName, fields []column.Field, orderBy string) (string, error) {
-	var columns []string
-	key, settings := "tuple()", fmt.Sprintf("%s = %d", plainWindow, ampleWindow)
-	for _, f := range fields {
-		columns = append(columns, identifier(f.Name)+" "+typeFor(f))
-		if f.Name == orderBy {
-			key = identifier(f.Name)
-			if !f.NotNull {
-				settings += ", allow_nullable_key = 1"
-			}
+// constructors are the functions and words of which a constant nested value is made.
+var constructors = []string{"cast", "array", "map", "tuple", "null", "true", "false"}
+
+// evaluateDefaults asks for the constant defaults of nested columns. A block has no
+// way to mark such a value as missing, so braid has to put the default in itself.
+func (c *client) evaluateDefaults(ctx context.Context, t *table) error {
+	for i, own := range t.columns {
+		if own.DefaultKind != "DEFAULT" {
+			continue
+		}
+		if typ, ok := parseType(own.Type); !ok || !typ.family.nested() || slices.ContainsFunc(tokensOf(own.Default), func(t token) bool {
+			return t.name() != "" && !slices.Contains(constructors, strings.ToLower(t.text)) && !strings.HasPrefix(t.text, "emptyArray")
+		}) {
+			continue
+		}
+		rows, err := selectRows[struct{ Value string }](ctx, c, fmt.Sprintf("SELECT toJSONString(CAST(%s, %s)) AS value "+
+			"SETTINGS date_time_output_format = 'iso', output_format_json_named_tuples_as_objects = 1, output_format_json_quote_64bit_integers = 0", own.Default, literal(own.Type)))
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			t.columns[i].constant = row.Value
 		}
 	}
-	if orderBy != "" && key == "tuple()" {
-		return "", fmt.Errorf("cannot order table %s by %q, which is not a result column", id, orderBy)
-	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = MergeTree ORDER BY %s SETTINGS %s",
-		id, strings.Join(columns, ", "), key, settings), nil
+	return nil
 }
 
 // mapping takes a result's columns to a table's. It never changes.
@@ -79,6 +114,8 @@ type mapping struct {
 	insert  string
 	// signature is the list of columns with which its blocks begin.
 	signature []byte
+	// siblings pairs the targets whose arrays must be of one length in each row.
+	siblings [][2]int
 }
 
 // target is the table column that one result column goes to.
@@ -86,8 +123,22 @@ type target struct {
 	dataType
 	name, declared string
 	hasDefault     bool
-	from           column.Field
-	route          route
+	// constant is that of tableColumn.
+	constant string
+	from     column.Field
+}
+
+// changesUnnoticed reports whether an ALTER could get past the server's check of a
+// block's types, which misses a decimal's precision and any default that braid puts in.
+func (to target) changesUnnoticed() bool {
+	return to.family.nested() && !to.from.NotNull ||
+		to.contains(func(t *dataType) bool { return t.family == decimals || t.family == enums })
+}
+
+// sibling reports whether both are arrays of one Nested column, such as n.a and n.b.
+func (to target) sibling(other target) bool {
+	own, _, dotted := strings.Cut(to.name, ".")
+	return dotted && to.family == arrays && other.family == arrays && strings.HasPrefix(other.name, own+".")
 }
 
 // mapColumns matches fields to columns by name, and reports every misfit at once.
@@ -104,6 +155,9 @@ func (t *table) mapColumns(fields []column.Field) (*mapping, error) {
 		if i := slices.IndexFunc(m.targets, func(other target) bool { return other.name == to.name }); i >= 0 {
 			problems = append(problems, fmt.Errorf("result columns %q and %q both go to column %q of %s; rename one with AS",
 				m.targets[i].from.Name, f.Name, to.name, t.id))
+		}
+		if i := slices.IndexFunc(m.targets, to.sibling); i >= 0 {
+			m.siblings = append(m.siblings, [2]int{i, len(m.targets)})
 		}
 		m.targets, names = append(m.targets, to), append(names, identifier(to.name))
 	}
@@ -143,9 +197,8 @@ func (t *table) targetOf(f column.Field) (target, error) {
 	if !ok {
 		return target{}, misfit(fmt.Sprintf("whose type %q braid cannot write", c.Type), "leave it out", typeFor(f))
 	}
-	route := typ.routeFrom(f.Type)
-	if route == noRoute {
+	if !typ.takes(f.Type) {
 		return target{}, misfit(fmt.Sprintf("whose type is %q", c.Type), "CAST it", typeFor(f))
 	}
-	return target{dataType: typ, name: c.Name, declared: c.Type, hasDefault: c.Default != "", from: f, route: route}, nil
+	return target{dataType: typ, name: c.Name, declared: c.Type, hasDefault: c.Default != "", constant: c.constant, from: f}, nil
 }

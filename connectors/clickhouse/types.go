@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,12 +23,20 @@ const (
 	fixedTexts
 	enums
 	uuids
+	addresses
+	arrays
+	dictionaries // Map
+	tuples
+	documents // JSON
 )
+
+// nested reports whether a value has parts.
+func (f family) nested() bool { return f >= arrays }
 
 // dataType is a ClickHouse type that braid can write.
 type dataType struct {
-	// plain is the name without Nullable and LowCardinality. The server builds
-	// the dictionaries of the latter, so blocks never hold one.
+	// plain is the name with no Nullable around it and no LowCardinality in it. The
+	// server builds the dictionaries of the latter, so blocks never hold one.
 	plain    string
 	nullable bool
 	family   family
@@ -38,7 +48,27 @@ type dataType struct {
 	// an enum's min is its first member.
 	min, max int64
 	members  map[string]int64
+	numbered map[int64]string
+	// parts are an Array's element, a Map's key and value, a Tuple's elements or the
+	// typed paths of JSON. names are those of the last two, if they have any.
+	parts []dataType
+	names []string
 }
+
+// sent is the name that a block gives the type inside another.
+func (t *dataType) sent() string {
+	if t.nullable {
+		return "Nullable(" + t.plain + ")"
+	}
+	return t.plain
+}
+
+// contains reports whether t, or any type inside it, meets a test.
+func (t *dataType) contains(test func(*dataType) bool) bool {
+	return test(t) || slices.ContainsFunc(t.parts, func(part dataType) bool { return part.contains(test) })
+}
+
+func hasTypedPaths(t *dataType) bool { return t.family == documents && len(t.parts) > 0 }
 
 // Date32 and DateTime64 run from 1900 to 2299.
 const (
@@ -67,6 +97,8 @@ var simpleTypes = map[string]dataType{
 	"Float64":  {family: floats, value: column.Of(column.Float64), width: 8},
 	"String":   {family: texts, value: column.Of(column.String)},
 	"UUID":     {family: uuids, value: column.Of(column.UUID), width: 16},
+	"IPv4":     {family: addresses, value: column.Of(column.String), width: 4},
+	"IPv6":     {family: addresses, value: column.Of(column.String), width: 16},
 	"DateTime": {family: instants, value: column.TimestampOf(0), width: 4, max: math.MaxUint32},
 }
 
@@ -79,6 +111,17 @@ func parseType(name string) (t dataType, ok bool) {
 	switch base {
 	case "LowCardinality":
 		return parseType(args)
+	case "SimpleAggregateFunction":
+		list := splitList(args)
+		return parseType(list[len(list)-1])
+	case "Array":
+		return composite(base, arrays, args)
+	case "Map":
+		return composite(base, dictionaries, args)
+	case "Tuple":
+		return composite(base, tuples, args)
+	case "JSON":
+		t, ok = document(args)
 	case "Nullable":
 		t, ok = parseType(args)
 		t.nullable = true
@@ -99,6 +142,46 @@ func parseType(name string) (t dataType, ok bool) {
 	}
 	t.plain = name
 	return t, ok
+}
+
+func composite(base string, f family, args string) (dataType, bool) {
+	t := dataType{family: f, value: column.Of(column.JSON)}
+	var sent []string
+	for _, arg := range splitList(args) {
+		label, ok := t.addPart(arg)
+		if !ok {
+			return t, false
+		}
+		sent = append(sent, label+t.parts[len(t.parts)-1].sent())
+	}
+	t.plain = base + "(" + strings.Join(sent, ", ") + ")"
+	return t, f != dictionaries || len(t.parts) == 2 && !t.parts[0].family.nested()
+}
+
+// document reads the parameters of JSON, of which only typed paths limit its values.
+func document(args string) (dataType, bool) {
+	t := dataType{family: documents, value: column.Of(column.JSON)}
+	for _, arg := range splitList(args) {
+		if tokens := tokensOf(arg); len(tokens) < 2 || tokens[0].text == "SKIP" || tokens[1].text == "=" {
+			continue
+		}
+		if label, ok := t.addPart(arg); !ok || label == "" {
+			return t, false
+		}
+	}
+	return t, true
+}
+
+var labelPattern = regexp.MustCompile(`^([\w.]+|` + namePattern + `) `)
+
+// addPart reads a type that may have a name before it, and returns that as written.
+func (t *dataType) addPart(text string) (label string, ok bool) {
+	if label = labelPattern.FindString(text); label != "" {
+		t.names = append(t.names, bare(strings.TrimSpace(label)))
+	}
+	part, ok := parseType(text[len(label):])
+	t.parts = append(t.parts, part)
+	return label, ok
 }
 
 func dateTime64(digits int) (dataType, bool) {
@@ -130,7 +213,7 @@ func decimal(precision, scale int) dataType {
 
 // enum reads members in the form 'a' = 1, 'b' = 2.
 func enum(width int, list string) (dataType, bool) {
-	t := dataType{family: enums, value: column.Of(column.String), width: width, min: math.MaxInt64, members: map[string]int64{}}
+	t := dataType{family: enums, value: column.Of(column.String), width: width, min: math.MaxInt64, members: map[string]int64{}, numbered: map[int64]string{}}
 	for list != "" {
 		name, rest := unquote(list)
 		digits, rest, _ := strings.Cut(strings.TrimPrefix(rest, " = "), ", ")
@@ -138,42 +221,10 @@ func enum(width int, list string) (dataType, bool) {
 		if err != nil {
 			return t, false
 		}
-		t.members[name], t.min, list = number, min(t.min, number), rest
+		t.members[name], t.numbered[number] = number, name
+		t.min, list = min(t.min, number), rest
 	}
 	return t, len(t.members) > 0
-}
-
-// route is the way by which a result's values reach a column.
-type route uint8
-
-const (
-	noRoute route = iota
-	direct
-	// byText spells each value and reads it as the column's own type, which keeps
-	// the rules for rare conversions in one place, package column.
-	byText
-)
-
-func (t *dataType) routeFrom(from column.Type) route {
-	kind, own := from.Kind, t.value.Kind
-	text := kind == column.String || kind == column.Bytes
-	exact := kind.IsInteger() || kind == column.Decimal
-	switch {
-	case own == column.Decimal && kind == own && from.Scale != t.value.Scale:
-		return byText
-	case kind == own,
-		own.IsInteger() && (kind.IsInteger() || kind == column.Bool),
-		own == column.Bool && kind.IsInteger(),
-		own.IsFloat() && kind.IsFloat(),
-		own == column.String && text:
-		return direct
-	case kind == column.Null,
-		own.IsNumber() && exact,
-		own == column.UUID && text,
-		own == column.String && kind == column.UUID:
-		return byText
-	}
-	return noRoute
 }
 
 var createdTypes = map[column.Kind]string{
@@ -182,12 +233,18 @@ var createdTypes = map[column.Kind]string{
 	column.Uint8: "UInt8", column.Uint16: "UInt16", column.Uint32: "UInt32", column.Uint64: "UInt64",
 	column.Float32: "Float32", column.Float64: "Float64",
 	column.String: "String", column.Bytes: "String", column.UUID: "UUID", column.Date: "Date32",
+	// ClickHouse's JSON holds only objects, drops their nulls and reorders their keys.
+	column.JSON: "String",
 }
 
 // typeFor returns the type that braid gives a column that it creates.
 func typeFor(f column.Field) string {
 	name := createdTypes[f.Type.Kind]
 	switch f.Type.Kind {
+	case column.Array:
+		return "Array(" + typeFor(column.Field{Type: f.Type.Element()}) + ")"
+	case column.Map:
+		return "Map(String, " + typeFor(column.Field{Type: f.Type.Element()}) + ")"
 	case column.Decimal:
 		name = fmt.Sprintf("Decimal(%d, %d)", f.Type.Precision, f.Type.Scale)
 	case column.Timestamp:

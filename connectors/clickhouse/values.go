@@ -3,7 +3,9 @@ package clickhouse
 import (
 	"encoding/binary"
 	"math"
+	"net/netip"
 	"slices"
+	"unsafe"
 
 	"braid/column"
 )
@@ -33,6 +35,8 @@ func (c *columnEncoder) appendValues(v *column.Vector, from, to int) {
 		c.putEnums(out, v, from, to)
 	case uuids:
 		putUUIDs(out, v, from, to)
+	case addresses:
+		c.putAddresses(out, v, from, to)
 	}
 }
 
@@ -173,6 +177,26 @@ func putUUIDs(out []byte, v *column.Vector, from, to int) {
 	for i := range to - from {
 		if !v.IsNull(from + i) {
 			swapHalves(out[16*i:], v.Bytes(from+i))
+		}
+	}
+}
+
+// putAddresses stores IPv4 as a little-endian number, and IPv6 in network order.
+func (c *columnEncoder) putAddresses(out []byte, v *column.Vector, from, to int) {
+	clear(out)
+	for i := range to - from {
+		if v.IsNull(from + i) {
+			continue
+		}
+		text := v.Bytes(from + i)
+		address, err := netip.ParseAddr(unsafe.String(unsafe.SliceData(text), len(text)))
+		switch wide := address.As16(); {
+		case err != nil, address.Zone() != "", c.width == 4 && !address.Unmap().Is4():
+			c.refuse(v, from+i)
+		case c.width == 4:
+			binary.LittleEndian.PutUint32(out[4*i:], binary.BigEndian.Uint32(wide[12:]))
+		default:
+			copy(out[16*i:], wide[:])
 		}
 	}
 }

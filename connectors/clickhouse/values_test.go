@@ -17,6 +17,7 @@ func TestValuesReadBack(t *testing.T) {
 	const id = "00112233-4455-6677-8899-aabbccddeeff"
 	unsigned, double, date := column.Of(column.Uint64), column.Of(column.Float64), column.Of(column.Date)
 	// A value reads back as it is, unless it says "given>stored" or "given>rejected".
+	json, texts := column.Of(column.JSON), column.MapOf(text)
 	for _, c := range []struct {
 		from   column.Type
 		to     string
@@ -63,6 +64,55 @@ func TestValuesReadBack(t *testing.T) {
 		{column.TimestampOf(3), "DateTime64(9, 'UTC')", "2023-11-14T22:13:20Z>2023-11-14 22:13:20.000000000|2263-01-01T00:00:00Z>rejected"},
 		{column.TimestampOf(6), "DateTime64(6, 'UTC')", "2023-11-14 22:13:20.123456|2300-01-01T00:00:00Z>rejected"},
 		{column.TimestampOf(9), "DateTime64(1, 'UTC')", "1960-01-01T00:00:00.19Z>1960-01-01 00:00:00.1"},
+		{column.TimestampOf(3), "DateTime64(3, 'Asia/Tokyo')", "2024-03-01T00:30:00.5+08:00>2024-03-01 01:30:00.500"},
+		{text, "IPv4", "192.0.2.1|2001:db8::1>rejected|::ffff:192.0.2.2>192.0.2.2|>rejected|1.2.3>rejected|NULL>0.0.0.0"},
+		{text, "Nullable(IPv6)", "2001:db8::1|192.0.2.1>::ffff:192.0.2.1|fe80::1%eth0>rejected|NULL"},
+		{bigint, "SimpleAggregateFunction(sum, Int64)", "5"},
+
+		{text, "UInt8", "42|42.0>42|42.5>rejected|abc>rejected|true>1|300>rejected"},
+		{text, "Decimal(18, 2)", "1234567890123456.78|0.001>rejected"},
+		{text, "Float64", "0.1|>rejected"},
+		{text, "Bool", "true|0>false|yes>rejected"},
+		{text, "Date", "2024-03-01|03/04/2024>rejected"},
+		{text, "DateTime('Asia/Tokyo')", "2024-03-01 00:00:00>2024-03-01 09:00:00|soon>rejected"},
+		{bigint, "DateTime64(9, 'UTC')", "1700000000>2023-11-14 22:13:20.000000000|1700000000000>2023-11-14 22:13:20.000000000"},
+		{double, "DateTime64(6, 'UTC')", "1700000000.123456>2023-11-14 22:13:20.123456"},
+		{double, "Int32", "42|42.5>rejected"},
+		{bigint, "LowCardinality(String)", "9007199254740993"},
+		{column.DecimalOf(9, 2), "FixedString(4)", "1.50|10.50>rejected"},
+		{column.TimestampOf(3), "String", "2024-03-01T00:30:00.5Z"},
+		{column.TimestampOf(3), "Date", "2024-03-01T00:00:00Z>2024-03-01|2024-03-01T00:00:01Z>rejected"},
+		{date, "DateTime('UTC')", "2024-03-01>2024-03-01 00:00:00"},
+		{bigint, "Enum8('2' = 1, 'warn' = 2)", "2>warn|3>rejected|65538>rejected|NULL>2"},
+
+		{json, "Nullable(Int64)", `7|"8">8|null>\N|[1]>rejected|1.5>rejected`},
+		{json, "String DEFAULT 'none'", `"a\u00e9">aé|{"a":[1]}|1.50|null>none`},
+		{json, "Enum8('info' = 1, 'warn' = 2)", `"warn">warn|1>info|"1">rejected`},
+		{column.ArrayOf(bigint), "String", "[1,null]"},
+		{column.ArrayOf(bigint), "Array(UInt8)", "[1,2]|[]|[3,300,4]>rejected|NULL>[]|[null,5]>[0,5]|[-1]>rejected|[6]"},
+		{column.ArrayOf(bigint), "Array(Nullable(UInt8))", "[1,null]>[1,NULL]|[null,300]>rejected|[2,3]"},
+		{column.ArrayOf(text), "Array(LowCardinality(Nullable(String))) DEFAULT ['x', NULL]", `["a",null]>['a',NULL]|NULL>['x',NULL]|[]`},
+		{column.ArrayOf(bigint), "Array(Int64) DEFAULT [n]", "[1]|NULL>rejected"},
+		{column.ArrayOf(column.Of(column.Bytes)), "Array(FixedString(3))", `["/wAi"]>['` + "\xff" + `\0"']`},
+		{column.ArrayOf(column.ArrayOf(text)), "Array(Array(Enum8('a' = 1)))", `[["a"],[],null,[null]]>[['a'],[],[],['a']]|[[],["b"]]>rejected|[["a"]]>[['a']]`},
+		{column.ArrayOf(column.TimestampOf(3)), "Array(DateTime64(3, 'Asia/Tokyo')) DEFAULT ['2024-01-01 00:00:00']",
+			`["2024-03-01T00:00:00.5Z"]>['2024-03-01 09:00:00.500']|NULL>['2024-01-01 00:00:00.000']`},
+		{text, "Array(Decimal(20, 2))", `[123456789012345678.91, "2"]>[123456789012345678.91,2]|[1>rejected|7>rejected|null>[]`},
+		{texts, "Map(LowCardinality(String), String)", `{"env":"dev"}>{'env':'dev'}|{}|NULL>{}|{"a":null}>{'a':''}`},
+		{texts, "Map(UInt8, IPv4) DEFAULT map(1, '10.0.0.1')", `{"7":"192.0.2.1"}>{7:'192.0.2.1'}|{"x":"192.0.2.1"}>rejected|{"7":"x"}>rejected|NULL>{1:'10.0.0.1'}`},
+		{json, "Map(String, Array(Nullable(UUID)))", `{"a":["` + id + `",null]}>{'a':['` + id + `',NULL]}|[]>rejected|{"a":1}>rejected`},
+		{json, "Map(String, String)", `{"a":1,"b":{"c":true}}>{'a':'1','b':'{"c":true}'}`},
+		{column.ArrayOf(double), "Tuple(Float64, Float32)", "[1.5,2]>(1.5,2)|[1]>rejected|[1,2,3]>rejected|NULL>(0,0)"},
+		{json, "Tuple(id UInt8, `a, b` LowCardinality(Nullable(String)))",
+			`{"a, b":"x","ID":1}>(1,'x')|{"id":300}>rejected|{}>(0,NULL)|{"id":1,"other":2}>rejected|{"id":1,"id":2}>rejected|[2,"y"]>(2,'y')`},
+		{json, "Array(Tuple(at Date, tags Map(String, Bool)))", `[{"at":"2024-03-01","tags":{"a":true}},{}]>[('2024-03-01',{'a':true}),('1970-01-01',{})]|[{"tags":{"a":2}}]>rejected`},
+		{json, "JSON", `{"a":{"b":1},"c":[1,"x",{"d":2}]}|NULL>{}|[1]>rejected|{"a.b":1,"a":{"b":2}}>rejected|{"n":18446744073709551615}|` +
+			`{"n":18446744073709551616}>rejected|{"n":1e999}>rejected|{"a":[{"b":1,"b":2}]}>rejected|{"a":[{"b":1},{"b":2}]}|{"a":1,"a.b":2}>{"a":1,"a":{"b":2}}|{"":1}|` +
+			`{"a":[[1],2,[[{"b":[null,{}]}]],null]}>{"a":[[1],2,[[{"b":[null,{}]}]],null]}|{"a":[-1,18446744073709551615]}`},
+		{texts, "Nullable(JSON)", `{"a":"\u00e9"}>{"a":"é"}|NULL`},
+		{json, "JSON(max_dynamic_paths = 8, a.n UInt8, at DateTime64(3, 'UTC'), SKIP x)",
+			`{"a":{"n":"7"},"at":1700000000123,"x":1}>{"a":{"n":7},"at":"2023-11-14 22:13:20.123"}|{"a":{"n":300}}>rejected|{"a.n":[]}>rejected|{"at":"soon"}>rejected`},
+		{json, "Array(Tuple(JSON, JSON))", `[[{"a":1},null]]>[('{"a":1}','{}')]|[[1,2]]>rejected`},
 	} {
 		t.Run(c.from.String()+" to "+c.to, func(t *testing.T) {
 			f := newFixture(t, bigint, "CREATE TABLE @.t (n Int64, v "+c.to+")"+mergeTree)

@@ -1,0 +1,158 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"braid/column"
+)
+
+// TableOptions are a user's clauses for a created table, in ClickHouse's SQL.
+type TableOptions struct{ OrderBy, PartitionBy, TTL string }
+
+func (o TableOptions) validate() error {
+	// A key is put in brackets, which it cannot leave. A TTL cannot be.
+	const statementWords = "ENGINE SETTINGS SELECT"
+	const clauseWords = "ORDER PARTITION PRIMARY UNIQUE SAMPLE TTL COMMENT AS EMPTY CLONE FORMAT INTO PARALLEL"
+	return errors.Join(
+		confine("order_by", o.OrderBy, statementWords, ""),
+		confine("partition_by", o.PartitionBy, statementWords, ""),
+		confine("ttl", o.TTL, statementWords, clauseWords))
+}
+
+// confine refuses text that could reach outside its clause: by a bracket or quote, a
+// comment, a word that may be nowhere in it, or one that may be only in brackets.
+func confine(option, text, nowhere, onlyInBrackets string) error {
+	refuse := func(why string) error {
+		return fmt.Errorf("%s = %s %s; give only the ClickHouse expression", option, column.Quote([]byte(text)), why)
+	}
+	var open []byte
+	tokens := tokensOf(text)
+	for i, t := range tokens {
+		first, rest := t.text[0], text[t.at:]
+		called := i+1 < len(tokens) && tokens[i+1].text == "("
+		switch {
+		case first == '(' || first == '[':
+			open = append(open, first)
+		case first == ')' || first == ']':
+			if len(open) == 0 || (open[len(open)-1] == '(') != (first == ')') {
+				return refuse("closes a bracket that it did not open")
+			}
+			open = open[:len(open)-1]
+		case t.text == "'" || t.text == `"` || t.text == "`":
+			return refuse("leaves a quote open")
+		case strings.HasPrefix(rest, "--") || strings.HasPrefix(rest, "/*") || strings.HasPrefix(rest, "//") || first == '#':
+			return refuse("has a comment")
+		case first < ' ' || first > '~' || strings.Contains(`;${}\`, t.text):
+			return refuse("has " + column.Quote([]byte(t.text)) + " outside quotes")
+		case t.is(nowhere), t.depth == 0 && t.is(onlyInBrackets) && !(called && t.is("EMPTY FORMAT")):
+			return refuse("has the word " + t.text + ", which starts another clause unless it is in backticks")
+		}
+	}
+	if len(open) > 0 {
+		return refuse("leaves a bracket open")
+	}
+	return nil
+}
+
+// definition returns what follows the name of a table that holds every value of the result.
+func (cfg *Config) definition() (string, error) {
+	var columns, nullable []string
+	key := "tuple()"
+	for _, f := range cfg.Columns {
+		columns = append(columns, identifier(f.Name)+" "+typeFor(f))
+		if !f.NotNull {
+			nullable = append(nullable, f.Name)
+		}
+		if f.Name == cfg.OrderBy {
+			key = identifier(f.Name)
+		}
+	}
+	if cfg.OrderBy != "" && key == "tuple()" {
+		return "", fmt.Errorf("cannot order it by %q, which is not a result column", cfg.OrderBy)
+	}
+	sql := "(" + strings.Join(columns, ", ") + ") ENGINE = MergeTree"
+	// The TTL comes first, so that whatever ended the clauses early would be a syntax error.
+	if cfg.Create.TTL != "" {
+		sql += " TTL " + keepingNulls(cfg.Create.TTL, nullable)
+	}
+	if cfg.Create.PartitionBy != "" {
+		sql += " PARTITION BY (" + cfg.Create.PartitionBy + ")"
+	}
+	sql += fmt.Sprintf(" ORDER BY (%s) SETTINGS %s = %d", cmp.Or(cfg.Create.OrderBy, key), plainWindow, ampleWindow)
+	if slices.Contains(nullable, cfg.OrderBy) || cfg.Create.OrderBy != "" || cfg.Create.PartitionBy != "" {
+		sql += ", allow_nullable_key = 1"
+	}
+	return sql, nil
+}
+
+// keepingNulls rewrites the rules of a TTL so that a row whose time is NULL stays.
+// ClickHouse refuses a time that can be NULL.
+func keepingNulls(ttl string, nullable []string) string {
+	rules := splitList(ttl)
+	for i, rule := range rules {
+		tokens := tokensOf(rule)
+		end := len(rule)
+		action := slices.IndexFunc(tokens, func(t token) bool { return t.depth == 0 && t.is("DELETE TO RECOMPRESS WHERE GROUP") })
+		if action >= 0 {
+			end = tokens[action].at
+		}
+		if slices.ContainsFunc(tokens, func(t token) bool { return t.at < end && slices.Contains(nullable, t.name()) }) {
+			rules[i] = "ifNull(" + rule[:end] + ", toDateTime('2106-01-01 00:00:00', 'UTC')) " + rule[end:]
+		}
+		if action >= 0 && tokens[action].is("GROUP") {
+			break // the commas that follow are its own
+		}
+	}
+	return strings.Join(rules, ", ")
+}
+
+func (s *Sink) create(ctx context.Context) error {
+	if err := s.define(ctx, "CREATE TABLE IF NOT EXISTS "+s.id.String()); err != nil {
+		return err
+	}
+	s.cfg.Notify("created table " + s.id.String())
+	return nil
+}
+
+// rehearseCreate has the server judge the user's clauses on a temporary table, which
+// ends with the connection.
+func (s *Sink) rehearseCreate(ctx context.Context) error {
+	if s.cfg.Create == (TableOptions{}) {
+		return s.mayCreate()
+	}
+	err := s.define(ctx, "CREATE TEMPORARY TABLE "+identifier(s.id.name))
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.code == accessDenied {
+		return nil // a user who may not create those hears the verdict at the start
+	}
+	return err
+}
+
+func (s *Sink) mayCreate() error {
+	if len(s.client.hosts) == 1 || s.cfg.AtLeastOnce {
+		return nil
+	}
+	return fmt.Errorf("table %s does not exist on %s, and one that braid created would not be shared by the URL's hosts; "+
+		"create a ReplicatedMergeTree table on them all, list one host, or use at-least-once delivery", s.id, s.client.address)
+}
+
+func (s *Sink) define(ctx context.Context, head string) error {
+	if err := s.mayCreate(); err != nil {
+		return err
+	}
+	definition, err := s.cfg.definition()
+	if err == nil {
+		err = s.client.exec(ctx, head+" "+definition)
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.remedy == anyRemedy && s.cfg.Create != (TableOptions{}) {
+		refused.remedy = "check order_by, partition_by and ttl, which are in ClickHouse's SQL and tell upper case from lower"
+	}
+	if err != nil {
+		return fmt.Errorf("create table %s: %w", s.id, err)
+	}
+	return nil
+}

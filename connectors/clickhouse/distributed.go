@@ -1,0 +1,139 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// distribution is what the arguments of the Distributed engine say.
+type distribution struct {
+	cluster string
+	local   tableName
+	key     string
+}
+
+// replica is a row of system.clusters.
+type replica struct {
+	Shard               uint32 `json:"shard_num"`
+	Weight              uint32 `json:"shard_weight"`
+	InternalReplication uint8  `json:"internal_replication"`
+	Host                string `json:"host_name"`
+	Port                uint16
+	Database            string `json:"default_database"`
+}
+
+func (t *table) distribution() distribution {
+	list := strings.TrimPrefix(t.EngineFull, "Distributed(")
+	tokens := tokensOf(list)
+	if end := slices.IndexFunc(tokens, func(t token) bool { return t.depth < 0 }); end >= 0 {
+		list = list[:tokens[end].at]
+	}
+	args := append(splitList(list), "", "", "")
+	for i, arg := range args[:3] {
+		if args[i] = bare(arg); strings.HasPrefix(arg, "'") {
+			args[i], _ = unquote(arg)
+		}
+	}
+	return distribution{args[0], tableName{args[1], args[2]}, args[3]}
+}
+
+// checkDistributed checks that a retry sends each shard the rows that it was sent
+// before, and that the shard drops them. The token travels with them.
+func (a *audit) checkDistributed(ctx context.Context, c *client, t *table, m *mapping) error {
+	d := t.distribution()
+	if strings.Contains(d.cluster, "{") {
+		macros, err := c.namedValues(ctx, "SELECT macro AS name, substitution AS setting FROM system.macros")
+		if err != nil {
+			return err
+		}
+		for name, value := range macros {
+			d.cluster = strings.ReplaceAll(d.cluster, "{"+name+"}", value)
+		}
+	}
+	replicas, err := selectRows[replica](ctx, c, "SELECT shard_num, shard_weight, internal_replication, host_name, port, default_database "+
+		"FROM system.clusters WHERE cluster = "+literal(d.cluster)+" ORDER BY shard_num, host_name, port")
+	if err != nil {
+		return err
+	}
+	if !a.checkSharding(t, d, replicas, m) {
+		return nil
+	}
+
+	shards := catalog{c, d.cluster}
+	if a.defaults, err = shards.tableDefaults(ctx); err != nil {
+		return err
+	}
+	locals, err := shards.tables(ctx, d.local)
+	if err != nil {
+		return fmt.Errorf("the shards of table %s: %w", t.id, err)
+	}
+	if len(locals) < len(replicas) {
+		a.warnings = append(a.warnings, fmt.Sprintf("only %d of the %d servers of cluster %q showed table %s; the others are down or lack it, and were not checked",
+			len(locals), len(replicas), d.cluster, d.local))
+	}
+	a.checkShards(t, locals, m)
+	for _, local := range locals {
+		if err := a.checkViews(ctx, shards, local); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkSharding reports whether the cluster is one whose tables can be looked at.
+func (a *audit) checkSharding(t *table, d distribution, replicas []replica, m *mapping) bool {
+	const instead = "write to a shard's own table instead"
+	if len(replicas) == 0 {
+		a.refuse("table %s is distributed over cluster %q, which is not in system.clusters; %s", t.id, d.cluster, instead)
+		return false
+	}
+	if d.local.database == "" {
+		a.refuse("table %s leaves the database of %q to each replica, where braid cannot check it; name the database, or %s", t.id, d.local.name, instead)
+		return false
+	}
+	a.ledger += fmt.Sprint(d, replicas)
+	for i, r := range replicas {
+		for _, other := range replicas[:i] {
+			if r.Shard == other.Shard && r.InternalReplication != 0 {
+				a.shared = fmt.Sprintf("cluster %q sets internal_replication", d.cluster)
+			}
+			// The second part of a block would be dropped as a repeat of the first.
+			if r.Shard != other.Shard && r.Host == other.Host && r.Port == other.Port {
+				a.refuse("shards %d and %d of cluster %q are one table on %q, which would drop the rows of one of them; %s", other.Shard, r.Shard, d.cluster, r.Host, instead)
+			}
+		}
+	}
+	if replicas[0].Shard == replicas[len(replicas)-1].Shard {
+		return true
+	}
+	const remedy = "shard it by a function of its columns, such as cityHash64(id)"
+	columns, volatile := a.inputs(t, d.key)
+	if d.key == "" {
+		a.refuse("table %s has several shards and no sharding key; %s", t.id, remedy)
+	} else if volatile != "" {
+		a.refuse("table %s is sharded by %s(), so a retry may send a row to another shard; %s", t.id, volatile, remedy)
+	}
+	for _, c := range columns {
+		a.checkPlacement(t, c, m, "sharded")
+	}
+	return true
+}
+
+// checkShards checks the tables behind a Distributed one.
+func (a *audit) checkShards(t *table, locals []*table, m *mapping) {
+	for _, local := range locals {
+		a.checkEngine(local, fmt.Sprintf("table %s, behind %s,", local.id, t.id))
+	}
+	// The Distributed table fills in its own defaults before a shard sees the rows.
+	merged := &table{id: locals[0].id, columns: slices.Clone(locals[0].columns)}
+	for i, c := range merged.columns {
+		for _, own := range t.columns {
+			if own.Name == c.Name && own.DefaultKind == "DEFAULT" {
+				merged.columns[i].Default = own.Default
+			}
+		}
+	}
+	a.checkPartitionKey(merged, m)
+}
