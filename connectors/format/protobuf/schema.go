@@ -1,0 +1,182 @@
+package protobuf
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"braid/column"
+	"braid/connectors/format"
+)
+
+// Schema is the messages of one file. Goroutines may share it.
+type Schema struct {
+	top    []*message
+	chosen *message // nil where each record says which it is
+}
+
+// message is what is needed to read one type of message.
+type message struct {
+	name   string
+	fields []field
+	// byNumber has the index of each field, and low one more than that for the
+	// numbers that nearly all fields have.
+	byNumber map[protowire.Number]int
+	low      [64]int32
+	// nested has the messages inside, as a record's message indexes count them.
+	nested []*message
+	known  knownType
+}
+
+type field struct {
+	name  string
+	label []byte
+	kind  protoreflect.Kind
+	wire  protowire.Type
+	shape shape
+	// rivals has the indexes of the other fields in its oneof.
+	rivals  []int
+	message *message
+	symbols map[int32][]byte // of an enum, as JSON
+}
+
+type shape uint8
+
+const (
+	plain    shape = iota // has its default when absent
+	optional              // is null when absent
+	list
+	mapping
+)
+
+// kinds has the encoding and the column type of each kind of field.
+var kinds = map[protoreflect.Kind]struct {
+	wire   protowire.Type
+	column column.Kind
+}{
+	protoreflect.BoolKind:     {protowire.VarintType, column.Bool},
+	protoreflect.EnumKind:     {protowire.VarintType, column.String},
+	protoreflect.Int32Kind:    {protowire.VarintType, column.Int32},
+	protoreflect.Sint32Kind:   {protowire.VarintType, column.Int32},
+	protoreflect.Uint32Kind:   {protowire.VarintType, column.Uint32},
+	protoreflect.Int64Kind:    {protowire.VarintType, column.Int64},
+	protoreflect.Sint64Kind:   {protowire.VarintType, column.Int64},
+	protoreflect.Uint64Kind:   {protowire.VarintType, column.Uint64},
+	protoreflect.Sfixed32Kind: {protowire.Fixed32Type, column.Int32},
+	protoreflect.Fixed32Kind:  {protowire.Fixed32Type, column.Uint32},
+	protoreflect.FloatKind:    {protowire.Fixed32Type, column.Float32},
+	protoreflect.Sfixed64Kind: {protowire.Fixed64Type, column.Int64},
+	protoreflect.Fixed64Kind:  {protowire.Fixed64Type, column.Uint64},
+	protoreflect.DoubleKind:   {protowire.Fixed64Type, column.Float64},
+	protoreflect.StringKind:   {protowire.BytesType, column.String},
+	protoreflect.BytesKind:    {protowire.BytesType, column.Bytes},
+	protoreflect.MessageKind:  {protowire.BytesType, column.JSON},
+	protoreflect.GroupKind:    {protowire.StartGroupType, column.JSON},
+}
+
+// tables makes each message once, since it may hold itself.
+type tables struct {
+	messages map[protoreflect.FullName]*message
+	// entries has the map entries that the schema lists as messages.
+	entries map[protoreflect.FullName]bool
+}
+
+// numbered leaves out the entry that the compiler adds for a map<K,V>, which the
+// writer's schema does not list.
+func (t tables) numbered(descriptors protoreflect.MessageDescriptors) (messages []*message) {
+	for i := range descriptors.Len() {
+		if d := descriptors.Get(i); !d.IsMapEntry() || t.entries[d.FullName()] {
+			messages = append(messages, t.message(d))
+		}
+	}
+	return messages
+}
+
+func (t tables) message(d protoreflect.MessageDescriptor) *message {
+	if m := t.messages[d.FullName()]; m != nil {
+		return m
+	}
+	m := &message{name: string(d.FullName()), byNumber: map[protowire.Number]int{}, known: recognize(d)}
+	t.messages[d.FullName()] = m
+	for i := range d.Fields().Len() {
+		f := d.Fields().Get(i)
+		m.fields = append(m.fields, t.field(f))
+		if m.byNumber[f.Number()] = i; int(f.Number()) < len(m.low) {
+			m.low[f.Number()] = int32(i + 1)
+		}
+	}
+	m.nested = t.numbered(d.Messages())
+	return m
+}
+
+func (t tables) field(d protoreflect.FieldDescriptor) field {
+	f := field{name: string(d.Name()), label: format.Label(string(d.Name())), kind: d.Kind(), wire: kinds[d.Kind()].wire}
+	switch {
+	case d.Cardinality() == protoreflect.Repeated && t.isEntry(d.Message()):
+		f.shape = mapping
+	case d.Cardinality() == protoreflect.Repeated:
+		f.shape = list
+	case d.Message() != nil || d.HasPresence() && !t.isEntry(d.ContainingMessage()):
+		f.shape = optional
+	}
+	if oneof := d.ContainingOneof(); oneof != nil {
+		for i := range oneof.Fields().Len() {
+			if rival := oneof.Fields().Get(i).Index(); rival != d.Index() {
+				f.rivals = append(f.rivals, rival)
+			}
+		}
+	}
+	if d.Message() != nil {
+		f.message = t.message(d.Message())
+	}
+	if enum := d.Enum(); enum != nil {
+		f.symbols = map[int32][]byte{}
+		for i := enum.Values().Len() - 1; i >= 0; i-- { // of aliases, the first counts
+			value := enum.Values().Get(i)
+			f.symbols[int32(value.Number())] = format.AppendString(nil, []byte(value.Name()))
+		}
+		if enum.FullName() == "google.protobuf.NullValue" {
+			f.symbols[0] = []byte("null")
+		}
+	}
+	return f
+}
+
+func (t tables) isEntry(d protoreflect.MessageDescriptor) bool {
+	return d != nil && (d.IsMapEntry() || t.entries[d.FullName()]) &&
+		d.Fields().Len() == 2 && d.Fields().Get(0).Number() == 1 && d.Fields().Get(0).Message() == nil
+}
+
+func (m *message) index(number protowire.Number) (int, bool) {
+	if int(number) < len(m.low) {
+		return int(m.low[number] - 1), m.low[number] > 0
+	}
+	i, ok := m.byNumber[number]
+	return i, ok
+}
+
+// Fields lists the columns of the chosen message or, for a registry's schema, of the first.
+func (s *Schema) Fields() []column.Field {
+	m := s.chosen
+	if m == nil {
+		m = s.top[0]
+	}
+	fields := make([]column.Field, len(m.fields))
+	for i, f := range m.fields {
+		fields[i] = column.Field{Name: f.name, Type: f.columnType()}
+	}
+	return fields
+}
+
+func (f *field) columnType() column.Type {
+	if f.shape == mapping {
+		return column.MapOf(f.message.fields[1].columnType())
+	}
+	t := column.Of(kinds[f.kind].column)
+	if f.message != nil {
+		t = f.message.columnType()
+	}
+	if f.shape == list {
+		return column.ArrayOf(t)
+	}
+	return t
+}

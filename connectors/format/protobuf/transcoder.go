@@ -1,0 +1,81 @@
+package protobuf
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"braid/connectors/format"
+)
+
+// NewTranscoder returns a transcoder of records that are bare or have a registry's
+// framing. No message begins with a zero byte, so the two cannot be confused.
+func (s *Schema) NewTranscoder() format.Transcoder { return &transcoder{schema: s} }
+
+type transcoder struct {
+	schema *Schema
+	reader reader
+}
+
+func (t *transcoder) AppendJSON(dst, record []byte) ([]byte, error) {
+	m, body, err := t.schema.messageOf(record)
+	if err != nil {
+		return nil, err
+	}
+	if dst, err = t.reader.record(dst, m, body); err != nil {
+		if like := format.Resemblance(record); like != "" {
+			return nil, fmt.Errorf("the record is not a Protobuf %s; %s", m.name, like)
+		}
+		return nil, fmt.Errorf("cannot read the record as a Protobuf %s: %w", m.name, err)
+	}
+	return dst, nil
+}
+
+var (
+	errNoFraming = errors.New("the record does not say which Protobuf message it is")
+	errIndexes   = errors.New("the record's framing names no message of the schema; if it is Avro or JSON, change the format")
+)
+
+// messageOf takes off a record's framing. After the schema's id, that has a count and
+// as many indexes, which lead to the message. No indexes stand for the first.
+func (s *Schema) messageOf(record []byte) (m *message, body []byte, err error) {
+	_, body, framed := format.Unframe(record)
+	if !framed {
+		if s.chosen == nil {
+			return nil, nil, errNoFraming
+		}
+		return s.chosen, record, nil
+	}
+	next := func() int64 {
+		n, size := binary.Varint(body)
+		if size <= 0 {
+			return -1
+		}
+		body = body[size:]
+		return n
+	}
+	count := next()
+	if count < 0 || count > format.MaxDepth {
+		return nil, nil, errIndexes
+	}
+	m = s.top[0]
+	for among := s.top; count > 0; count-- {
+		switch i := next(); {
+		case i < 0:
+			return nil, nil, errIndexes
+		case i < int64(len(among)):
+			m, among = among[i], among[i].nested
+		default:
+			m, among = nil, nil
+		}
+	}
+	switch {
+	case m == nil && s.chosen == nil:
+		return nil, nil, errIndexes
+	case m == nil: // The user's file holds only a part of the writer's.
+		return s.chosen, body, nil
+	case s.chosen != nil && m != s.chosen:
+		return nil, nil, fmt.Errorf("by its framing the record is a %s, not a %s; use the writer's own .proto file, or its schema registry", m.name, s.chosen.name)
+	}
+	return m, body, nil
+}

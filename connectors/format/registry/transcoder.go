@@ -1,0 +1,150 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"braid/connectors"
+	"braid/connectors/format"
+)
+
+var titles = map[string]string{"avro": "Avro", "protobuf": "Protobuf", "json": "JSON"}
+
+// NewTranscoder returns a transcoder of records of the format "avro", "protobuf" or
+// "json". JSON needs no client: it loses its framing if it has one, and is not copied.
+// Once ctx has ended, a record whose schema is not yet known gives a retryable error.
+func NewTranscoder(ctx context.Context, client *Client, format string) format.Transcoder {
+	return &transcoder{ctx: ctx, client: client, format: format, writers: map[int32]writer{}}
+}
+
+type transcoder struct {
+	ctx     context.Context
+	client  *Client
+	format  string
+	writers map[int32]writer // by schema id, so that a record takes no lock
+}
+
+// writer is a schema, and this goroutine's means of reading its records.
+type writer struct {
+	*schema
+	messages format.Transcoder // for Protobuf
+}
+
+func (t *transcoder) AppendJSON(dst, record []byte) ([]byte, error) {
+	id, body, framed := format.Unframe(record)
+	switch {
+	case len(record) == 0:
+		return dst, nil
+	case t.format == "json" && !framed:
+		return passOn(dst, record), nil
+	case t.format == "json":
+		return t.framedJSON(dst, id, record, body)
+	case !framed:
+		return nil, t.unframed(record)
+	}
+	w, err := t.writer(id)
+	if err != nil {
+		return nil, err
+	}
+	if w.format != t.format {
+		return nil, t.otherFormat(id, w)
+	}
+	return w.appendJSON(dst, id, record, body)
+}
+
+// AppendKeyJSON implements format.Framed.
+func (t *transcoder) AppendKeyJSON(dst, key []byte) ([]byte, error) {
+	id, body, _ := format.Unframe(key)
+	if t.format == "json" && len(body) > 1 && (body[0] == '{' || body[0] == '"') && json.Valid(body) {
+		return passOn(dst, body), nil
+	}
+	// Only its schema can tell the JSON number 2 from Avro's 25, which is the same byte.
+	w, err := t.writer(id)
+	if err != nil {
+		return nil, err
+	}
+	return w.appendJSON(dst, id, key, body)
+}
+
+func (t *transcoder) writer(id int32) (writer, error) {
+	if w, ok := t.writers[id]; ok {
+		return w, nil
+	}
+	if t.client == nil {
+		err := fmt.Errorf("reading what schema %d wrote needs a schema registry; give its URL", id)
+		if t.format != "json" {
+			err = connectors.Misconfigured(err)
+		}
+		return writer{}, err
+	}
+	s, err := t.client.schema(t.ctx, id)
+	if err != nil {
+		return writer{}, err
+	}
+	w := writer{schema: s}
+	if s.protobuf != nil {
+		w.messages = s.protobuf.NewTranscoder()
+	}
+	t.writers[id] = w
+	return w, nil
+}
+
+func (w writer) appendJSON(dst []byte, id int32, record, body []byte) (_ []byte, err error) {
+	switch {
+	case w.avro != nil:
+		dst, err = w.avro.AppendJSON(dst, body)
+	case w.messages != nil:
+		dst, err = w.messages.AppendJSON(dst, record)
+	default:
+		dst = passOn(dst, body)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("schema %d: %w", id, err)
+	}
+	return dst, nil
+}
+
+func passOn(dst, text []byte) []byte {
+	if len(dst) == 0 {
+		return slices.Clip(text)
+	}
+	return append(dst, text...)
+}
+
+// framedJSON asks the registry only to explain a record that is not JSON.
+func (t *transcoder) framedJSON(dst []byte, id int32, record, body []byte) ([]byte, error) {
+	if text := bytes.TrimSpace(body); len(text) > 1 && (text[0] == '{' || text[0] == '[') {
+		return passOn(dst, body), nil
+	}
+	if record[1] == '{' { // UTF-16, which the decoder explains
+		return passOn(dst, record), nil
+	}
+	w, err := t.writer(id)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the record is not JSON, and has the framing of schema %d; it seems to be Avro or Protobuf: use format = 'avro' or 'protobuf' with a schema registry", id)
+	case w.format != t.format:
+		return nil, t.otherFormat(id, w)
+	}
+	return passOn(dst, body), nil
+}
+
+func (t *transcoder) otherFormat(id int32, w writer) error {
+	return fmt.Errorf("the record is %s by its schema %d, not %s; use format = '%s'", titles[w.format], id, titles[t.format], w.format)
+}
+
+func (t *transcoder) unframed(record []byte) error {
+	advice := format.Resemblance(record)
+	switch {
+	case advice != "":
+	case t.format == "protobuf":
+		advice = "for bare Protobuf, give the source its .proto file"
+	default:
+		advice = "write it with a schema registry's serializer"
+	}
+	return errors.New("the record does not begin with a zero byte and a schema id, as " + titles[t.format] + " from a schema registry does; " + advice)
+}
