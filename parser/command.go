@@ -38,6 +38,8 @@ const (
 	Resume          Verb = "RESUME"
 	Reset           Verb = "RESET"
 	Drop            Verb = "DROP"
+	Retry           Verb = "RETRY"
+	Purge           Verb = "PURGE"
 )
 
 // Command is a statement that looks at, or acts on, what an engine has stored.
@@ -73,6 +75,12 @@ func (p *parser) command() *Command {
 		c.Verb = Verb(p.next().key)
 		if !p.accept("PIPELINE") {
 			fail(p.expected("PIPELINE").Hintf("write %s PIPELINE name", c.Verb))
+		}
+		c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
+	case p.at("RETRY"), p.at("PURGE"):
+		c.Verb = Verb(p.next().key)
+		if !p.accept("DEAD", "LETTERS", "FOR") {
+			fail(p.expected("DEAD LETTERS FOR").Hintf("write %s DEAD LETTERS FOR name", c.Verb))
 		}
 		c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
 	case p.accept("DROP"):

@@ -114,6 +114,9 @@ func (c *converter) term(node ast.ExprNode) Expr {
 		return c.caseOf(n)
 	case *ast.SetCollationExpr:
 		value, op := c.value(n.Expr), c.take()
+		if op.access != "" {
+			return op.call(op.access, value, op.value)
+		}
 		return &Cast{Pos: op.token.Pos, Value: value, Type: op.castTo}
 	case *ast.IsNullExpr:
 		value, op := c.value(n.Expr), c.take()

@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -86,16 +87,42 @@ func hideSecrets(text string, start, split, end int) (before, after string) {
 	return masked(start, split), masked(split, end)
 }
 
-// secretBytes marks literal passwords and the user-info of URLs. It reads
-// characters, not tokens, since the error may well be a stray quote, and a
-// comment is echoed too.
+// confidentialEndings end the names of the options whose values are masked, in
+// braid's spelling and in Kafka's. An underscore also stands for a dot.
+var confidentialEndings = strings.Fields("password tls_key key_pem keystore_key oauth_token client_secret user_info jaas_config")
+
+// privateKey matches the body of a key in PEM, which spans lines.
+var privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----[^']*`)
+
+// confidentialEnding returns the length of the one that text starts with, or 0.
+func confidentialEnding(text string) int {
+	for _, ending := range confidentialEndings {
+		if len(text) >= len(ending) && text[0]|' ' == ending[0] &&
+			strings.EqualFold(strings.ReplaceAll(text[:len(ending)], ".", "_"), ending) {
+			return len(ending)
+		}
+	}
+	return 0
+}
+
+// secretBytes marks literal passwords, tokens and keys, and the user-info of URLs.
+// It reads characters, not tokens, since the error may well be a stray quote, and
+// a comment is echoed too.
 func secretBytes(text string) []bool {
 	secret := make([]bool, len(text))
+	mark := func(from, to int) {
+		for i := from; i < to; i++ {
+			secret[i] = true
+		}
+	}
+	for _, key := range privateKey.FindAllStringIndex(text, -1) {
+		mark(key[0], key[1])
+	}
 	for i := 0; i < len(text); i++ {
 		var from, to, next int
-		switch {
-		case hasPrefixFold(text[i:], "password"):
-			from, to = passwordValue(text, i+len("password"))
+		switch length := confidentialEnding(text[i:]); {
+		case length > 0:
+			from, to = passwordValue(text, i+length)
 			next = to
 		case strings.HasPrefix(text[i:], "://"):
 			from = i + len("://")
@@ -103,9 +130,7 @@ func secretBytes(text string) []bool {
 		default:
 			continue
 		}
-		for j := from; j < to; j++ {
-			secret[j] = true
-		}
+		mark(from, to)
 		i = max(next, to) - 1
 	}
 	return secret

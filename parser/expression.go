@@ -19,8 +19,10 @@ type part struct {
 	token token
 	// punctuation gives no node of its own.
 	punctuation bool
-	// value is what a placeholder stands for, or the ESCAPE of a LIKE.
-	value   Expr
+	// value is what a placeholder stands for, the ESCAPE of a LIKE, or the key of an access.
+	value Expr
+	// access is Element, PathText or PathJSON.
+	access  string
 	castTo  column.Type
 	negated bool
 }
@@ -148,8 +150,9 @@ func (r *rewriter) operator() bool {
 			r.pass()
 			return true
 		case r.accept("::"):
-			// COLLATE is MySQL's one postfix operator that binds as tightly.
-			r.add(part{sql: "COLLATE binary", token: t, castTo: r.dataType()})
+			r.add(part{sql: postfix, token: t, castTo: r.dataType()})
+		case t.key == ".", t.key == "[", t.key == PathText, t.key == PathJSON:
+			r.add(r.access())
 		case r.accept("||"):
 			// MySQL's | binds as the standard's || does: looser than +, tighter than =.
 			r.add(part{sql: "|", token: t})
@@ -187,6 +190,29 @@ func (r *rewriter) operator() bool {
 			return false
 		}
 	}
+}
+
+// postfix stands for :: and for access. It is MySQL's one postfix operator that binds as tightly.
+const postfix = "COLLATE binary"
+
+// access reads .field, [key], ->> 'path' or -> 'path'.
+func (p *parser) access() part {
+	step := part{sql: postfix, token: p.next(), access: Element}
+	switch operator := step.token.key; {
+	case operator == ".":
+		field := p.nameAfterDot("a field's name")
+		step.value = &Literal{field.Pos, column.String, field.Text}
+	case operator == "[":
+		step.value = p.expression()
+		if !p.accept("]") {
+			fail(p.expected(`"]"`).Hintf("write tags[1] or labels['app']"))
+		}
+	case p.peek().kind == stringToken:
+		step.access, step.value = operator, stringLiteral(p.next())
+	default:
+		fail(p.expected("a path in single quotes").Hintf("write payload%s'$.user.id', or payload[1] for an element", operator))
+	}
+	return step
 }
 
 // refuseOperator stops at what other dialects read as an operator, before it is taken for an alias.

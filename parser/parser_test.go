@@ -119,6 +119,9 @@ func TestLimits(t *testing.T) {
 		{repeat("(", 100_000) + "1" + repeat(")", 100_000), "nested more than"},
 		{repeat("f(", 1000) + repeat(")", 1000), "nested more than"},
 		{repeat("CAST(", 1000), "nested more than"},
+		{repeat("a[", 1000), "nested more than"},
+		{"a::" + repeat("ARRAY<", 1000), "nested more than"},
+		{"a" + repeat(".b", 5000), "chains more than"},
 		{repeat("INTERVAL (", 1000), "nested more than"},
 		{repeat("* FROM (SELECT ", 1000), "nested more than"},
 		{repeat("a+", 5000) + "a", "chains more than"},
@@ -162,6 +165,13 @@ func TestErrorLayout(t *testing.T) {
 	}
 	if got := (Pos{}).Errorf("no\x1bplace").Hintf("go on").Error(); got != "no\\x1bplace\nhint: go on" {
 		t.Errorf("an error without a file reads %q", got)
+	}
+}
+
+func TestEveryLineOfAKeyIsMasked(t *testing.T) {
+	const key = "CREATE CONNECTION c TO x WITH (tls_key = '\n-----BEGIN EC PRIVATE KEY-----\nhunter2\nhunter2-----END EC PRIVATE KEY-----', 5)"
+	if got := errorOf(t, key); !strings.Contains(got, "\n***', 5)\n") || !HoldsPassword(key) {
+		t.Errorf("got %s", got)
 	}
 }
 

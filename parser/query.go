@@ -1,6 +1,9 @@
 package parser
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 func (p *parser) query() *Query {
 	if p.at("WITH") {
@@ -90,14 +93,13 @@ func (p *parser) input() Input {
 	case p.at("("):
 		fail(p.peek().Errorf("only a SELECT can stand in parentheses here").Hintf("joins chain from left to right without them"))
 	case p.at("UNNEST", "("), p.at("LATERAL"):
-		fail(p.peek().Errorf("%s is not supported", p.peek().key).Hintf(unnestHint))
+		fail(p.peek().Errorf("%s is not supported here", p.peek().key).Hintf(unnestHint))
 	case !p.peek().isInputName():
 		fail(p.notAName("a stream, table or view"))
 	case p.ahead(1).key == "(":
 		fail(p.peek().Errorf("table functions are not supported").Hintf("declare the source with CREATE STREAM or CREATE TABLE, and name it here"))
 	default:
-		input.Name = p.next().name()
-		p.refuseLongerName()
+		input.Name = p.inputName()
 	}
 	p.refuseMisspelledClause()
 	input.Alias = p.alias()
@@ -106,6 +108,16 @@ func (p *parser) input() Input {
 	}
 	p.refuse(refusedInputClauses)
 	return input
+}
+
+func (p *parser) inputName() Name {
+	name := p.next().name()
+	var parts []string
+	for _, part := range p.dottedName(name, "the rest of the name") {
+		parts = append(parts, part.Text)
+	}
+	name.Text = strings.Join(parts, ".")
+	return name
 }
 
 // refuseMisspelledClause keeps a slip from being read as an alias. Otherwise
@@ -144,6 +156,9 @@ func (p *parser) deduplicate() *Deduplicate {
 }
 
 func (p *parser) atJoin() bool {
+	if p.at("CROSS", "JOIN", "UNNEST") {
+		return true
+	}
 	p.refuse(refusedJoins)
 	switch p.peek().key {
 	case "JOIN", "INNER", "LEFT", "RIGHT", "FULL":
@@ -152,7 +167,30 @@ func (p *parser) atJoin() bool {
 	return false
 }
 
+func (p *parser) unnest() *Unnest {
+	if !p.accept("(") {
+		fail(p.expected(`"("`).Hintf(unnestHint))
+	}
+	array := p.expression()
+	if !p.accept(")") {
+		fail(p.expected(`")"`).Hintf("UNNEST takes one array"))
+	}
+	name := p.alias()
+	switch {
+	case p.at("WITH", "ORDINALITY"), p.at("WITH", "OFFSET"):
+		fail(p.peek().Errorf("UNNEST cannot number its elements").Hintf(unnestHint))
+	case name == nil:
+		fail(p.expected("AS and a name for the element").Hintf(unnestHint))
+	case p.at("("):
+		fail(p.peek().Errorf("UNNEST gives one column, which takes the name after AS").Hintf(unnestHint))
+	}
+	return &Unnest{Array: array, Name: *name}
+}
+
 func (p *parser) join() Join {
+	if start := p.peek(); p.accept("CROSS", "JOIN", "UNNEST") {
+		return Join{Pos: start.Pos, Unnest: p.unnest()}
+	}
 	join := Join{Pos: p.peek().Pos, Kind: Inner}
 	if !p.at("JOIN") {
 		if join.Kind = JoinKind(p.next().key); join.Kind != Inner {

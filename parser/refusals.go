@@ -37,8 +37,7 @@ func (p *parser) refuse(refusals []refusal) {
 const (
 	pipelineForm = "CREATE PIPELINE name AS SELECT ... INTO target"
 	offsetHint   = "to skip old records, set the source's start option"
-	unnestHint   = "write the rows to ClickHouse and use ARRAY JOIN there"
-	nestedHint   = "braid reads the top-level fields of a record, each into a column of a scalar type"
+	unnestHint   = "write FROM orders CROSS JOIN UNNEST(items) AS item"
 
 	aggregateHint = `write the rows INTO clickhouse.events, and let ClickHouse add them up as they arrive:
   CREATE MATERIALIZED VIEW events_per_minute
@@ -60,24 +59,22 @@ var aggregates = wordSet(`ANY_VALUE APPROX_COUNT_DISTINCT ARGMAX ARGMIN ARRAY_AG
 
 var refusedStatements = slices.Concat(
 	unsupported("ALTER", "write the whole definition again with CREATE OR REPLACE"),
-	unsupported("RETRY | PURGE", "SHOW DEAD LETTERS FOR name lists them, and they stay until the pipeline is reset"),
 	unsupported("INSERT", "write "+pipelineForm),
 	unsupported("UPDATE | DELETE | TRUNCATE", "a table changes only through the records of its source"),
 	unsupported("SET | USE", "settings are options of a connection, source or pipeline: WITH (name = 'value')"),
 )
 
 var refusedColumnClauses = slices.Concat(
-	unsupported("PATH", nestedHint),
-	unsupported("FORMAT", "TIMESTAMP reads ISO 8601 and epoch numbers; for another form, declare a STRING and parse it in the SELECT"),
-	unsupported("METADATA | KEY | HEADERS", "columns are read from the record's value"),
+	refusedAs("a computed column takes no type", "AS | GENERATED", "write name AS expression, with a CAST if it needs one"),
+	unsupported("METADATA | KEY | HEADERS", "every source has _key, _topic, _partition, _offset, _timestamp and _headers; to rename one, write name AS _key"),
 	unsupported("DEFAULT", "a missing field is NULL; write COALESCE(name, value) in the SELECT"),
 	unsupported("COMMENT", "write a comment after --"),
-	unsupported("UNIQUE | CHECK | REFERENCES | COLLATE", "a column takes only NOT NULL and PRIMARY KEY"),
-	refusedAs("arrays are not supported", "[ | ARRAY", nestedHint),
+	unsupported("UNIQUE | CHECK | REFERENCES | COLLATE", "a column takes only NOT NULL, PATH, FORMAT and PRIMARY KEY"),
+	refusedAs("an array's type starts with ARRAY", "[ | ARRAY", "write ARRAY<STRING>"),
 )
 
 var refusedTypes = slices.Concat(
-	refusedAs("the type %s is not supported", "ARRAY | MAP | JSON | JSONB | STRUCT | ROW | TUPLE", nestedHint),
+	refusedAs("the type %s is not supported", "STRUCT | ROW | TUPLE", "declare it as JSON and read name.field, or give each field a column with a PATH"),
 	refusedAs("the type %s is not supported", "TIME | INTERVAL", "use TIMESTAMP for an instant, or a number of seconds"),
 	refusedAs("the type %s is not supported", "NULLABLE | LOWCARDINALITY", "write the inner type alone; every type admits NULL"),
 	refusedAs("INT8 is 8 bits in ClickHouse and 8 bytes in PostgreSQL", "INT8", "write TINYINT or BIGINT"),
@@ -89,8 +86,8 @@ var refusedInputClauses = slices.Concat(
 )
 
 var refusedJoins = slices.Concat(
+	refusedAs("a join with a comma is not supported", ", UNNEST", unnestHint),
 	refusedAs("a join with a comma is not supported", ",", "write a JOIN b WITHIN 1 MINUTE ON a.id = b.id"),
-	unsupported("CROSS JOIN UNNEST", unnestHint),
 	refusedAs("%s JOIN is not supported", "CROSS | NATURAL", "name the key, as in a JOIN b WITHIN 1 MINUTE ON id"),
 	refusedAs("%s JOIN is not supported", "ASOF | ANY | SEMI", "for at most one match a row, write a JOIN LATEST b WITHIN 1 HOUR ON id"),
 	refusedAs("%s JOIN is not supported", "ANTI", "write a LEFT JOIN b WITHIN 1 MINUTE ON a.id = b.id WHERE b.id IS NULL"),
@@ -119,9 +116,6 @@ var refusedClauses = slices.Concat(
 
 // refusedOperators are looked for where an operator could stand.
 var refusedOperators = slices.Concat(
-	refusedAs("the operator %s is not supported", "-> | ->>", nestedHint),
-	refusedAs("indexing with [ ] is not supported", "[", nestedHint),
-	refusedAs("nested fields are not supported", ".", nestedHint),
 	refusedAs("the operator %s is not supported", "&&", "write AND"),
 	refusedAs("the operator %s is not supported", "<=>", "write IS NOT DISTINCT FROM"),
 	refusedAs("the operator %s is not supported", "& | ^ | << | >> | |", "braid has no operators on bits; || joins strings"),
@@ -136,7 +130,7 @@ var refusedOperators = slices.Concat(
 // refusedOperands are looked for where a value should stand.
 var refusedOperands = slices.Concat(
 	refusedAs("a subquery in an expression is not supported", "SELECT | WITH", "put it in FROM, and JOIN it on its key"),
-	refusedAs("arrays are not supported", "[ | ARRAY [", nestedHint),
+	refusedAs("an array cannot be written in brackets", "[ | ARRAY [", "write CAST('[1, 2]' AS ARRAY<INT>)"),
 	refusedAs("parameters are not supported", "? | :", "write the value, or ${NAME} in a file"),
 	refusedAs("the operator %s is not supported", "!", "write NOT"),
 	refusedAs("the operator %s is not supported", "~", "braid has no operators on bits"),

@@ -10,7 +10,8 @@ func (p *parser) source(head Create, table bool) *CreateSource {
 	case p.at("AS"):
 		fail(p.peek().Errorf("a stream or table cannot be made from a query").Hintf("write CREATE VIEW name AS SELECT ..., or %s", pipelineForm))
 	case p.at("WITH"), p.at(";"), p.peek().kind == endToken:
-		fail(p.peek().Errorf("a source without a column list is not supported").Hintf(hint))
+		source.Options = p.options()
+		return source
 	case !p.at("("):
 		fail(p.expected("a column list").Hintf(hint))
 	}
@@ -71,21 +72,28 @@ func (p *parser) watermark() *Watermark {
 
 func (p *parser) columnDef(source *CreateSource) {
 	def := ColumnDef{Name: p.name("a column name")}
-	if p.at("AS") {
-		fail(p.peek().Errorf("computed columns are not supported").Hintf("compute the value in a view or in the pipeline's SELECT"))
-	}
 	p.refuseLongerName()
-	def.Type = p.dataType()
+	if p.accept("AS") {
+		def.Value = p.expression()
+	} else {
+		def.Type = p.dataType()
+	}
 	for nullable := false; ; {
 		start := p.peek()
 		switch {
+		case p.at("PRIMARY", "KEY") && p.ahead(2).key != "(":
+			p.primaryKey(source, func() []Name { return []Name{def.Name} })
+		case def.Value != nil && (p.at("PATH") || p.at("FORMAT") || p.at("NOT") || p.at("NULL")):
+			fail(start.Errorf("a computed column takes no %s", start.key).Hintf("put it on the column that this one reads"))
 		case p.accept("NOT"):
 			p.expect("NULL")
 			def.NotNull = true
 		case p.accept("NULL"):
 			nullable = true
-		case p.at("PRIMARY", "KEY") && p.ahead(2).key != "(":
-			p.primaryKey(source, func() []Name { return []Name{def.Name} })
+		case p.at("PATH"):
+			p.columnClause(&def.Path, "'$.user.id'")
+		case p.at("FORMAT"):
+			p.columnClause(&def.Format, "'epoch_ms'")
 		default:
 			p.refuse(refusedColumnClauses)
 			source.Columns = append(source.Columns, def)
@@ -95,4 +103,16 @@ func (p *parser) columnDef(source *CreateSource) {
 			fail(start.Errorf("NULL and NOT NULL contradict each other").Hintf("keep one of them"))
 		}
 	}
+}
+
+// columnClause reads a keyword and the string after it.
+func (p *parser) columnClause(value **Literal, example string) {
+	keyword := p.next()
+	if *value != nil {
+		fail(keyword.Errorf("%s is given twice", keyword.key).Hintf("keep one of them"))
+	}
+	if p.peek().kind != stringToken {
+		fail(p.expected("text in single quotes").Hintf("write %s %s", keyword.key, example))
+	}
+	*value = stringLiteral(p.next())
 }

@@ -8,11 +8,11 @@ import (
 )
 
 // Keywords lists the words of the dialect, for completion.
-var Keywords = strings.Fields(`ANALYZE AND AS BETWEEN BIGINT BOOLEAN BY BYTES CASE CAST CLICKHOUSE CONNECTION CREATE DATE DAY
-	DECIMAL DEDUPLICATE DELETE DOUBLE ELSE END EXCEPT EXISTS FALSE FLOAT FOR FROM FULL HOUR IF ILIKE IN INNER INT INTERVAL INTO IS
-	JOIN KAFKA KEY LATEST LEFT LIKE LIMIT MILLISECOND MINUTE NOT NULL ON OR OUTER PIPELINE PRIMARY REPLACE RIGHT SECOND SECRET
-	SELECT SMALLINT STREAM STRING TABLE THEN TIMESTAMP TINYINT TO TRUE TRY_CAST TUMBLING UNSIGNED USING UUID VIEW WATERMARK WHEN
-	WHERE WITH WITHIN`)
+var Keywords = strings.Fields(`ANALYZE AND ARRAY AS BETWEEN BIGINT BOOLEAN BY BYTES CASE CAST CLICKHOUSE CONNECTION CREATE CROSS
+	DATE DAY DECIMAL DEDUPLICATE DELETE DOUBLE ELSE END EXCEPT EXISTS FALSE FLOAT FOR FORMAT FROM FULL HOUR IF ILIKE IN INNER INT
+	INTERVAL INTO IS JOIN JSON KAFKA KEY LATEST LEFT LIKE LIMIT MAP MILLISECOND MINUTE NOT NULL ON OR OUTER PATH PIPELINE PRIMARY
+	REPLACE RIGHT SECOND SECRET SELECT SMALLINT STREAM STRING TABLE THEN TIMESTAMP TINYINT TO TRUE TRY_CAST TUMBLING UNNEST UNSIGNED
+	USING UUID VIEW WATERMARK WHEN WHERE WITH WITHIN`)
 
 // Piece is a statement, or a backslash command, cut from a longer text.
 type Piece struct {
@@ -167,8 +167,8 @@ func OneLine(text string) string {
 	return line.String()
 }
 
-// HoldsPassword reports whether a text seems to have a literal password in it, as
-// an option or in a URL. It errs towards yes.
+// HoldsPassword reports whether a text seems to have a literal password, token or key
+// in it, as an option or in a URL. It errs towards yes.
 func HoldsPassword(text string) bool {
 	joined := strings.Join(strings.Fields(OneLine(text)), " ")
 	return slices.Contains(secretBytes(text), true) || slices.Contains(secretBytes(joined), true)

@@ -21,7 +21,7 @@ func (p *parser) statement() Statement {
 		return command
 	}
 	p.refuse(refusedStatements)
-	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET DROP",
+	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET RETRY PURGE DROP",
 		"most statements start with CREATE, SELECT, EXPLAIN or SHOW"))
 }
 
@@ -123,11 +123,7 @@ func (p *parser) pipeline(head Create) *CreatePipeline {
 	if !p.accept("INTO") {
 		fail(p.suggest(p.expected("INTO"), "INTO WHERE JOIN", "a pipeline ends with its target, as in INTO clickhouse.events or INTO stdout"))
 	}
-	pipeline.Target = []Name{p.name("a target such as clickhouse.events or stdout")}
-	for p.accept(".") {
-		pipeline.Target = append(pipeline.Target, p.nameAfterDot("a table name"))
-	}
-	p.refuseLongerName()
+	pipeline.Target = p.dottedName(p.name("a target such as clickhouse.events or stdout"), "a table or topic name")
 	pipeline.Options = p.options()
 	return pipeline
 }
@@ -164,7 +160,7 @@ func (p *parser) option() Option {
 		fail(p.notAName("an option's name"))
 	}
 	option := Option{Name: p.next().name()}
-	// Kafka's own settings have dots. Read whole, they are refused by name as unknown options.
+	// Kafka's own settings have dots.
 	for p.accept(".") {
 		option.Name.Text += "." + p.nameAfterDot("an option's name").Text
 	}

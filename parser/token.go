@@ -30,6 +30,7 @@ const (
 	bytesToken
 	numberToken
 	symbolToken
+	topicEndToken // the end of a topic's name, from a digit on
 )
 
 type token struct {
@@ -96,7 +97,10 @@ func tokenize(file *File) ([]token, *Error) {
 		}
 		t, err := scanToken(Pos{file, i})
 		if err != nil {
-			return nil, err
+			var inTopic bool
+			if t, inTopic = scanTopicEnd(Pos{file, i}, tokens); !inTopic {
+				return nil, err
+			}
 		}
 		tokens = append(tokens, t)
 		i, last = t.end, t.end

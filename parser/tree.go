@@ -43,7 +43,8 @@ type CreateConnection struct {
 	System Name
 }
 
-// CreateSource is CREATE STREAM or CREATE TABLE.
+// CreateSource is CREATE STREAM or CREATE TABLE. One with no Columns leaves them to
+// be inferred.
 type CreateSource struct {
 	Create
 	Table      bool
@@ -53,11 +54,13 @@ type CreateSource struct {
 	DeleteWhen Expr
 }
 
-// ColumnDef declares a column of a source.
+// ColumnDef declares a column of a source. A computed one has only a Name and a Value.
 type ColumnDef struct {
-	Name    Name
-	Type    column.Type
-	NotNull bool
+	Name         Name
+	Type         column.Type
+	NotNull      bool
+	Path, Format *Literal
+	Value        Expr
 }
 
 // Watermark is WATERMARK FOR column AS column - INTERVAL disorder.
@@ -114,7 +117,8 @@ type SelectItem struct {
 	Except []Name
 }
 
-// Input is a named source or view, or where Query is set, a subquery.
+// Input is a named source, view or topic, or where Query is set, a subquery. A name
+// with dots, such as braid.dead_letters, is given whole.
 type Input struct {
 	Pos
 	Name        Name
@@ -142,7 +146,7 @@ const (
 )
 
 // Join joins an input to everything before it. It has either On or Using: ON
-// followed by bare names is given as Using.
+// followed by bare names is given as Using. A CROSS JOIN has only Unnest.
 type Join struct {
 	Pos
 	Kind   JoinKind
@@ -151,6 +155,13 @@ type Join struct {
 	Window *Window
 	On     Expr
 	Using  []Name
+	Unnest *Unnest
+}
+
+// Unnest is UNNEST(array) AS name.
+type Unnest struct {
+	Array Expr
+	Name  Name
 }
 
 // Window is a WITHIN clause. One span sets both Back and Ahead.
@@ -164,7 +175,7 @@ type Window struct {
 // Expr is *ColumnRef, *Literal, *Interval, *Cast or *Call.
 type Expr interface{ Position() Pos }
 
-// ColumnRef is [input.]column.
+// ColumnRef is [input.]column, or column.field: only the planner can tell them apart.
 type ColumnRef struct {
 	Pos
 	Input  *Name
@@ -222,4 +233,7 @@ const (
 	Like     = "like"    // value, pattern[, escape]
 	ILike    = "ilike"   // value, pattern[, escape]
 	Case     = "case"    // condition, result, ..., else. CASE x WHEN y is given as x = y.
+	Element  = "element" // value, key or index. value.field is given as value['field'].
+	PathText = "->>"     // value, path
+	PathJSON = "->"      // value, path
 )

@@ -7,7 +7,7 @@ import (
 	"braid/column"
 )
 
-const typeNames = "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE DECIMAL STRING BYTES UUID DATE TIMESTAMP"
+const typeNames = "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE DECIMAL STRING BYTES UUID DATE TIMESTAMP ARRAY MAP JSON"
 
 // typeKinds holds braid's type names and those that other systems use for the same.
 var typeKinds = func() map[string]column.Kind {
@@ -30,6 +30,9 @@ var typeKinds = func() map[string]column.Kind {
 		column.UUID:      "UUID",
 		column.Date:      "DATE DATE32",
 		column.Timestamp: "TIMESTAMP TIMESTAMPTZ TIMESTAMP_LTZ DATETIME DATETIME64",
+		column.Array:     "ARRAY",
+		column.Map:       "MAP",
+		column.JSON:      "JSON JSONB",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			kinds[name] = kind
@@ -47,6 +50,8 @@ func (p *parser) dataType() column.Type {
 	}
 	p.next()
 	switch {
+	case kind == column.Array, kind == column.Map:
+		return p.collectionType(kind)
 	case kind == column.Decimal:
 		return p.decimalType(name)
 	case kind == column.Timestamp:
@@ -64,6 +69,35 @@ func (p *parser) dataType() column.Type {
 		fail(p.peek().Errorf("%s takes no length", name.key).Hintf("braid would not enforce it; write %s alone", kind))
 	}
 	return column.Of(kind)
+}
+
+// collectionType reads the <T> of an ARRAY, or the <STRING,T> of a MAP.
+func (p *parser) collectionType(kind column.Kind) column.Type {
+	p.enter()
+	defer p.leave()
+	of, hint := column.ArrayOf, "write ARRAY<STRING>, or ARRAY<JSON> for elements of any kind"
+	if kind == column.Map {
+		of, hint = column.MapOf, "write MAP<STRING,BIGINT>, or MAP<STRING,JSON> for values of any kind"
+	}
+	if !p.accept("<") {
+		fail(p.expected(`"<"`).Hintf("%s", hint))
+	}
+	if key := p.peek(); kind == column.Map {
+		if p.dataType().Kind != column.String {
+			fail(key.Errorf("a MAP's keys are STRING, as they are in JSON").Hintf("%s", hint))
+		}
+		p.expect(",")
+	}
+	element := p.dataType()
+	switch t := &p.tokens[p.index]; t.key {
+	case ">":
+		p.next()
+	case ">>", ">=": // only the first character is this type's
+		t.Offset, t.key, t.text = t.Offset+1, t.key[1:], t.text[1:]
+	default:
+		fail(p.expected(`">"`).Hintf("%s", hint))
+	}
+	return of(element)
 }
 
 func (p *parser) decimalType(name token) column.Type {

@@ -15,7 +15,7 @@ func (p *parser) value() Expr {
 	case t.kind == numberToken:
 		return numberLiteral(p.next())
 	case t.kind == stringToken:
-		return &Literal{t.Pos, column.String, p.next().text}
+		return stringLiteral(p.next())
 	case t.kind == bytesToken:
 		return &Literal{t.Pos, column.Bytes, p.next().text}
 	case p.accept("NULL"):
@@ -46,6 +46,8 @@ func (p *parser) value() Expr {
 	}
 	return ref
 }
+
+func stringLiteral(t token) *Literal { return &Literal{t.Pos, column.String, t.text} }
 
 func numberLiteral(t token) *Literal {
 	literal := &Literal{t.Pos, column.Int64, t.text}

@@ -11,6 +11,12 @@ import (
 // Catalog holds the connections, streams, tables and views that queries can
 // name. Planning only reads it; Define must not run beside any other call.
 type Catalog struct {
+	// Infer, which may be nil, finds the columns of a source that lists none, when it is
+	// defined, and of a topic that FROM names, each time that is planned. It gets a source
+	// with no Fields and returns it with them. It also sets Format.Name, which is empty
+	// for a topic whose format is not given.
+	Infer func(source Source) (Source, error)
+
 	// Both maps are keyed by folded name, and their values never change.
 	connections map[string]connectionDef
 	inputs      map[string]inputDef
@@ -35,7 +41,7 @@ func NewCatalog() *Catalog {
 
 // Clone returns a copy that can be changed without changing c.
 func (c *Catalog) Clone() *Catalog {
-	return &Catalog{connections: maps.Clone(c.connections), inputs: maps.Clone(c.inputs)}
+	return &Catalog{Infer: c.Infer, connections: maps.Clone(c.connections), inputs: maps.Clone(c.inputs)}
 }
 
 // Define checks a CREATE CONNECTION, STREAM, TABLE or VIEW and adds what it
@@ -53,6 +59,10 @@ func (c *Catalog) Define(s parser.Statement) error {
 }
 
 func (c *Catalog) defineSource(s *parser.CreateSource) error {
+	// Nothing is sampled for a definition that will not be kept.
+	if old, taken := c.inputs[nameKey(s.Name.Text)]; taken && !s.OrReplace && len(s.Columns) == 0 {
+		return definedTwice(s.Create, old.name.Pos)
+	}
 	source, err := c.checkSource(s)
 	if err != nil {
 		return err
@@ -93,19 +103,19 @@ func definedTwice(s parser.Create, first parser.Pos) error {
 		Hintf("choose another name, or write CREATE OR REPLACE")
 }
 
-func (c *Catalog) input(name parser.Name) (inputDef, error) {
-	if def, ok := c.inputs[nameKey(name.Text)]; ok {
-		return def, nil
-	}
+func (c *Catalog) unknownInput(name parser.Name) *parser.Error {
 	var known []string
 	for _, key := range slices.Sorted(maps.Keys(c.inputs)) {
 		known = append(known, c.inputs[key].name.Text)
 	}
 	err := name.Errorf("unknown stream, table or view %q", name.Text)
 	if near, ok := parser.Nearest(name.Text, known); ok {
-		return inputDef{}, err.Hintf("did you mean %s?", parser.QuoteName(near))
+		return err.Hintf("did you mean %s?", parser.QuoteName(near))
 	}
-	return inputDef{}, err.Hintf("declare it first: CREATE STREAM %s (column TYPE, ...)", parser.QuoteName(name.Text))
+	if _, ok := parser.Nearest(name.Text, []string{DeadLettersName, "dead_letters"}); ok {
+		return err.Hintf("for rejected records, write SELECT * FROM %s", DeadLettersName)
+	}
+	return err.Hintf("declare it first: CREATE STREAM %s (column TYPE, ...)", parser.QuoteName(name.Text))
 }
 
 // nameKey folds a name, since names ignore letter case.

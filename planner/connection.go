@@ -25,13 +25,32 @@ type Connection struct {
 	// Default is set for a built-in connection that was not redefined. Its
 	// address comes from the command line.
 	Default bool
-	// Brokers is for Kafka, and the fields after it for ClickHouse.
-	Brokers             []string
-	URL, User, Database string
-	// Password is a literal one, which stays in memory. Secret is the name of one
-	// to read when connecting.
-	Password string `json:"-"`
-	Secret   string
+	// Brokers is for Kafka, and URL for ClickHouse.
+	Brokers []string
+	URL     string
+	// Options are keyed by their usual names, whichever synonym was written. If tls is
+	// there it is "true" or "false", and sasl_mechanism is in lower case with dashes.
+	Options map[string]OptionValue
+}
+
+// OptionValue is what a connection gives for one option.
+type OptionValue struct {
+	// Text is the value or, if Secret is set, the name of a secret to read when connecting.
+	Text   string
+	Secret bool
+	At     parser.Pos `json:"-"`
+}
+
+// Confidential reports whether an option's value must never be stored or shown.
+func Confidential(option string) bool {
+	return slices.Contains([]string{"password", "tls_key", "oauth_token", "oauth_client_secret", "schema_registry_password"}, option)
+}
+
+// pemOptions hold certificates or keys.
+var pemOptions = []string{"tls_ca", "tls_cert", "tls_key", "schema_registry_ca"}
+
+func canBeSecret(option string) bool {
+	return Confidential(option) || slices.Contains(pemOptions, option) || option == "user" || option == "schema_registry_user"
 }
 
 type connectionDef struct {
@@ -39,26 +58,16 @@ type connectionDef struct {
 	at parser.Pos
 }
 
-var kafkaOptions = optionNames{
-	owner: "a Kafka connection",
-	known: []string{"brokers"},
-	synonyms: map[string]string{
-		"broker": "brokers", "broker_list": "brokers", "servers": "brokers",
-		"bootstrap_servers": "brokers", "bootstrap.servers": "brokers", "username": "user",
-	},
-	unsupported: []string{"user", "password", "sasl", "sasl_mechanism", "security_protocol", "tls", "schema_registry"},
-}
-
 var clickHouseOptions = optionNames{
 	owner:    "a ClickHouse connection",
-	known:    []string{"url", "user", "password", "database"},
+	known:    []string{"url", "user", "password", "database", "tls_ca"},
 	synonyms: map[string]string{"uri": "url", "address": "url", "endpoint": "url", "username": "user", "db": "database"},
 }
 
 // Connection returns the connection of that name.
 func (c *Catalog) Connection(name string) (Connection, bool) {
 	def, ok := c.connections[nameKey(name)]
-	def.Brokers = slices.Clone(def.Brokers)
+	def.Brokers, def.Options = slices.Clone(def.Brokers), maps.Clone(def.Options)
 	return def.Connection, ok
 }
 
@@ -95,36 +104,29 @@ func (c *Catalog) defineConnection(s *parser.CreateConnection) error {
 	return nil
 }
 
-func kafkaConnection(s *parser.CreateConnection) (Connection, error) {
-	const example = "write WITH (brokers = 'host1:9092,host2:9092')"
-	options := readOptions(s.Options, kafkaOptions)
-	if !options.has("brokers") {
-		options.fail(s.Name.Errorf("the connection %q has no brokers", s.Name.Text).Hintf(example))
-	}
-	brokers := mapSlice(strings.Split(options.text("brokers", ""), ","), strings.TrimSpace)
-	if slices.Contains(brokers, "") {
-		options.fail(options.given["brokers"].ValuePos.Errorf("the list of brokers has an empty entry").Hintf(example))
-	}
-	return Connection{Name: s.Name.Text, System: KafkaSystem, Brokers: brokers}, options.err
-}
-
 func clickHouseConnection(s *parser.CreateConnection) (Connection, error) {
 	options := readOptions(s.Options, clickHouseOptions)
 	if !options.has("url") {
 		options.fail(s.Name.Errorf("the connection %q has no url", s.Name.Text).
 			Hintf("write WITH (url = 'http://localhost:8123')"))
 	}
-	conn := Connection{
-		Name:     s.Name.Text,
-		System:   ClickHouseSystem,
-		URL:      options.text("url", ""),
-		User:     options.text("user", ""),
-		Database: options.text("database", ""),
-	}
-	if password := options.given["password"]; password.Secret {
-		conn.Secret = options.text("password", "")
-	} else {
-		conn.Password = password.Value
-	}
+	conn := Connection{Name: s.Name.Text, System: ClickHouseSystem, URL: options.text("url", ""), Options: options.values()}
 	return conn, options.err
+}
+
+// values gives the options of a connection. No error shows one of them.
+func (l *optionList) values() map[string]OptionValue {
+	values := map[string]OptionValue{}
+	for _, name := range slices.Sorted(maps.Keys(l.given)) {
+		o := l.given[name]
+		if name != "password" || o.Secret { // a user may have no password
+			l.text(name, "")
+		}
+		if slices.Contains(pemOptions, name) && !o.Secret && !strings.Contains(o.Value, "-----BEGIN ") {
+			l.fail(o.ValuePos.Errorf("%s is not PEM text, which starts with -----BEGIN", name).
+				Hintf("to use a file, put it in the secrets folder and write %s = SECRET 'name'", name))
+		}
+		values[name] = OptionValue{Text: o.Value, Secret: o.Secret, At: o.ValuePos}
+	}
+	return values
 }

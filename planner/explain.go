@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"braid/column"
 	"braid/parser"
 )
@@ -54,6 +56,12 @@ func (b *branch) addf(format string, args ...any) {
 	b.lines = append(b.lines, fmt.Sprintf(format, args...))
 }
 
+func (b *branch) addIfSet(label, value string) {
+	if value != "" {
+		b.addf("%s: %s", label, value)
+	}
+}
+
 func (b branch) write(out *strings.Builder, first, indent string) {
 	fmt.Fprintf(out, "%s%s\n", first, escapeUnprintable(b.title))
 	rail := "│  "
@@ -86,16 +94,10 @@ func (e explainer) output() branch {
 		b.title = fmt.Sprintf("pipeline %s into %s", parser.QuoteName(p.Name), describeTarget(p.Target))
 	}
 	b.addf("columns: %s", describeFields(p.Output.Columns))
-	if p.Target.Kind == ClickHouse {
-		if p.Target.OrderBy != "" {
-			b.addf("a new table is ordered by: %s", parser.QuoteName(p.Target.OrderBy))
-		}
-		delivery := "exactly once"
-		if p.Options.AtLeastOnce {
-			delivery = "at least once"
-		}
-		b.addf("delivery: %s, every %d rows or %s", delivery, p.Options.BatchRows, parser.FormatSpan(p.Options.FlushInterval))
+	if p.Target.Kind == ClickHouse || p.Target.Kind == Kafka {
+		b.describeDelivery(p)
 	}
+	b.describeDeadLetters(p.Options)
 	if p.Name != "" && slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Kafka != nil }) {
 		b.addf("group: %s", p.Options.Group)
 	}
@@ -105,12 +107,45 @@ func (e explainer) output() branch {
 	return e.withFlow(b, p.Output, Part{Kind: OutputPart})
 }
 
-func describeTarget(t Target) string {
-	if t.Kind != ClickHouse {
-		return string(t.Kind)
+func (b *branch) describeDelivery(p *Plan) {
+	t := p.Target
+	if t.Kind == ClickHouse && t.Create.OrderBy == "" && t.OrderBy != "" {
+		t.Create.OrderBy = parser.QuoteName(t.OrderBy)
 	}
-	parts := slices.DeleteFunc([]string{t.Connection, t.Database, t.Table}, func(s string) bool { return s == "" })
-	return strings.Join(mapSlice(parts, parser.QuoteName), ".")
+	b.addIfSet("a new table is ordered by", t.Create.OrderBy)
+	b.addIfSet("a new table is partitioned by", t.Create.PartitionBy)
+	b.addIfSet("a new table's ttl", t.Create.TTL)
+	b.addIfSet("key", nameList(mapSlice(t.Key, func(i int) string { return p.Output.Columns[i].Name })))
+	delivery := "exactly once"
+	if p.Options.AtLeastOnce {
+		delivery = "at least once"
+	}
+	b.addf("delivery: %s, every %d rows or %s", delivery, p.Options.BatchRows, parser.FormatSpan(p.Options.FlushInterval))
+}
+
+func (b *branch) describeDeadLetters(o Options) {
+	var parts []string
+	if o.MaxDeadLetterBytes != defaultDeadLetterBytes && o.MaxDeadLetterBytes > 0 {
+		parts = append(parts, "up to "+humanize.IBytes(uint64(o.MaxDeadLetterBytes)))
+	}
+	if o.DeadLetters != nil {
+		parts = append(parts, "copied to "+describeTarget(*o.DeadLetters))
+	}
+	if o.MaxErrorRate > 0 {
+		parts = append(parts, fmt.Sprintf("fails above %.6g%% of records", 100*o.MaxErrorRate))
+	}
+	b.addIfSet("dead letters", strings.Join(parts, ", "))
+}
+
+func describeTarget(t Target) string {
+	switch t.Kind {
+	case Kafka:
+		return parser.QuoteName(t.Connection) + "." + t.Topic
+	case ClickHouse:
+		parts := slices.DeleteFunc([]string{t.Connection, t.Database, t.Table}, func(s string) bool { return s == "" })
+		return strings.Join(mapSlice(parts, parser.QuoteName), ".")
+	}
+	return string(t.Kind)
 }
 
 func describeFields(fields []column.Field) string {
@@ -122,14 +157,31 @@ func describeFields(fields []column.Field) string {
 		if f.NotNull {
 			text += " NOT NULL"
 		}
+		if f.Path != "" {
+			text += " PATH " + quoteString(f.Path)
+		}
+		if f.Format != "" {
+			text += " FORMAT " + quoteString(f.Format)
+		}
 		return text
 	}), ", ")
 }
 
+func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
 // withFlow adds to b the flow that leads to it, last step first.
 func (e explainer) withFlow(b branch, f Flow, part Part) branch {
 	names := mapSlice(f.Columns, fieldName)
-	for _, step := range slices.Backward(f.Steps) {
+	for at, step := range slices.Backward(f.Steps) {
+		if step.Unnest != nil {
+			if element := e.widthBefore(f, at); element < len(names) && names[element] != "" {
+				b.addf("unnest: %s AS %s", step.Unnest, parser.QuoteName(names[element]))
+			} else {
+				b.addf("unnest: %s", step.Unnest)
+			}
+			names = withNamesRead(names, step.Unnest)
+			continue
+		}
 		if step.Filter != nil {
 			b.addf("filter: %s", step.Filter)
 			names = withNamesRead(names, step.Filter)
@@ -149,6 +201,25 @@ func (e explainer) withFlow(b branch, f Flow, part Part) branch {
 		b.children = []branch{e.source(f.From)}
 	}
 	return b
+}
+
+// widthBefore counts the columns that go into one of a flow's steps.
+func (e explainer) widthBefore(f Flow, step int) (width int) {
+	if f.FromStage {
+		for _, in := range e.plan.Stages[f.From].Inputs {
+			width += len(in.Flow.Columns)
+		}
+	} else {
+		width = len(e.plan.Sources[f.From].Fields) // not a table, as only streams are unnested
+	}
+	for _, s := range f.Steps[:step] {
+		if s.Unnest != nil {
+			width++
+		} else if s.Filter == nil {
+			width = len(s.Project)
+		}
+	}
+	return width
 }
 
 // withNamesRead adds the names by which exprs read columns. Between two steps,
@@ -223,59 +294,4 @@ func describeJoin(id string, j *Join) branch {
 		b.addf("condition: %s", j.Condition)
 	}
 	return b
-}
-
-func (e explainer) source(index int) branch {
-	s := e.plan.Sources[index]
-	title := "stream " + parser.QuoteName(s.Name)
-	if s.Table != nil {
-		title = "table " + parser.QuoteName(s.Name)
-	}
-	if e.shown[index] {
-		return branch{title: title + ": as above, read once"}
-	}
-	e.shown[index] = true
-
-	var b branch
-	if k := s.Kafka; k != nil {
-		b.title = fmt.Sprintf("%s: topic %s on %s, from %s", title, k.Topic, parser.QuoteName(k.Connection), k.Start)
-	} else {
-		b.title = fmt.Sprintf("%s: file %s", title, s.File.Path)
-	}
-	b.addf("reads: %s", describeFields(s.Fields))
-	if s.Table != nil {
-		b.addf("primary key: %s", nameList(mapSlice(s.Table.Key, func(i int) string { return s.Fields[i].Name })))
-		if s.Table.DeleteWhen != nil {
-			b.addf("delete when: %s", s.Table.DeleteWhen)
-		}
-	}
-	if s.Time.Kind != Untimed {
-		b.addf("time: %s", describeTime(s))
-	}
-	if s.FailOnError {
-		b.addf("on error: fail")
-	}
-	b.lines = append(b.lines, e.notes(Part{Kind: SourcePart, Index: index})...)
-	return b
-}
-
-func describeTime(s Source) string {
-	t := s.Time
-	if t.Kind == ProcessingTime {
-		return "when read"
-	}
-	parts := []string{"the record's timestamp", "in order", "never idle"}
-	if t.Kind == ColumnTime {
-		parts[0] = parser.QuoteName(s.Fields[t.Column].Name)
-	}
-	if t.Disorder > 0 {
-		parts[1] = parser.FormatSpan(t.Disorder) + " of disorder"
-	}
-	if t.IdleTimeout > 0 {
-		parts[2] = "idle after " + parser.FormatSpan(t.IdleTimeout)
-	}
-	if t.SetLateAside {
-		parts = append(parts, "late rows set aside")
-	}
-	return strings.Join(parts, ", ")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strings"
+	"time"
 
 	"braid/column"
 )
@@ -24,7 +25,9 @@ func (p *Plan) Fingerprint() string {
 		m.Output.Columns[i].Name = p.Target.columnMeaning(f.Name)
 	}
 	m.Target.Connection, m.Target.OrderBy = nameKey(m.Target.Connection), nameKey(m.Target.OrderBy)
+	m.Target.Create = TableOptions{}
 	m.Options.BatchRows, m.Options.FlushInterval = 0, 0
+	m.Options.MaxErrorRate, m.Options.MaxDeadLetterBytes, m.Options.DeadLetters = 0, 0, nil
 
 	text, err := json.Marshal(m)
 	if err != nil {
@@ -35,9 +38,9 @@ func (p *Plan) Fingerprint() string {
 }
 
 // columnMeaning is what counts in the name of a result column. Outside
-// ClickHouse the name may be an expression's text, whose spacing does not.
+// ClickHouse and Kafka the name may be an expression's text, whose spacing does not.
 func (t Target) columnMeaning(name string) string {
-	if t.Kind != ClickHouse {
+	if t.Kind != ClickHouse && t.Kind != Kafka {
 		name = strings.Join(strings.Fields(name), "")
 	}
 	return nameKey(name)
@@ -49,17 +52,36 @@ func sourceMeaning(s Source) Source {
 		f.Name = nameKey(f.Name)
 		return f
 	})
+	s.Derived = mapSlice(s.Derived, func(d Derived) Derived {
+		d.Value = exprMeaning(d.Value)
+		return d
+	})
+	s.Format = formatMeaning(s.Format)
 	s.Time.IdleTimeout, s.FailOnError = 0, false
 	if s.Kafka = clonePointer(s.Kafka); s.Kafka != nil {
 		s.Kafka.Connection, s.Kafka.Start = nameKey(s.Kafka.Connection), ""
+		s.Kafka.StartTime, s.Kafka.EndTime = time.Time{}, time.Time{}
 	}
 	if s.File = clonePointer(s.File); s.File != nil {
-		s.File.Dir = ""
+		s.File.Dir, s.File.Refresh = "", 0
 	}
 	if s.Table = clonePointer(s.Table); s.Table != nil {
 		s.Table.DeleteWhen = exprMeaning(s.Table.DeleteWhen)
 	}
 	return s
+}
+
+func formatMeaning(f Format) Format {
+	f.SkipTruncates = false
+	if f.Proto = clonePointer(f.Proto); f.Proto != nil {
+		f.Proto.Dir = ""
+	}
+	// Columns only give the fields their positions, which a header makes needless.
+	f.Columns = mapSlice(f.Columns, func(c column.Field) column.Field { return column.Field{Name: nameKey(c.Name)} })
+	if f.Header == "true" {
+		f.Columns = nil
+	}
+	return f
 }
 
 func stageMeaning(s Stage) Stage {
@@ -75,7 +97,7 @@ func stageMeaning(s Stage) Stage {
 
 func flowMeaning(f Flow) Flow {
 	f.Steps = mapSlice(f.Steps, func(s Step) Step {
-		s.Filter, s.Project = exprMeaning(s.Filter), mapSlice(s.Project, exprMeaning)
+		s.Filter, s.Unnest, s.Project = exprMeaning(s.Filter), exprMeaning(s.Unnest), mapSlice(s.Project, exprMeaning)
 		return s
 	})
 	f.Columns = mapSlice(f.Columns, func(c column.Field) column.Field {

@@ -42,6 +42,11 @@ func TestFingerprintIgnoresForm(t *testing.T) {
 		{"msg STRING", "unused INT, msg STRING"},
 		{"FROM logs", "FROM (SELECT * FROM logs)"},
 		{"format = 'json'", "start = 'latest', idle_timeout = 'never', on_error = 'fail', connection = 'KAFKA'"},
+		{"format = 'json'", "start = '2026-01-05', end = '2026-01-06'"},
+		{"msg STRING", "msg STRING, unused AS upper(msg) || _key"},
+		{"shards = 16", "order_by = 'msg', partition_by = 'toDate(ts)', ttl = 'ts + INTERVAL 1 DAY'"},
+		{"shards = 16", "max_error_rate = '5%', max_dead_letters = '1 MiB', dead_letters = 'kafka.bad'"},
+		{"ttl = '1 day'", "ttl = '1 day', refresh = '1 minute'"},
 		{"shards = 16", "batch_rows = 10, flush_interval = '1 minute', group = 'braid-p'"},
 	} {
 		if fingerprintAfter(t, edit[0], edit[1]) != want {
@@ -60,6 +65,10 @@ func TestFingerprintFollowsMeaning(t *testing.T) {
 		{"user_id BIGINT", "user_id INT"}, {"msg STRING", "msg STRING NOT NULL"},
 		{"logs l1", "logs l1 DEDUPLICATE BY (msg) WITHIN 1 HOUR"},
 		{"format = 'json'", "late = 'dead_letter'"},
+		{"'json'", "'avro'"}, {"'json'", "'csv'"}, {"'json'", "'csv', delimiter = ';'"}, {"format = 'json'", "envelope = 'debezium'"},
+		{"msg STRING", "msg STRING PATH '$.a'"}, {"msg STRING", "msg STRING PATH '$.b'"}, {"ts TIMESTAMP", "ts TIMESTAMP FORMAT 'epoch_s'"},
+		{"msg STRING", "msg AS _key"}, {"msg STRING", "msg AS _topic"}, {"msg STRING", "msg AS lower(_key)"},
+		{"clickhouse.enriched WITH (", "kafka.enriched WITH ("}, {"clickhouse.enriched WITH (", "kafka.enriched WITH (key = 'msg', "},
 		{"shards = 16", "shards = 8"}, {"shards = 16", "group = 'other'"}, {"shards = 16", "delivery = 'at_least_once'"},
 	} {
 		got := fingerprintAfter(t, edit[0], edit[1])
@@ -83,5 +92,28 @@ func TestFingerprintLeavesThePlanAlone(t *testing.T) {
 	plan.Fingerprint()
 	if diff := cmp.Diff(want, plan); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestFingerprintOfFormatsAndUnnest(t *testing.T) {
+	const script = `CREATE STREAM s (a ARRAY<INT>, b ARRAY<INT>, c AS b, d INT) WITH (options);
+		SELECT a, c, n AS m FROM s CROSS JOIN UNNEST(a) AS n`
+	for _, c := range []struct {
+		options, from, to string
+		same              bool
+	}{
+		{"envelope = 'debezium'", "'debezium'", "'debezium', on_truncate = 'skip'", true},
+		{"proto = 'e.proto'", "a", "A", true},
+		{"format = 'json'", "b", "B", true},
+		{"format = 'json'", "UNNEST(a)", "UNNEST(c)", false},
+		{"format = 'csv'", "s (a", "s (unused INT, a", false},
+		{"format = 'csv', header = true", "s (a", "s (unused INT, a", true},
+	} {
+		before := strings.Replace(script, "options", c.options, 1)
+		first := onePlan(t, &parser.File{Text: before, Dir: "here"})
+		second := onePlan(t, &parser.File{Text: strings.ReplaceAll(before, c.from, c.to), Dir: "there"})
+		if same := first.Fingerprint() == second.Fingerprint(); same != c.same {
+			t.Errorf("%s, %q to %q: same is %v", c.options, c.from, c.to, same)
+		}
 	}
 }

@@ -16,22 +16,29 @@ func (c *Catalog) Connections() []Connection {
 	})
 }
 
-// Source returns a stream or table with all its declared columns.
+// Source returns a stream or table with all its own columns, and after them any
+// metadata that its definition reads.
 func (c *Catalog) Source(name string) (Source, bool) {
-	if def := c.inputs[nameKey(name)].source; def != nil {
-		return def.Source, true
+	def := c.inputs[nameKey(name)].source
+	if def == nil {
+		return Source{}, false
 	}
-	return Source{}, false
+	own := columnSet{}
+	for i := range def.own {
+		own[i] = true
+	}
+	source, _ := def.narrow(own, false)
+	return source, true
 }
 
 // Columns returns those of a stream, table or view. It fails for a view that a
 // later change has broken.
 func (c *Catalog) Columns(name parser.Name) ([]column.Field, error) {
-	def, err := c.input(name)
-	if err != nil {
-		return nil, err
+	def, found := c.inputs[nameKey(name.Text)]
+	if !found {
+		return nil, c.unknownInput(name)
 	} else if def.source != nil {
-		return def.source.Fields, nil
+		return slices.Clone(def.source.Fields[:def.source.own]), nil
 	}
 	r, err := newBinder(c).subquery(def.view)
 	if err != nil {
@@ -76,26 +83,39 @@ func (c *Catalog) Drop(kind parser.Kind, name string) {
 // Uses reports whether a definition in the catalog, or a pipeline, names an object.
 func (c *Catalog) Uses(d parser.Definition, kind parser.Kind, name string) bool {
 	isConnection := kind == parser.ConnectionKind
+	isNamed := func(input string) bool {
+		if !isConnection {
+			return sameName(input, name)
+		}
+		// An input that nothing defines is a topic on kafka.
+		_, defined := c.inputs[nameKey(input)]
+		return !defined && !sameName(input, DeadLettersName) && sameName(name, string(KafkaSystem))
+	}
 	switch d := d.(type) {
 	case *parser.CreateSource:
 		source, _ := c.Source(d.Name.Text)
 		return isConnection && source.Kafka != nil && sameName(source.Kafka.Connection, name)
 	case *parser.CreateView:
-		return !isConnection && reads(d.Query, name)
+		return reads(d.Query, isNamed)
 	case *parser.CreatePipeline:
-		if isConnection {
-			return len(d.Target) > 1 && sameName(d.Target[0].Text, name)
-		}
-		return reads(d.Query, name)
+		return reads(d.Query, isNamed) || isConnection && writesThrough(d, name)
 	}
 	return false
 }
 
-func reads(q *parser.Query, name string) bool {
-	inputs := append(mapSlice(q.Joins, func(j parser.Join) parser.Input { return j.Input }), q.From)
-	return slices.ContainsFunc(inputs, func(in parser.Input) bool {
-		return in.Query == nil && sameName(in.Name.Text, name) || in.Query != nil && reads(in.Query, name)
+func writesThrough(p *parser.CreatePipeline, connection string) bool {
+	through := func(target []parser.Name) bool { return len(target) > 1 && sameName(target[0].Text, connection) }
+	return through(p.Target) || slices.ContainsFunc(p.Options, func(o parser.Option) bool {
+		return optionKey(o.Name) == "dead_letters" && through(deadLetterParts(o))
 	})
+}
+
+// reads reports whether a query names an input that is wanted.
+func reads(q *parser.Query, wanted func(input string) bool) bool {
+	is := func(in parser.Input) bool {
+		return in.Query == nil && wanted(in.Name.Text) || in.Query != nil && reads(in.Query, wanted)
+	}
+	return is(q.From) || slices.ContainsFunc(q.Joins, func(j parser.Join) bool { return j.Unnest == nil && is(j.Input) })
 }
 
 // Summary gives the title and lines that Explain has for a source, a stage or the

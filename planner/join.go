@@ -193,7 +193,7 @@ func conditionPos(j parser.Join) parser.Pos {
 // exampleEquality guesses a key for a hint: a name that both sides have and that
 // is not their time.
 func exampleEquality(left, right *relation) string {
-	for _, r := range right.scope.columns {
+	for _, r := range withoutMetadata(right.scope.columns) {
 		if i := indexOfName(left.scope.columns, r.name); i >= 0 && r.value.Type.Kind != column.Timestamp {
 			return left.scope.columns[i].String() + " = " + r.String()
 		}

@@ -74,6 +74,8 @@ func (p *planBuilder) flow(n node) *flowBuilder {
 			f.keep(n.needed, n.added)
 		}
 		return f
+	case *unnestNode:
+		return p.unnest(n)
 	case *stageNode:
 		return p.stage(n)
 	}
@@ -85,6 +87,7 @@ func (p *planBuilder) scan(n *scanNode) *flowBuilder {
 	source := p.plan.Sources[placed.index]
 	f := &flowBuilder{flow: Flow{From: placed.index}}
 	for i, field := range source.Fields {
+		field.Path, field.Format = "", "" // they say how to decode it, which is done
 		f.slots = append(f.slots, slot{Field: field, id: n.first + placed.declared[i]})
 	}
 	if source.Table != nil {
@@ -93,6 +96,17 @@ func (p *planBuilder) scan(n *scanNode) *flowBuilder {
 		// A record with no time is rejected.
 		f.slots[source.Time.Column].NotNull = true
 	}
+	return f
+}
+
+// unnest narrows the flow on both sides of its step, since each column is copied once
+// for each element.
+func (p *planBuilder) unnest(n *unnestNode) *flowBuilder {
+	f := p.flow(n.input)
+	f.keep(n.needed.with(n.array), nil)
+	f.flow.Steps = append(f.flow.Steps, Step{Unnest: f.place(n.array)})
+	f.slots = append(f.slots, slot{Field: column.Field{Name: n.element.name, Type: n.array.Type.Element()}, id: n.element.id})
+	f.keep(n.needed, nil)
 	return f
 }
 
@@ -167,7 +181,7 @@ func (f *flowBuilder) keep(needed columnSet, added []computedColumn) {
 // project replaces the flow's columns, with no more steps than it must.
 func (f *flowBuilder) project(exprs []*Expr, slots []slot) {
 	steps, width := f.flow.Steps, len(f.slots)
-	if last := len(steps) - 1; last >= 0 && steps[last].Filter == nil && canInline(steps[last].Project, exprs) {
+	if last := len(steps) - 1; last >= 0 && steps[last].Filter == nil && steps[last].Unnest == nil && canInline(steps[last].Project, exprs) {
 		inner := steps[last].Project
 		exprs = mapSlice(exprs, func(e *Expr) *Expr {
 			return replaceColumns(e, func(c *Expr) *Expr { return inner[c.Column] })

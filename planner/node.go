@@ -8,7 +8,7 @@ import (
 )
 
 // node is an operator of a query before it is laid out as a Plan: *scanNode,
-// *filterNode, *computeNode or *stageNode.
+// *filterNode, *computeNode, *unnestNode or *stageNode.
 //
 // In this tree an Expr's Column is an id that is unique in the whole query, so
 // moving a filter or dropping a column renumbers nothing. Ids become positions
@@ -18,7 +18,7 @@ type node interface {
 	prune(needed columnSet)
 }
 
-// scanNode reads a source. Its declared columns have the ids from first on,
+// scanNode reads a source. Its columns have the ids from first on,
 // and a table's delete flag the one after them.
 type scanNode struct {
 	use   *sourceUse
@@ -48,6 +48,15 @@ type computedColumn struct {
 	id    int
 	name  string
 	value *Expr
+}
+
+// unnestNode gives a row for each element of an array.
+type unnestNode struct {
+	input node
+	array *Expr
+	// element has no value of its own.
+	element computedColumn
+	needed  columnSet
 }
 
 // stageNode is a join or a deduplication.
@@ -82,6 +91,11 @@ func (n *computeNode) prune(needed columnSet) {
 	n.needed = needed
 	n.added = slices.DeleteFunc(n.added, func(c computedColumn) bool { return !needed[c.id] })
 	n.input.prune(needed.with(mapSlice(n.added, func(c computedColumn) *Expr { return c.value })...))
+}
+
+func (n *unnestNode) prune(needed columnSet) {
+	n.needed = needed
+	n.input.prune(needed.with(n.array))
 }
 
 func (n *stageNode) prune(needed columnSet) {

@@ -1,19 +1,25 @@
 package planner
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"braid/column"
 	"braid/parser"
 )
 
 // optionNames says which options a kind of statement knows.
 type optionNames struct {
-	owner    string
-	known    []string
-	synonyms map[string]string
+	owner string
+	known []string
+	// synonyms are looked up with underscores for dots, and so is advice, which has the
+	// hint for another system's option that braid spells in another way.
+	synonyms, advice map[string]string
 	// unsupported options belong to the dialect, but braid cannot honour them.
 	unsupported []string
 }
@@ -28,7 +34,7 @@ type optionList struct {
 func readOptions(options []parser.Option, names optionNames) *optionList {
 	l := &optionList{given: map[string]parser.Option{}}
 	for _, o := range options {
-		name := nameKey(o.Name.Text)
+		name := optionKey(o.Name)
 		if usual, ok := names.synonyms[name]; ok {
 			name = usual
 		}
@@ -40,9 +46,9 @@ func readOptions(options []parser.Option, names optionNames) *optionList {
 			l.fail(unknownOption(o.Name, names))
 		case l.has(name):
 			l.fail(o.Name.Errorf("the option %s is given twice", name).Hintf("remove one of them"))
-		case o.Secret && name != "password":
+		case o.Secret && !canBeSecret(name):
 			l.fail(o.ValuePos.Errorf("%s cannot be a SECRET", name).
-				Hintf("only a password can; write this value itself, or use ${VARIABLE}"))
+				Hintf("only credentials and certificates can; write this value itself, or use ${VARIABLE}"))
 		default:
 			l.given[name] = o
 		}
@@ -50,8 +56,13 @@ func readOptions(options []parser.Option, names optionNames) *optionList {
 	return l
 }
 
+func optionKey(name parser.Name) string { return strings.ReplaceAll(nameKey(name.Text), ".", "_") }
+
 func unknownOption(name parser.Name, names optionNames) *parser.Error {
 	err := name.Errorf("unknown option %q for %s", name.Text, names.owner)
+	if advice, ok := names.advice[optionKey(name)]; ok {
+		return err.Hintf("%s", advice)
+	}
 	if near, ok := parser.Nearest(name.Text, names.known); ok {
 		return err.Hintf("did you mean %s?", near)
 	}
@@ -81,11 +92,11 @@ func (l *optionList) refuse(owner, hint string, names ...string) {
 	}
 }
 
-// refuseValues fails if an option has one of the dialect's unsupported values.
-func (l *optionList) refuseValues(name, hint string, words ...string) {
-	for _, word := range words {
-		if l.is(name, word) {
-			l.fail(l.given[name].ValuePos.Errorf("%s = '%s' is not supported yet", name, word).Hintf("%s", hint))
+// require fails if an option is given without others that it needs.
+func (l *optionList) require(name string, others ...string) {
+	for _, other := range others {
+		if o, ok := l.given[name]; ok && !l.has(other) {
+			l.fail(o.Name.Errorf("%s needs the option %s", name, other).Hintf("add %s, or remove %s", other, name))
 		}
 	}
 }
@@ -101,14 +112,18 @@ func (l *optionList) text(name, fallback string) string {
 	return o.Value
 }
 
-// choice reads one of some words, of which the first is the default.
+// choice reads one of some words, of which the first is the default. Letter case,
+// dashes and underscores do not count.
 func (l *optionList) choice(name string, words ...string) string {
 	o, ok := l.given[name]
 	if !ok {
 		return words[0]
 	}
-	if word := nameKey(o.Value); slices.Contains(words, word) {
-		return word
+	letters := strings.NewReplacer("-", "", "_", "").Replace
+	for _, word := range words {
+		if sameName(letters(word), letters(o.Value)) {
+			return word
+		}
 	}
 	err := o.ValuePos.Errorf("%s cannot be %q", name, o.Value)
 	if near, ok := parser.Nearest(o.Value, words); ok {
@@ -143,4 +158,53 @@ func (l *optionList) span(name string, fallback time.Duration) time.Duration {
 			Hintf("write a span above zero, such as '500 milliseconds', '30 seconds' or '7 days'"))
 	}
 	return span
+}
+
+// instant reads a time as a TIMESTAMP column would. It is zero if the option is not given.
+func (l *optionList) instant(name string) time.Time {
+	o, ok := l.given[name]
+	if !ok {
+		return time.Time{}
+	}
+	// A short number, such as 20260105, is more likely a date than a second of 1970.
+	number, err := strconv.ParseFloat(o.Value, 64)
+	v := column.NewVector(column.TimestampOf(6))
+	if err == nil && number < 1e9 || v.AppendText([]byte(o.Value)) != nil || v.Words[0] < 0 {
+		l.fail(o.ValuePos.Errorf("%s cannot be %q", name, o.Value).
+			Hintf("write a time from 1970 on, such as '2026-01-05' or '2026-01-05T10:00:00+01:00'"))
+		return time.Time{}
+	}
+	return time.UnixMicro(v.Words[0]).UTC()
+}
+
+// share reads a fraction or a percentage. It is zero if the option is not given.
+func (l *optionList) share(name string) float64 {
+	o, ok := l.given[name]
+	if !ok {
+		return 0
+	}
+	number, percent := strings.CutSuffix(strings.TrimSpace(o.Value), "%")
+	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if percent {
+		share /= 100
+	}
+	if err != nil || math.IsNaN(share) || share <= 0 || share >= 1 {
+		l.fail(o.ValuePos.Errorf("%s cannot be %q", name, o.Value).
+			Hintf("write a share between 0 and 1, such as 0.05 or '5%%'; on_error = 'fail' stops at a source's first bad record"))
+	}
+	return share
+}
+
+func (l *optionList) size(name string, fallback int64) int64 {
+	o, ok := l.given[name]
+	if !ok {
+		return fallback
+	}
+	// A number with no unit could be meant as a count.
+	size, err := humanize.ParseBytes(o.Value)
+	if err != nil || size == 0 || size > math.MaxInt64 || !strings.HasSuffix(nameKey(o.Value), "b") {
+		l.fail(o.ValuePos.Errorf("%s cannot be %q", name, o.Value).Hintf("write a size above zero, such as '256 MiB' or '2 GB'"))
+		return 0
+	}
+	return int64(size)
 }

@@ -7,28 +7,34 @@ import (
 )
 
 const (
-	defaultBatchRows      = 100_000
-	maxBatchRows          = 100_000_000
-	defaultShards         = 16
-	maxShards             = 256
-	pipelineFlushInterval = time.Second
+	defaultBatchRows       = 100_000
+	maxBatchRows           = 100_000_000
+	defaultShards          = 16
+	maxShards              = 256
+	defaultDeadLetterBytes = 256 << 20
+	pipelineFlushInterval  = time.Second
 	// A person is watching a bare query.
 	queryFlushInterval = 100 * time.Millisecond
 )
 
 var pipelineOptions = optionNames{
-	owner:       "a pipeline",
-	known:       []string{"batch_rows", "flush_interval", "delivery", "shards", "group"},
-	unsupported: []string{"max_state", "on_state_limit", "state", "order_by", "partition_by", "ttl"},
+	owner: "a pipeline",
+	known: []string{
+		"batch_rows", "flush_interval", "delivery", "shards", "group", "order_by", "partition_by", "ttl", "key",
+		"max_error_rate", "max_dead_letters", "dead_letters",
+	},
+	unsupported: []string{"max_state", "on_state_limit", "state"},
 }
 
 // PlanQuery plans a bare query, whose rows go to standard output.
 func (c *Catalog) PlanQuery(q *parser.Query) (*Plan, error) {
-	plan, err := c.planRows(q, Target{Kind: Stdout})
+	plan, err := newBinder(c).planRows(q, Target{Kind: Stdout})
 	if err != nil {
 		return nil, err
 	}
-	plan.Options = Options{BatchRows: defaultBatchRows, FlushInterval: queryFlushInterval, Shards: defaultShards}
+	plan.Options = Options{
+		BatchRows: defaultBatchRows, FlushInterval: queryFlushInterval, Shards: defaultShards, MaxDeadLetterBytes: defaultDeadLetterBytes,
+	}
 	if q.Limit != nil {
 		plan.Limit = new(q.Limit.Rows)
 	}
@@ -40,12 +46,20 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 	if err := refuseLimit(s.Query); err != nil {
 		return nil, err
 	}
-	target, err := c.target(s.Target[0], s.Target[1:])
+	target, err := c.target(s.Target)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := c.planRows(s.Query, target)
+	b := newBinder(c)
+	plan, err := b.planRows(s.Query, target)
 	if err != nil {
+		return nil, err
+	}
+	if b.deadLetters != nil {
+		return nil, b.deadLetters.Errorf("a pipeline cannot read %s", DeadLettersName).
+			Hintf("run the SELECT by itself, or give the pipeline that rejects them dead_letters = 'connection.table'")
+	}
+	if err := plan.refuseLoop(s.Target[0].Pos, target); err != nil {
 		return nil, err
 	}
 	plan.Name = s.Name.Text
@@ -56,7 +70,12 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 		AtLeastOnce:   options.choice("delivery", "exactly_once", "at_least_once") == "at_least_once",
 		Shards:        options.count("shards", defaultShards, maxShards),
 		Group:         options.text("group", "braid-"+nameKey(plan.Name)),
+
+		MaxErrorRate:       options.share("max_error_rate"),
+		MaxDeadLetterBytes: options.size("max_dead_letters", defaultDeadLetterBytes),
+		DeadLetters:        c.deadLetterTarget(plan, options),
 	}
+	plan.readTargetOptions(options)
 	if options.err != nil {
 		return nil, options.err
 	}
@@ -66,13 +85,12 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 // AsQuery returns a plan that shows p's rows as a bare query would.
 func (p *Plan) AsQuery() *Plan {
 	query := *p
-	query.Target, query.Options.FlushInterval = Target{Kind: Stdout}, queryFlushInterval
+	query.Target, query.Options.FlushInterval, query.Options.DeadLetters = Target{Kind: Stdout}, queryFlushInterval, nil
 	return &query
 }
 
 // planRows plans the way of the rows from their sources to the target.
-func (c *Catalog) planRows(q *parser.Query, target Target) (*Plan, error) {
-	b := newBinder(c)
+func (b *binder) planRows(q *parser.Query, target Target) (*Plan, error) {
 	r, err := b.query(q)
 	if err != nil {
 		return nil, err
@@ -82,38 +100,17 @@ func (c *Catalog) planRows(q *parser.Query, target Target) (*Plan, error) {
 			Hintf("join a stream to it, or declare it with CREATE STREAM to read its records as they come")
 	}
 	for _, v := range r.scope.columns {
-		if v.unnamed != nil && target.Kind == ClickHouse {
+		switch {
+		case v.unnamed != nil && target.Kind == ClickHouse:
 			return nil, v.unnamed.Errorf("this expression needs a name, as columns go to ClickHouse by name").
 				Hintf("add AS and the name of the table's column")
+		case v.unnamed != nil && target.Kind == Kafka:
+			return nil, v.unnamed.Errorf("this expression needs a name, as each column is a field of the record").
+				Hintf("add AS and the name of the field")
 		}
 	}
 	plan := &Plan{Target: target}
 	plan.Target.OrderBy, _ = r.nameOf(r.timeColumn)
 	b.layOut(plan, r)
 	return plan, nil
-}
-
-func (c *Catalog) target(first parser.Name, rest []parser.Name) (Target, error) {
-	const forms = "write INTO clickhouse.table, clickhouse.database.table, stdout or discard"
-	if len(rest) == 0 {
-		kind := TargetKind(nameKey(first.Text))
-		if kind != Stdout && kind != Discard {
-			return Target{}, first.Errorf("unknown target %q", first.Text).Hintf(forms)
-		}
-		return Target{Kind: kind}, nil
-	}
-	conn, err := c.connection(first)
-	switch {
-	case err != nil:
-		return Target{}, err
-	case conn.System == KafkaSystem:
-		return Target{}, first.Errorf("writing to Kafka is not supported yet").Hintf(forms)
-	case len(rest) > 2:
-		return Target{}, rest[2].Errorf("the name of a ClickHouse table has too many parts").Hintf(forms)
-	}
-	target := Target{Kind: ClickHouse, Connection: conn.Name, Table: rest[len(rest)-1].Text}
-	if len(rest) == 2 {
-		target.Database = rest[0].Text
-	}
-	return target, nil
 }

@@ -63,6 +63,9 @@ type Format struct {
 	// These are for CSV, and are found from the file where they are empty. Header is
 	// "true" or "false".
 	Delimiter, DecimalMark, Header, Encoding string `json:",omitempty"`
+	// Columns lists, for CSV, every declared column that is decoded, needed or not,
+	// since a record with no header goes by position.
+	Columns []column.Field `json:",omitempty"`
 }
 
 // Derived is a source's column that is not decoded: metadata, or else computed.

@@ -34,6 +34,9 @@ func TestScripts(t *testing.T) {
 				t.Fatal(err)
 			}
 			catalog := planner.NewCatalog()
+			if filepath.Base(path) == "inferred.txt" {
+				catalog.Infer = inferSamples
+			}
 			var cases []string
 			for c := range strings.SplitSeq(string(want), caseMark) {
 				sql, _, _ := strings.Cut(c, answerMark)
@@ -49,6 +52,22 @@ func TestScripts(t *testing.T) {
 			}
 		})
 	}
+}
+
+// inferSamples stands for a cluster with a few topics, of which the orders are in Avro.
+func inferSamples(s planner.Source) (planner.Source, error) {
+	id := column.Field{Name: "id", Type: column.Of(column.Int64)}
+	switch {
+	case s.File != nil:
+		s.Fields = []column.Field{id, {Name: "name", Type: column.Of(column.String)}}
+	case strings.Contains(s.Kafka.Topic, "orders"):
+		s.Fields, s.Format.Name = []column.Field{id, {Name: "at", Type: id.Type}}, "avro"
+	case s.Kafka.Topic == "clashing":
+		s.Fields = []column.Field{id, {Name: "ID", Type: id.Type}}
+	case s.Kafka.Topic != "empty":
+		return s, errors.New("there is no such topic")
+	}
+	return s, nil
 }
 
 var updatePlans = flag.Bool("update", false, "rewrite the answers in testdata")
@@ -135,6 +154,7 @@ func checkShape(t *testing.T, plan *planner.Plan) {
 		if s.Time.Kind == planner.ColumnTime && fields[s.Time.Column].Type.Kind != column.Timestamp {
 			c.failf("the time of %s is not a TIMESTAMP", s.Name)
 		}
+		c.derived(s)
 		if s.Table != nil {
 			c.expr(s.Table.DeleteWhen, column.Types(fields))
 			if slices.ContainsFunc(s.Table.Key, func(i int) bool { return !fields[i].NotNull }) {
@@ -161,6 +181,22 @@ type shapeChecker struct {
 
 func (c *shapeChecker) failf(format string, args ...any) {
 	c.Fatalf("%s in\n%s", fmt.Sprintf(format, args...), c.plan)
+}
+
+// derived checks that each derived column has its value's type, and reads only what is filled before it.
+func (c *shapeChecker) derived(s planner.Source) {
+	filled := column.Types(s.Fields)
+	for _, d := range s.Derived {
+		filled[d.Field] = column.Type{}
+	}
+	for _, d := range s.Derived {
+		c.expr(d.Value, filled)
+		field := s.Fields[d.Field]
+		if d.Value != nil && d.Value.Type != field.Type || d.Value == nil && string(d.Metadata) != field.Name {
+			c.failf("%s is derived from %v", field.Name, d)
+		}
+		filled[d.Field] = field.Type
+	}
 }
 
 func (c *shapeChecker) stage(s planner.Stage) {
@@ -197,6 +233,11 @@ func (c *shapeChecker) flow(f planner.Flow) []column.Type {
 	for _, step := range f.Steps {
 		if step.Filter != nil {
 			c.expr(step.Filter, types)
+			continue
+		}
+		if step.Unnest != nil {
+			c.expr(step.Unnest, types)
+			types = append(slices.Clone(types), step.Unnest.Type.Element())
 			continue
 		}
 		var next []column.Type

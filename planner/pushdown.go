@@ -1,22 +1,23 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	"braid/parser"
 )
 
 // addWhere applies the conjuncts of a WHERE to the rows of n. Those that can are
-// applied before a join, which then holds fewer rows.
+// applied before a join, which then holds fewer rows, or an UNNEST, which then makes fewer.
 func addWhere(at parser.Pos, n node, conjuncts []*Expr) (node, error) {
 	var rest []*Expr
 	for _, c := range conjuncts {
-		in := pushTarget(n, c)
-		if in == nil {
+		place := pushTarget(n, c)
+		if place == nil {
 			rest = append(rest, c)
 			continue
 		}
-		if err := in.addFilter(at, c); err != nil {
+		if err := addFilter(at, place, c); err != nil {
 			return nil, err
 		}
 	}
@@ -27,9 +28,9 @@ func addWhere(at parser.Pos, n node, conjuncts []*Expr) (node, error) {
 	return &filterNode{input: n, condition: condition}, err
 }
 
-// pushTarget returns the earliest input of a join under n where condition gives
-// the same result as it does above n, or nil.
-func pushTarget(n node, condition *Expr) *stageInput {
+// pushTarget returns the earliest input of a join or UNNEST under n where condition
+// gives the same result as it does above n, or nil.
+func pushTarget(n node, condition *Expr) *node {
 	// Lower down it would see, and could reject, rows that the join drops.
 	if condition.CanFail() {
 		return nil
@@ -42,15 +43,14 @@ func pushTarget(n node, condition *Expr) *stageInput {
 			return nil
 		}
 		return pushTarget(n.input, condition)
+	case *unnestNode:
+		if reads := (columnSet{}).with(condition); !reads[n.element.id] {
+			return cmp.Or(pushTarget(n.input, condition), &n.input)
+		}
 	case *stageNode:
-		in := n.filterableInput(condition)
-		if in == nil {
-			return nil
+		if in := n.filterableInput(condition); in != nil {
+			return cmp.Or(pushTarget(in.node, condition), &in.node)
 		}
-		if earlier := pushTarget(in.node, condition); earlier != nil {
-			return earlier
-		}
-		return in
 	}
 	return nil
 }
@@ -83,8 +83,7 @@ func (n *stageNode) filterableInput(condition *Expr) *stageInput {
 
 // addFilter drops the rows that fail condition, which cannot reject a row,
 // before the input's keys are computed.
-func (in *stageInput) addFilter(at parser.Pos, condition *Expr) error {
-	place := &in.node
+func addFilter(at parser.Pos, place *node, condition *Expr) error {
 	for {
 		compute, ok := (*place).(*computeNode)
 		if !ok || compute.feeds(condition) {

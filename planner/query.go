@@ -24,6 +24,8 @@ type binder struct {
 	openViews []string
 	// timed is set once a stage needs to know the time of rows.
 	timed bool
+	// deadLetters is where the query names braid.dead_letters, if it does.
+	deadLetters *parser.Pos
 }
 
 func newBinder(c *Catalog) *binder { return &binder{catalog: c} }
@@ -99,7 +101,12 @@ func (b *binder) query(q *parser.Query) (*relation, error) {
 		return nil, err
 	}
 	for _, j := range q.Joins {
-		if r, err = b.join(r, j); err != nil {
+		if j.Unnest != nil {
+			r, err = b.unnest(r, j)
+		} else {
+			r, err = b.join(r, j)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -181,10 +188,27 @@ func selectItem(item parser.SelectItem, s scope) ([]namedValue, error) {
 	} else {
 		v.value, err = bindValue(item.Expr, s)
 	}
+	if field, ok := lastField(item); ok {
+		v.name, v.unnamed = field, nil
+	}
+	v.metadata = false
 	if item.Alias != nil {
 		v.name, v.unnamed = item.Alias.Text, nil
 	}
 	return []namedValue{v}, err
+}
+
+// lastField returns the name that ends an item such as kubernetes.pod.name.
+func lastField(item parser.SelectItem) (string, bool) {
+	call, ok := item.Expr.(*parser.Call)
+	if !ok || call.Name != parser.Element || len(call.Args) != 2 || strings.HasSuffix(item.Text, "]") || strings.HasSuffix(item.Text, ")") {
+		return "", false
+	}
+	field, ok := call.Args[1].(*parser.Literal)
+	if !ok {
+		return "", false
+	}
+	return field.Text, true
 }
 
 // bindValue binds an expression whose value is stored, and so needs a real type.
@@ -268,10 +292,14 @@ func (b *binder) input(in parser.Input) (*relation, error) {
 
 func (b *binder) named(name parser.Name) (*relation, error) {
 	key := nameKey(name.Text)
-	def, err := b.catalog.input(name)
+	def, defined := b.catalog.inputs[key]
 	switch {
-	case err != nil:
-		return nil, err
+	case !defined:
+		source, err := b.undeclared(name)
+		if err != nil {
+			return nil, err
+		}
+		return b.scan(source), nil
 	case slices.Contains(b.openViews, key):
 		return nil, name.Errorf("the view %q would read itself", name.Text).Hintf("give the new view another name")
 	case def.source != nil:
@@ -299,11 +327,10 @@ func (b *binder) scan(def *sourceDef) *relation {
 	scan := &scanNode{use: b.sources[i], first: b.newIDs(len(def.Fields) + 1)}
 	read := func(i int) *Expr { return readColumn(scan.first+i, def.Fields[i]) }
 
-	var columns []namedValue
-	for i, f := range def.Fields {
-		columns = append(columns, namedValue{name: f.Name, value: read(i)})
+	r := &relation{node: scan, scope: def.scope(scan.first), timedBy: def}
+	if def.DeadLetters {
+		r.scope = scopeOf("dead_letters", r.scope.columns)
 	}
-	r := &relation{node: scan, scope: scopeOf(def.Name, columns), timedBy: def}
 	if def.Time.Kind == ColumnTime {
 		r.timeColumn = read(def.Time.Column)
 	}

@@ -3,16 +3,19 @@ package planner
 import (
 	"slices"
 
+	"braid/column"
 	"braid/parser"
 )
 
 // namedValue is a column as a query sees it.
 type namedValue struct {
-	// input is empty for a subquery with no alias.
+	// input is empty for a subquery with no alias, and for an element of UNNEST.
 	input, name string
 	value       *Expr
 	// unnamed is the place of an expression whose name is only its text.
 	unnamed *parser.Pos
+	// metadata is not part of *, and gives way to any other column of its name.
+	metadata bool
 }
 
 func (v namedValue) String() string {
@@ -24,6 +27,10 @@ func (v namedValue) String() string {
 
 func valueNames(values []namedValue) []string {
 	return mapSlice(values, func(v namedValue) string { return v.name })
+}
+
+func withoutMetadata(values []namedValue) []namedValue {
+	return slices.DeleteFunc(slices.Clone(values), func(v namedValue) bool { return v.metadata })
 }
 
 func indexOfName(values []namedValue, name string) int {
@@ -79,15 +86,41 @@ func (s scope) input(name parser.Name) (scopeInput, error) {
 	return scopeInput{}, suggestName(err, name.Text, "inputs here", s.inputNames())
 }
 
+// column finds name, input.name, or else column.field.
 func (s scope) column(ref *parser.ColumnRef) (namedValue, error) {
 	if ref.Input == nil {
 		return findColumn(s.columns, ref.Column, "")
 	}
 	in, err := s.input(*ref.Input)
+	isInput := err == nil
+	if isInput && indexOfName(in.columns, ref.Column.Text) >= 0 {
+		return findColumn(in.columns, ref.Column, in.name)
+	}
+	switch i := indexOfName(s.columns, ref.Input.Text); {
+	case i >= 0 && (!isInput || s.columns[i].value.Type.Kind.IsNested()):
+		return s.field(*ref.Input, ref.Column)
+	case isInput:
+		return findColumn(in.columns, ref.Column, in.name)
+	}
+	nested := slices.DeleteFunc(slices.Clone(s.columns), func(v namedValue) bool { return !v.value.Type.Kind.IsNested() })
+	if near, ok := parser.Nearest(ref.Input.Text, valueNames(nested)); ok {
+		err = ref.Input.Errorf("unknown column %q", ref.Input.Text).Hintf("did you mean %s?", parser.QuoteName(near))
+	}
+	return namedValue{}, err
+}
+
+// field reads a field of a MAP or JSON column, and is named after it.
+func (s scope) field(owner, field parser.Name) (namedValue, error) {
+	found, err := findColumn(s.columns, owner, "")
 	if err != nil {
 		return namedValue{}, err
 	}
-	return findColumn(in.columns, ref.Column, in.name)
+	key, err := bindLiteral(&parser.Literal{Pos: field.Pos, Kind: column.String, Text: field.Text})
+	if err != nil {
+		return namedValue{}, err
+	}
+	value, err := apply(owner.Pos, parser.Element, new(*found.value), key)
+	return namedValue{name: field.Text, value: value}, err
 }
 
 func (s scope) resolve(ref *parser.ColumnRef) (*Expr, error) {
@@ -100,32 +133,42 @@ func (s scope) resolve(ref *parser.ColumnRef) (*Expr, error) {
 
 // findColumn returns the one column of that name. Errors name the columns' owner, if given.
 func findColumn(columns []namedValue, name parser.Name, owner string) (namedValue, error) {
-	i := indexOfName(columns, name.Text)
-	if i < 0 {
-		return namedValue{}, unknownColumn(name, owner, valueNames(columns))
+	var found, metadata []namedValue
+	for _, v := range columns {
+		switch {
+		case !sameName(v.name, name.Text):
+		case v.metadata:
+			metadata = append(metadata, v)
+		default:
+			found = append(found, v)
+		}
 	}
-	rest := columns[i+1:]
-	j := indexOfName(rest, name.Text)
-	if j < 0 {
-		return columns[i], nil
+	if len(found) == 0 {
+		found = metadata
 	}
-	err := name.Errorf("the column %q is ambiguous", name.Text)
-	if columns[i].input == "" || rest[j].input == "" {
-		return namedValue{}, err.Hintf("give each subquery an alias, and write alias.%s", parser.QuoteName(name.Text))
+	switch {
+	case len(found) == 0:
+		return namedValue{}, unknownColumn(name, owner, valueNames(withoutMetadata(columns)))
+	case len(found) > 1:
+		err := name.Errorf("the column %q is ambiguous", name.Text)
+		if found[0].input == "" || found[1].input == "" {
+			return namedValue{}, err.Hintf("give each subquery an alias, and write alias.%s", parser.QuoteName(name.Text))
+		}
+		return namedValue{}, err.Hintf("write %s or %s", found[0], found[1])
+	case found[0].value.Type.Kind == column.Null:
+		return namedValue{}, name.Errorf("the column %q is not computed yet", name.Text).
+			Hintf("a computed column can read plain columns, metadata, and the computed columns before it")
 	}
-	return namedValue{}, err.Hintf("write %s or %s", columns[i], rest[j])
+	return found[0], nil
 }
 
-var metadataColumns = []string{"_key", "_topic", "_partition", "_offset", "_timestamp", "_headers"}
-
 func unknownColumn(name parser.Name, owner string, known []string) error {
-	if slices.Contains(metadataColumns, nameKey(name.Text)) {
-		return name.Errorf("record metadata such as %s is not supported yet", nameKey(name.Text)).
-			Hintf("use a field of the record's value")
-	}
 	err := name.Errorf("unknown column %q", name.Text)
 	if owner != "" {
 		err = name.Errorf("%q has no column %q", owner, name.Text)
+	}
+	if indexOfField(metadataFields, name.Text) >= 0 {
+		return err.Hintf("only a stream or table has metadata, and * leaves it out; select %s by name in the view or subquery", nameKey(name.Text))
 	}
 	var distinct []string
 	for _, n := range known {
@@ -148,7 +191,7 @@ func (s scope) star(item parser.SelectItem) ([]namedValue, error) {
 	}
 	// Prefixes come before EXCEPT, so that leaving one column out renames no other.
 	var listed []namedValue
-	for _, v := range all {
+	for _, v := range withoutMetadata(all) {
 		listed = append(listed, prefixedIfTaken(v, listed))
 	}
 	known := valueNames(listed)

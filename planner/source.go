@@ -1,9 +1,8 @@
 package planner
 
 import (
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"braid/column"
@@ -15,83 +14,176 @@ const (
 	defaultIdleTimeout = 5 * time.Second
 )
 
-var sourceOptions = optionNames{
-	owner: "a stream or table",
-	known: []string{
-		"connector", "path", "connection", "topic", "format", "start",
-		"late", "idle_timeout", "time", "on_error", "ttl",
-	},
-	unsupported: []string{"envelope", "end", "refresh"},
+// metadataFields are the columns that every stream and table has beside its own.
+var metadataFields = []column.Field{
+	{Name: string(KeyMetadata), Type: column.Of(column.String)},
+	{Name: string(TopicMetadata), Type: column.Of(column.String)},
+	{Name: string(PartitionMetadata), Type: column.Of(column.Int32)},
+	{Name: string(OffsetMetadata), Type: column.Of(column.Int64)},
+	{Name: string(TimestampMetadata), Type: column.TimestampOf(3)},
+	{Name: string(HeadersMetadata), Type: column.MapOf(column.Of(column.String))},
 }
-
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // sourceDef is a checked stream or table.
 type sourceDef struct {
-	// Source has every declared column. A plan gets a copy with those it needs.
+	// Source has every column: its own, then the metadata whose names they leave free.
+	// A plan gets a copy with those it needs.
 	Source
+	// own is the number of columns before the metadata.
+	own int
 	ttl time.Duration
 	// connection is looked up again for each plan, as it may have been replaced.
 	connection parser.Name
 }
 
 func (c *Catalog) checkSource(s *parser.CreateSource) (*sourceDef, error) {
+	if err := checkTableClauses(s); err != nil {
+		return nil, err
+	}
 	def := &sourceDef{Source: Source{Name: s.Name.Text}}
-	if err := def.declareColumns(s); err != nil {
+	if s.Table {
+		def.Table = &Table{}
+	}
+	options := readOptions(s.Options, sourceOptions)
+	if def.readOrigin(s, options); options.err != nil {
+		return nil, options.err
+	}
+	if err := c.checkConnection(def); err != nil {
+		return nil, err
+	}
+
+	var err error
+	if len(s.Columns) > 0 {
+		err = def.declareColumns(s.Columns)
+	} else {
+		err = c.inferColumns(def, s)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := def.declareWatermark(s.Watermark); err != nil {
 		return nil, err
 	}
-	if err := def.declareTable(s); err != nil {
+	if err := def.declareKey(s); err != nil {
 		return nil, err
 	}
-
-	options := readOptions(s.Options, sourceOptions)
-	if options.choice("connector", "kafka", "file") == "file" {
-		def.readFile(s, options)
-	} else {
-		def.readTopic(s, options)
+	if def.Format.Name == csvFormat {
+		def.Format.Columns = def.decoded()
 	}
-	options.refuseValues("format", "braid reads 'json'", "csv", "avro", "protobuf")
-	options.choice("format", "json")
-	def.FailOnError = options.choice("on_error", "dead_letter", "fail") == "fail"
-	if !s.Table {
-		options.refuse("a stream", "a stream's rows are held for as long as WITHIN says", "ttl")
-	}
-	def.ttl = options.span("ttl", 0)
 	def.readTime(options)
-	if options.err != nil {
-		return nil, options.err
-	}
-	return def, c.checkConnection(def)
+	return def, options.err
 }
 
-func (d *sourceDef) declareColumns(s *parser.CreateSource) error {
-	if len(s.Columns) == 0 {
-		return s.Name.Errorf("%q has no columns", d.Name).Hintf("list them after the name: (id BIGINT, name STRING, ...)")
+func checkTableClauses(s *parser.CreateSource) error {
+	const useTable = "write CREATE TABLE to keep the newest row of each key"
+	switch {
+	case !s.Table && len(s.PrimaryKey) > 0:
+		return s.PrimaryKey[0].Errorf("a stream has no PRIMARY KEY").Hintf(useTable)
+	case !s.Table && s.DeleteWhen != nil:
+		return s.DeleteWhen.Position().Errorf("a stream has no DELETE WHEN").Hintf(useTable)
+	case s.Table && len(s.PrimaryKey) == 0:
+		return s.Name.Errorf("the table %q has no PRIMARY KEY", s.Name.Text).
+			Hintf("add PRIMARY KEY (column) after its columns, or write CREATE STREAM if its records are events")
 	}
+	return nil
+}
+
+func (d *sourceDef) declareColumns(columns []parser.ColumnDef) error {
+	var fields []column.Field
 	seen := map[string]bool{}
-	for _, c := range s.Columns {
+	for _, c := range columns {
 		if seen[nameKey(c.Name.Text)] {
 			return c.Name.Errorf("the column %q is declared twice", c.Name.Text).
 				Hintf("remove one of them; names ignore letter case")
 		}
 		seen[nameKey(c.Name.Text)] = true
-		d.Fields = append(d.Fields, column.Field{Name: c.Name.Text, Type: c.Type, NotNull: c.NotNull})
+		field, err := declaredField(c)
+		if err != nil {
+			return err
+		}
+		fields = append(fields, field)
+	}
+	d.setColumns(fields)
+	for i, c := range columns {
+		if c.Value == nil {
+			continue
+		}
+		value, err := bindValue(c.Value, d.scope(0))
+		if err != nil {
+			return err
+		}
+		d.Fields[i].Type = value.Type
+		d.Derived = append(d.Derived, Derived{Field: i, Value: value})
 	}
 	return nil
 }
 
-func (d *sourceDef) field(name parser.Name) (int, error) {
-	names := mapSlice(d.Fields, fieldName)
-	if i := slices.IndexFunc(names, func(n string) bool { return sameName(n, name.Text) }); i >= 0 {
-		return i, nil
+// declaredField leaves a computed column without a type, until its value is bound.
+func declaredField(c parser.ColumnDef) (column.Field, error) {
+	field := column.Field{Name: c.Name.Text, Type: c.Type, NotNull: c.NotNull}
+	if c.Path != nil {
+		field.Path = c.Path.Text
+		if _, err := column.ParsePath(field.Path); err != nil {
+			return field, c.Path.Errorf("%v", err).Hintf(`write a PATH as in '$.user.id', '$.items[0]' or '$["a.b"]'`)
+		}
 	}
-	return 0, unknownColumn(name, d.Name, names)
+	if c.Format == nil {
+		return field, nil
+	}
+	if !isTimeKind(c.Type.Kind) {
+		return field, c.Format.Errorf("FORMAT is for a TIMESTAMP or a DATE, and %q is %s", field.Name, field.Type).
+			Hintf("remove it, or change the column's type")
+	}
+	field.Format = c.Format.Text
+	if _, err := column.ParseTimeFormat(field.Format, field.Type); err != nil {
+		return field, c.Format.Errorf("%v", err).Hintf("write a FORMAT as in 'epoch_ms', 'iso8601' or '%%d/%%m/%%Y %%H:%%M'")
+	}
+	return field, nil
+}
+
+// setColumns gives the source its own columns, and the metadata after them.
+func (d *sourceDef) setColumns(own []column.Field) {
+	d.Fields, d.own = slices.Clone(own), len(own)
+	for _, f := range metadataFields {
+		if indexOfField(own, f.Name) < 0 {
+			d.Derived = append(d.Derived, Derived{Field: len(d.Fields), Metadata: Metadata(f.Name)})
+			d.Fields = append(d.Fields, f)
+		}
+	}
+}
+
+// decoded lists the columns that are read from a record's value.
+func (s Source) decoded() (fields []column.Field) {
+	for i, f := range s.Fields {
+		if !slices.ContainsFunc(s.Derived, func(derived Derived) bool { return derived.Field == i }) {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// scope names the source's columns, whose ids start at first.
+func (d *sourceDef) scope(first int) scope {
+	var columns []namedValue
+	for i, f := range d.Fields {
+		columns = append(columns, namedValue{name: f.Name, value: readColumn(first+i, f), metadata: i >= d.own})
+	}
+	return scopeOf(d.Name, columns)
+}
+
+func (d *sourceDef) field(name parser.Name) (int, error) {
+	found, err := findColumn(d.scope(0).columns, name, d.Name)
+	if err != nil {
+		return 0, err
+	}
+	return found.value.Column, nil
 }
 
 func fieldName(f column.Field) string { return f.Name }
+
+func indexOfField(fields []column.Field, name string) int {
+	return slices.IndexFunc(fields, func(f column.Field) bool { return sameName(f.Name, name) })
+}
 
 func (d *sourceDef) declareWatermark(w *parser.Watermark) error {
 	if w == nil {
@@ -109,28 +201,17 @@ func (d *sourceDef) declareWatermark(w *parser.Watermark) error {
 	return nil
 }
 
-func (d *sourceDef) declareTable(s *parser.CreateSource) error {
-	const useTable = "write CREATE TABLE to keep the newest row of each key"
-	switch {
-	case !s.Table && len(s.PrimaryKey) > 0:
-		return s.PrimaryKey[0].Errorf("a stream has no PRIMARY KEY").Hintf(useTable)
-	case !s.Table && s.DeleteWhen != nil:
-		return s.DeleteWhen.Position().Errorf("a stream has no DELETE WHEN").Hintf(useTable)
-	case !s.Table:
-		return nil
-	case len(s.PrimaryKey) == 0:
-		return s.Name.Errorf("the table %q has no PRIMARY KEY", d.Name).
-			Hintf("add PRIMARY KEY (column) after its columns, or write CREATE STREAM if its records are events")
-	}
-
-	d.Table = &Table{}
+func (d *sourceDef) declareKey(s *parser.CreateSource) error {
 	for _, name := range s.PrimaryKey {
 		i, err := d.field(name)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if slices.Contains(d.Table.Key, i) {
+		case slices.Contains(d.Table.Key, i):
 			return name.Errorf("%q is in the PRIMARY KEY twice", name.Text).Hintf("remove one of them")
+		case d.Fields[i].Type.Kind.IsNested():
+			return name.Errorf("%q is %s, which cannot be in a PRIMARY KEY", name.Text, d.Fields[i].Type).
+				Hintf("give the part that is the key a column of its own, as in id BIGINT PATH '$.user.id'")
 		}
 		d.Fields[i].NotNull = true
 		d.Table.Key = append(d.Table.Key, i)
@@ -138,81 +219,22 @@ func (d *sourceDef) declareTable(s *parser.CreateSource) error {
 	if s.DeleteWhen == nil {
 		return nil
 	}
-	var columns []namedValue
-	for i, f := range d.Fields {
-		columns = append(columns, namedValue{input: d.Name, name: f.Name, value: readColumn(i, f)})
-	}
 	var err error
-	d.Table.DeleteWhen, err = bindCondition(s.DeleteWhen, scopeOf(d.Name, columns).resolve)
+	d.Table.DeleteWhen, err = bindCondition(s.DeleteWhen, d.scope(0).resolve)
 	return err
 }
 
-func (d *sourceDef) readFile(s *parser.CreateSource, options *optionList) {
-	options.refuse("a file", "remove it, or remove connector = 'file' to read Kafka", "connection", "topic", "start")
-	if !options.has("path") {
-		options.fail(options.given["connector"].ValuePos.Errorf("a file source needs a path").
-			Hintf("add path = 'records.jsonl'"))
-	}
-	d.File = &FileSource{Path: options.text("path", "")}
-	if s.File != nil {
-		d.File.Dir = s.File.Dir
-	}
-}
-
-func (d *sourceDef) readTopic(s *parser.CreateSource, options *optionList) {
-	options.refuse("a Kafka topic", "add connector = 'file' to read a file", "path")
-	// An option that is not given is blamed on the source's name.
-	placeOf := func(name string) parser.Pos {
-		if o, ok := options.given[name]; ok {
-			return o.ValuePos
-		}
-		return s.Name.Pos
-	}
-	if start := options.given["start"].Value; strings.IndexAny(start, "0123456789") == 0 {
-		options.fail(placeOf("start").Errorf("starting at a time is not supported yet").
-			Hintf("write 'earliest' or 'latest' or 'committed'"))
-	}
-	d.connection = parser.Name{Pos: placeOf("connection"), Text: options.text("connection", string(KafkaSystem))}
-	d.Kafka = &KafkaSource{
-		Connection: d.connection.Text,
-		Topic:      options.text("topic", d.Name),
-		Start:      Start(options.choice("start", string(Earliest), string(Latest), string(Committed))),
-	}
-	if !topicName.MatchString(d.Kafka.Topic) {
-		options.fail(placeOf("topic").Errorf("%q cannot be the name of a Kafka topic", d.Kafka.Topic).
-			Hintf("set topic to a name of up to 249 letters, digits, dots, dashes and underscores"))
-	}
-}
-
-func (d *sourceDef) readTime(options *optionList) {
-	if d.Table != nil && d.Time.Kind == Untimed {
-		options.refuse("a table with no WATERMARK", "its rows have no time; remove the option, or add a WATERMARK",
-			"time", "late", "idle_timeout")
-	}
-	if options.choice("time", "event", "processing") == "processing" {
-		if d.Time.Kind == ColumnTime {
-			options.fail(options.given["time"].ValuePos.Errorf("%q has both a WATERMARK and time = 'processing'", d.Name).
-				Hintf("remove one: its rows are timed either by a column or as they are read"))
-		}
-		options.refuse("processing time", "remove it: a row that is timed as it is read is never late", "late")
-		d.Time.Kind = ProcessingTime
-	}
-	if !options.is("idle_timeout", "never") {
-		d.Time.IdleTimeout = options.span("idle_timeout", defaultIdleTimeout)
-	}
-	d.Time.SetLateAside = options.choice("late", "join", "dead_letter") == "dead_letter"
-	if d.Time.SetLateAside {
-		options.fail(d.requireTime(options.given["late"].Name.Pos, "late = 'dead_letter'"))
-	}
-}
-
-// requireTime fails for the one kind of stream that has no time to fall back on.
+// requireTime fails for the kinds of stream that have no time to fall back on.
 func (d *sourceDef) requireTime(at parser.Pos, user string) error {
-	if d.File == nil || d.Time.Kind != Untimed {
+	switch {
+	case d.DeadLetters:
+		return at.Errorf("%s needs rows in order of time, and those of %s are not", user, DeadLettersName).
+			Hintf("copy them to ClickHouse with the pipeline's dead_letters option, and query them there")
+	case d.File == nil || d.Time.Kind != Untimed:
 		return nil
 	}
 	name := "ts"
-	if i := slices.IndexFunc(d.Fields, func(f column.Field) bool { return f.Type.Kind == column.Timestamp }); i >= 0 {
+	if i := slices.IndexFunc(d.Fields[:d.own], func(f column.Field) bool { return f.Type.Kind == column.Timestamp }); i >= 0 {
 		name = parser.QuoteName(d.Fields[i].Name)
 	}
 	return at.Errorf("%s needs a time for the rows of %q, and a file gives none", user, d.Name).
@@ -234,28 +256,44 @@ func (c *Catalog) checkConnection(d *sourceDef) error {
 	return nil
 }
 
-// narrow returns the source as a plan reads it, and the declared columns that
-// remain: those that the query uses, and those that decide whether a record is
-// accepted, when it happened and what it deletes.
-func (d *sourceDef) narrow(used columnSet, timed bool) (Source, []int) {
+// needs returns the columns that a query uses, those that decide whether a record
+// is accepted, when it happened and what it deletes, and all that these are computed from.
+func (d *sourceDef) needs(used columnSet) columnSet {
 	needed := used.with()
-	if d.Time.Kind == ColumnTime {
-		needed[d.Time.Column] = true
+	for i, f := range d.Fields {
+		if f.NotNull || d.Time.Kind == ColumnTime && d.Time.Column == i {
+			needed[i] = true
+		}
 	}
 	if d.Table != nil {
 		needed = needed.with(d.Table.DeleteWhen)
 	}
-	s := d.Source
-	s.Kafka, s.File, s.Fields = clonePointer(d.Kafka), clonePointer(d.File), nil
-	var kept []int
-	for i, f := range d.Fields {
-		if needed[i] || f.NotNull {
-			kept = append(kept, i)
-			s.Fields = append(s.Fields, f)
+	for _, derived := range slices.Backward(d.Derived) {
+		if needed[derived.Field] {
+			visitColumns(derived.Value, func(c *Expr) { needed[c.Column] = true })
 		}
 	}
+	return needed
+}
 
+// narrow returns the source as a plan reads it, and where each of its Fields is in d's.
+func (d *sourceDef) narrow(used columnSet, timed bool) (Source, []int) {
+	needed := d.needs(used)
+	kept := slices.Sorted(maps.Keys(needed))
 	moved := func(i int) int { return slices.Index(kept, i) }
+	place := func(e *Expr) *Expr {
+		return replaceColumns(e, func(c *Expr) *Expr { return readColumn(moved(c.Column), d.Fields[c.Column]) })
+	}
+
+	s := d.Source
+	s.Kafka, s.File, s.Format.Proto = clonePointer(d.Kafka), clonePointer(d.File), clonePointer(d.Format.Proto)
+	s.Format.Columns = slices.Clone(d.Format.Columns)
+	s.Fields, s.Derived = mapSlice(kept, func(i int) column.Field { return d.Fields[i] }), nil
+	for _, derived := range d.Derived {
+		if needed[derived.Field] {
+			s.Derived = append(s.Derived, Derived{Field: moved(derived.Field), Metadata: derived.Metadata, Value: place(derived.Value)})
+		}
+	}
 	switch {
 	case s.Time.Kind == ColumnTime:
 		s.Time.Column = moved(s.Time.Column)
@@ -263,12 +301,7 @@ func (d *sourceDef) narrow(used columnSet, timed bool) (Source, []int) {
 		s.Time.Kind, s.Time.Disorder = RecordTime, recordTimeDisorder
 	}
 	if d.Table != nil {
-		s.Table = &Table{
-			Key: mapSlice(d.Table.Key, moved),
-			DeleteWhen: replaceColumns(d.Table.DeleteWhen, func(e *Expr) *Expr {
-				return readColumn(moved(e.Column), d.Fields[e.Column])
-			}),
-		}
+		s.Table = &Table{Key: mapSlice(d.Table.Key, moved), DeleteWhen: place(d.Table.DeleteWhen)}
 	}
 	return s, kept
 }

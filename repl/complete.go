@@ -19,32 +19,40 @@ const kinds = "CONNECTION STREAM TABLE VIEW PIPELINE"
 
 // nextKeywords has the keywords that can follow a statement's first words.
 var nextKeywords = map[string]string{
-	"":                  "SELECT CREATE SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET VALIDATE WITH",
-	"CREATE":            kinds + " OR",
-	"CREATE OR":         "REPLACE",
-	"CREATE OR REPLACE": kinds,
-	"DROP":              kinds,
-	"EXPLAIN":           "SELECT CREATE ANALYZE",
-	"PAUSE":             "PIPELINE",
-	"RESET":             "PIPELINE",
-	"RESUME":            "PIPELINE",
-	"SHOW":              "PIPELINES SOURCES STREAMS TABLES VIEWS TOPICS CONNECTIONS FUNCTIONS CREATE DEAD",
-	"SHOW DEAD":         "LETTERS",
-	"SHOW DEAD LETTERS": "FOR",
-	"SHOW TOPICS":       "FROM",
-	"VALIDATE":          "CONNECTION",
-	`\ X`:               "on off",
-	`\ FORMAT`:          "table vertical json",
+	"":                   "SELECT CREATE SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET RETRY PURGE VALIDATE WITH",
+	"CREATE":             kinds + " OR",
+	"CREATE OR":          "REPLACE",
+	"CREATE OR REPLACE":  kinds,
+	"DROP":               kinds,
+	"EXPLAIN":            "SELECT CREATE ANALYZE",
+	"PAUSE":              "PIPELINE",
+	"PURGE":              "DEAD",
+	"PURGE DEAD":         "LETTERS",
+	"PURGE DEAD LETTERS": "FOR",
+	"RESET":              "PIPELINE",
+	"RESUME":             "PIPELINE",
+	"RETRY":              "DEAD",
+	"RETRY DEAD":         "LETTERS",
+	"RETRY DEAD LETTERS": "FOR",
+	"SHOW":               "PIPELINES SOURCES STREAMS TABLES VIEWS TOPICS CONNECTIONS FUNCTIONS CREATE DEAD",
+	"SHOW DEAD":          "LETTERS",
+	"SHOW DEAD LETTERS":  "FOR",
+	"SHOW TOPICS":        "FROM",
+	"VALIDATE":           "CONNECTION",
+	`\ X`:                "on off",
+	`\ FORMAT`:           "table vertical json",
 }
 
 // nextNames has the kinds of name that can follow a statement's first words.
 var nextNames = map[string]string{
-	`\ D`:                   "stream table view pipeline",
-	"DESC":                  "stream table view pipeline",
-	"DESCRIBE":              "stream table view pipeline",
-	"SHOW CREATE":           "stream table view pipeline connection",
-	"SHOW DEAD LETTERS FOR": "pipeline",
-	"SHOW TOPICS FROM":      "connection",
+	`\ D`:                    "stream table view pipeline",
+	"DESC":                   "stream table view pipeline",
+	"DESCRIBE":               "stream table view pipeline",
+	"PURGE DEAD LETTERS FOR": "pipeline",
+	"RETRY DEAD LETTERS FOR": "pipeline",
+	"SHOW CREATE":            "stream table view pipeline connection",
+	"SHOW DEAD LETTERS FOR":  "pipeline",
+	"SHOW TOPICS FROM":       "connection",
 }
 
 // menu gathers the suggestions that start with a word.
@@ -88,6 +96,12 @@ func (n *names) complete(before, word, after string) []suggestion {
 		n.offerConnections(m, "kafka", n.offerTopics)
 	case strings.HasSuffix(start, " INTO"):
 		n.offerConnections(m, "clickhouse", n.offerTables)
+		n.offerConnections(m, "kafka", n.offerTopics)
+	case strings.HasSuffix(start, " CROSS JOIN"):
+		m.offer("UNNEST(", "")
+	case strings.HasSuffix(start, " FROM") && len(word) > 1 && strings.HasPrefix(planner.DeadLettersName, strings.ToLower(word)):
+		n.offerDefined(m, kindsAfter(start))
+		m.offer(planner.DeadLettersName, "rejected records")
 	case nextKeywords[start] != "":
 		for keyword := range strings.FieldsSeq(nextKeywords[start]) {
 			m.offer(keyword, "")
