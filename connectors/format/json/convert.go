@@ -9,19 +9,21 @@ import (
 
 // convert appends a scanned value to v. What a text means for each type is the
 // column package's to say; only the shortcuts and base64 are decided here.
-func (d *Decoder) convert(v *column.Vector, text []byte, k kind) error {
+func (d *Decoder) convert(v *column.Vector, text []byte, k kind, format *column.TimeFormat) error {
 	target := v.Type.Kind
-	switch k {
-	case missing, null:
+	switch {
+	case k <= null:
 		v.AppendNull()
 		return nil
-	case plainString:
+	case target.IsNested():
+		return v.AppendJSONValue(text)
+	case k == plainString:
 		text = text[1 : len(text)-1]
-	case mixedString:
+	case k == mixedString:
 		text = text[1 : len(text)-1]
 		value, whole := d.unescape(text)
 		if !whole {
-			return fmt.Errorf("cannot read %s as %s: it is not valid UTF-8, or has half of a surrogate pair", column.Quote(text), v.Type)
+			return fmt.Errorf("cannot read %s as %s: %w", column.Quote(text), v.Type, errBrokenText)
 		}
 		text = value
 	default:
@@ -31,7 +33,7 @@ func (d *Decoder) convert(v *column.Vector, text []byte, k kind) error {
 		if k >= array && target != column.String || target == column.Bytes || target == column.UUID {
 			return fmt.Errorf("cannot read %s as %s: it is %s", column.Quote(text), v.Type, k)
 		}
-		return v.AppendText(text)
+		return appendText(v, text, format)
 	}
 	switch target {
 	case column.String:
@@ -39,6 +41,13 @@ func (d *Decoder) convert(v *column.Vector, text []byte, k kind) error {
 		return nil
 	case column.Bytes:
 		return appendBase64(v, text)
+	}
+	return appendText(v, text, format)
+}
+
+func appendText(v *column.Vector, text []byte, format *column.TimeFormat) error {
+	if format != nil {
+		return format.Append(v, text)
 	}
 	return v.AppendText(text)
 }

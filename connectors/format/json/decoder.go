@@ -1,6 +1,6 @@
 // Package json decodes JSON records straight into column vectors.
 //
-// A record is read in two steps. The first checks the syntax of all of it and
+// An event is read in two steps. The first checks the syntax of all of it and
 // notes where each wanted value lies. The second converts those values, so a
 // value that a later member overrides, or that no column needs, is never
 // converted and cannot reject the record.
@@ -15,79 +15,195 @@ import (
 	"fmt"
 
 	"braid/column"
+	"braid/connectors"
 )
 
-// maxRecordSize bounds the memory that one row can take.
-const maxRecordSize = 64 << 20
+// These bound the memory that one record can take.
+const (
+	maxRecordSize = 64 << 20
+	maxEvents     = 1_000_000
+)
 
 const byteOrderMark = "\xef\xbb\xbf"
 
-// Decoder reads records that each hold one JSON object. It implements
-// connectors.Decoder.
+// Decoder reads records of JSON events: an object, an array of objects, or several
+// of those on separate lines. It implements connectors.Decoder and
+// connectors.FieldWatcher.
 type Decoder struct {
-	fields []column.Field
-	names  [][]byte
-	labels labels
-	// found has the value of each field in the record at hand, and one more
-	// place, where the members that match no field land.
-	found []located
+	fields  []column.Field
+	readers []reader
+	// top is the level of an event's own members, and event is where it lies in top.data.
+	top   *level
+	event located
+	// positional is set when a path starts with an index, so that an array is one event.
+	positional bool
+	// unseen lists the fields that no event has had.
+	unseen []int
+	// fault is what is wrong with a field's path or format.
+	fault error
+	// byName reads the keys that do not follow the fields' paths.
+	byName *Decoder
 	// closers has the bracket that ends each container being scanned.
 	closers []byte
 	// unescaped holds the last string that had to be rewritten.
 	unescaped []byte
 }
 
-// located is the place of a value in a record. Its zero value is a missing field.
-type located struct {
-	start, end int32
-	kind       kind
-	match      match
+// reader says where a field's value is to be found once an event has been scanned.
+type reader struct {
+	in      *level
+	at      *located
+	format  *column.TimeFormat
+	notNull bool
+	// route has the slot that each step of the field's path takes.
+	route []place
 }
+
+func (r *reader) text() []byte { return r.in.data[r.at.start:r.at.end] }
 
 // NewDecoder returns a decoder for the given fields. It fills that many vectors
 // of a batch, and leaves any further ones alone.
 func NewDecoder(fields []column.Field) *Decoder {
-	d := &Decoder{fields: fields, found: make([]located, len(fields)+1)}
-	for _, f := range fields {
-		d.names = append(d.names, []byte(f.Name))
+	d := &Decoder{fields: fields, readers: make([]reader, len(fields)), top: newLevel()}
+	for i, f := range fields {
+		r := &d.readers[i]
+		path, err := PathOf(f)
+		if err == nil && f.Format != "" {
+			r.format, err = column.ParseTimeFormat(f.Format, f.Type)
+		}
+		if err != nil {
+			d.fault = connectors.Misconfigured(fmt.Errorf("column %q: %w", f.Name, err))
+		}
+		r.route, r.notNull = d.top.add(path), f.NotNull
+		d.positional = d.positional || len(path) > 0 && path[0].IsIndex
+		d.unseen = append(d.unseen, i)
+	}
+	// Only now have the levels stopped growing.
+	for i := range d.readers {
+		r := &d.readers[i]
+		r.in, r.at = d.top, &d.event
+		if n := len(r.route); n > 0 {
+			r.in, r.at = r.route[n-1].level, r.route[n-1].located()
+		}
 	}
 	return d
 }
 
-// Decode appends the row in value to out. A blank value gives no row, and an
-// error leaves out as it was.
+// PathOf returns the steps from an event to a field's value.
+func PathOf(f column.Field) ([]column.PathStep, error) {
+	if f.Path == "" {
+		return []column.PathStep{{Key: f.Name}}, nil
+	}
+	return column.ParsePath(f.Path)
+}
+
+// Decode appends a row to out for each event in value. A blank value gives no row,
+// and an error leaves out as it was.
 func (d *Decoder) Decode(value []byte, out *column.Batch) error {
-	if len(value) > maxRecordSize {
-		return errTooLarge
+	if err := d.admit(value); err != nil {
+		return err
 	}
-	start := skipPreamble(value)
-	if start == len(value) {
-		return nil
+	rows := out.Rows
+	if err := d.decodeLines(value, out); err != nil {
+		return d.abandon(out, rows, err)
 	}
-	if value[start] != '{' {
-		return d.notAnObject(value, start)
-	}
-	if end, want := d.locate(value, start); want != nothing {
-		return syntaxError(value, end, want)
-	}
-	for i, v := range out.Columns[:len(d.fields)] {
-		at := d.found[i]
-		if at.kind <= null && d.fields[i].NotNull {
-			return d.abandon(out, nullError(d.fields[i].Name, at.kind))
-		}
-		if err := d.convert(v, value[at.start:at.end], at.kind); err != nil {
-			return d.abandon(out, valueError(d.fields[i].Name, err))
-		}
-	}
-	out.Rows++
 	return nil
 }
 
-// abandon takes back an unfinished row.
-func (d *Decoder) abandon(out *column.Batch, reason error) error {
-	for _, v := range out.Columns[:len(d.fields)] {
-		v.Truncate(out.Rows)
+func (d *Decoder) admit(record []byte) error {
+	if len(record) > maxRecordSize {
+		return errTooLarge
 	}
+	return d.fault
+}
+
+func (d *Decoder) decodeLines(data []byte, out *column.Batch) error {
+	first := out.Rows
+	for i, alone := skipPreamble(data), true; i < len(data); alone = false {
+		var end int
+		var err error
+		switch {
+		case d.opensEvent(data[i]):
+			if end, err = d.decodeEvent(data, i, first, out); err != nil && (!alone || skipSpace(data, end) < len(data)) {
+				err = eventError(out.Rows-first+1, err)
+			}
+		case data[i] == '[':
+			end, err = d.decodeArray(data, i, first, out)
+		default:
+			err = d.notAnObject(data, i)
+		}
+		if err != nil {
+			return err
+		}
+		i = skipSpace(data, end)
+		if i < len(data) && (data[i] != '{' && data[i] != '[' || bytes.IndexByte(data[end:i], '\n') < 0) {
+			return syntaxError(data, i, endOfRecord)
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) opensEvent(c byte) bool { return c == '{' || c == '[' && d.positional }
+
+// decodeArray reads the array of events that opens at data[i], and returns its end.
+func (d *Decoder) decodeArray(data []byte, i, first int, out *column.Batch) (int, error) {
+	if i = skipSpace(data, i+1); peek(data, i) == ']' {
+		return i + 1, nil
+	}
+	for ; ; i = skipSpace(data, i+1) {
+		if peek(data, i) != '{' {
+			end, k, want := d.scanValue(data, i)
+			if want != nothing {
+				return end, syntaxError(data, end, want)
+			}
+			return end, fmt.Errorf("event %d is %s, not a JSON object; an array in a record must hold only objects", out.Rows-first+1, k)
+		}
+		end, err := d.decodeEvent(data, i, first, out)
+		if err != nil {
+			return end, eventError(out.Rows-first+1, err)
+		}
+		switch i = skipSpace(data, end); peek(data, i) {
+		case ',':
+		case ']':
+			return i + 1, nil
+		default:
+			return i, syntaxError(data, i, commaOrBracket)
+		}
+	}
+}
+
+// decodeEvent appends the event that opens at data[i], to a record's rows that begin
+// at first. It returns the event's end, or that of data if it has none.
+func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int, error) {
+	end, err := d.locateEvent(data, i)
+	if err != nil {
+		return end, err
+	}
+	if out.Rows-first == maxEvents {
+		return end, errTooMany
+	}
+	if len(d.unseen) > 0 {
+		d.watch()
+	}
+	for i, v := range out.Columns[:len(d.readers)] {
+		r := &d.readers[i]
+		if r.at.kind <= null && r.notNull {
+			return end, nullError(d.fields[i], r.at.kind)
+		}
+		if err := d.convert(v, r.text(), r.at.kind, r.format); err != nil {
+			return end, ValueError(d.fields[i], err)
+		}
+	}
+	out.Rows++
+	return end, nil
+}
+
+// abandon takes back all but the given number of rows.
+func (d *Decoder) abandon(out *column.Batch, rows int, reason error) error {
+	for _, v := range out.Columns[:len(d.fields)] {
+		v.Truncate(rows)
+	}
+	out.Rows = rows
 	return reason
 }
 
@@ -97,48 +213,6 @@ func skipPreamble(data []byte) int {
 		return skipSpace(data, len(byteOrderMark))
 	}
 	return skipSpace(data, 0)
-}
-
-// locate scans the object that opens at data[i], which must be all the rest of
-// data, and fills d.found.
-func (d *Decoder) locate(data []byte, i int) (int, expected) {
-	found := d.found
-	clear(found)
-	if i = skipSpace(data, i+1); peek(data, i) == '}' {
-		return scanEnd(data, i+1)
-	}
-	for previous := &d.labels.opening; ; i++ {
-		var want expected
-		l := previous.next
-		if l != nil && l.startsAt(data, i) {
-			i += int(l.size)
-		} else if l, i, want = d.learnLabel(data, i, previous); want != nothing {
-			return i, want
-		}
-		previous = l
-
-		start := skipSpace(data, i)
-		var k kind
-		if peek(data, start) == '"' {
-			i, k, want = scanString(data, start)
-		} else {
-			i, k, want = d.scanValue(data, start)
-		}
-		if want != nothing {
-			return i, want
-		}
-		if at := &found[l.field]; l.match >= at.match {
-			*at = located{int32(start), int32(i), k, l.match}
-		}
-
-		switch i = skipSpace(data, i); peek(data, i) {
-		case ',':
-		case '}':
-			return scanEnd(data, i+1)
-		default:
-			return i, commaOrBrace
-		}
-	}
 }
 
 // notAnObject explains a record that does not open with a brace.

@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"braid/column"
 	"braid/connectors"
 )
 
-var _ connectors.Decoder = (*Decoder)(nil)
+var (
+	_ connectors.Decoder      = (*Decoder)(nil)
+	_ connectors.FieldWatcher = (*Decoder)(nil)
+)
 
 func field(name string, k column.Kind) column.Field {
 	return column.Field{Name: name, Type: column.Of(k)}
@@ -37,14 +41,18 @@ func outcome(t *testing.T, fields []column.Field, decode func(*column.Batch) err
 	if out.Rows == 1 {
 		return "no row"
 	}
-	var values []string
-	for _, v := range own {
-		if v.Len() != 2 || out.Rows != 2 || extra.Len() != 0 {
-			t.Fatalf("%d rows, but vectors of %d and %d", out.Rows, v.Len(), extra.Len())
+	var rows string
+	for row := 1; row < out.Rows; row++ {
+		var values []string
+		for _, v := range own {
+			if v.Len() != out.Rows || extra.Len() != 0 {
+				t.Fatalf("%d rows, but vectors of %d and %d", out.Rows, v.Len(), extra.Len())
+			}
+			values = append(values, string(v.AppendJSON(nil, row)))
 		}
-		values = append(values, string(v.AppendJSON(nil, 1)))
+		rows += "[" + strings.Join(values, " ") + "]"
 	}
-	return "[" + strings.Join(values, " ") + "]"
+	return rows
 }
 
 // expect decodes each record twice, so that both the first sight of its names and
@@ -54,11 +62,16 @@ func expect(t *testing.T, fields []column.Field, cases [][2]string) {
 	d := NewDecoder(fields)
 	for _, c := range cases {
 		for range 2 {
-			if got := outcome(t, fields, func(out *column.Batch) error { return d.Decode([]byte(c[0]), out) }); !strings.Contains(got, c[1]) {
+			if got := outcome(t, fields, func(out *column.Batch) error { return d.Decode([]byte(c[0]), out) }); !matches(got, c[1]) {
 				t.Errorf("%.80q\n got %s\nwant %s", c[0], got, c[1])
 			}
 		}
 	}
+}
+
+// matches compares rows as a whole, and looks for a part of a message.
+func matches(got, want string) bool {
+	return got == want || !strings.HasPrefix(got, "[") && strings.Contains(got, want)
 }
 
 var shapes = [][2]string{
@@ -107,7 +120,7 @@ var rejections = [][2]string{
 	{"{\"x\":\"a\x01b and more\"}", `byte 8: expected a closing quote or an escape, found "\x01b`},
 	{`{"id":1}{"id":2}`, `byte 9: expected the end of the record`},
 	{`{"x":` + strings.Repeat("[", maxDepth+1), `at most 1000 levels of nesting`},
-	{`[{"id":1}]`, `the record is an array, not a JSON object`},
+	{`[{"id":1},2]`, `event 2 is a number, not a JSON object`},
 	{`null`, `the record is null, not a JSON object`},
 	{"\x00\x00\x00\x00\x07" + `{"id":1}`, `Confluent`},
 	{"\xff\xfe{\x00}\x00", `UTF-16`},
@@ -131,6 +144,8 @@ func TestNoFields(t *testing.T) {
 }
 
 func TestValuesAreNotMisread(t *testing.T) {
+	defer func(zone *time.Location) { time.Local = zone }(time.Local)
+	time.Local = time.FixedZone("far east", 13*3600)
 	for _, c := range []struct {
 		typ         column.Type
 		value, want string
@@ -146,6 +161,9 @@ func TestValuesAreNotMisread(t *testing.T) {
 		{column.TimestampOf(9), `1700000000000`, `["2023-11-14T22:13:20Z"]`},
 		{column.TimestampOf(6), `1700000000.123456`, `["2023-11-14T22:13:20.123456Z"]`},
 		{column.TimestampOf(6), `"2024-03-01T00:30:00\u002b08:00"`, `["2024-02-29T16:30:00Z"]`},
+		{column.TimestampOf(9), `1700000000`, `["2023-11-14T22:13:20Z"]`},
+		{column.TimestampOf(3), `1700000000000`, `["2023-11-14T22:13:20Z"]`},
+		{column.TimestampOf(6), `"2024-03-01 00:30:00"`, `["2024-03-01T00:30:00Z"]`},
 		{column.Of(column.Date), `"2024-03-01"`, `["2024-03-01"]`},
 		{column.DecimalOf(18, 2), `1234567890123456.78`, `[1234567890123456.78]`},
 		{column.DecimalOf(18, 2), `"BNI="`, `not a number`},
@@ -161,7 +179,7 @@ func TestValuesAreNotMisread(t *testing.T) {
 
 func TestEverNewNamesStayRightAndAllocateNothing(t *testing.T) {
 	var records [][]byte
-	for i := range 3 * labelSlots {
+	for i := range 3 * labelEntries {
 		records = append(records, fmt.Appendf(nil, `{"a%d":[{}],"ID":%d,"b%d":0,"note":"\t%d"}`, i, i, i, i))
 	}
 	d, out := NewDecoder(idAndNote), column.NewBatch(column.Types(idAndNote))

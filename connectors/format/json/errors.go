@@ -40,11 +40,13 @@ var expectations = [...]string{
 }
 
 var (
-	errTooLarge  = fmt.Errorf("the record is larger than %d MiB; send smaller records, each on its own line in a file", maxRecordSize>>20)
-	errConfluent = errors.New("not JSON: it starts with a zero byte, as Confluent's schema registry framing and binary numbers do; send plain JSON")
-	errUTF16     = errors.New("not JSON: it looks like UTF-16 or UTF-32 text; send UTF-8")
-	errGzip      = errors.New("not JSON: it looks like gzip data; send plain JSON")
-	errBinary    = errors.New("not JSON: it looks like binary data, such as Avro or Protobuf; send plain JSON")
+	errTooLarge   = fmt.Errorf("the record is larger than %d MiB; send smaller records, each on its own line in a file", maxRecordSize>>20)
+	errTooMany    = fmt.Errorf("a record may hold at most %d events; send smaller records", maxEvents)
+	errBrokenText = errors.New("it is not valid UTF-8, or has half of a surrogate pair")
+	errConfluent  = errors.New("not JSON: it starts with a zero byte, as Confluent's schema registry framing and binary numbers do; for a registry's records, set format = 'avro' or 'protobuf'")
+	errUTF16      = errors.New("not JSON: it looks like UTF-16 or UTF-32 text; send UTF-8")
+	errGzip       = errors.New("not JSON: it looks like gzip data; send plain JSON")
+	errBinary     = errors.New("not JSON: it looks like binary data, such as Avro or Protobuf; set the source's format, or send plain JSON")
 )
 
 // syntaxError says where JSON breaks, counting bytes from 1.
@@ -85,10 +87,20 @@ func foreignFormat(data []byte) error {
 	return nil
 }
 
-func nullError(name string, k kind) error {
-	return fmt.Errorf("field %q is %s, but its column is NOT NULL; send a value or drop NOT NULL", name, k)
+func eventError(number int, err error) error { return fmt.Errorf("event %d: %w", number, err) }
+
+func nullError(f column.Field, k kind) error {
+	return fmt.Errorf("%s is %s, but its column is NOT NULL; send a value or drop NOT NULL", describe(f), k)
 }
 
-func valueError(name string, err error) error {
-	return fmt.Errorf("field %q: %w (correct the record or the column's type)", name, err)
+// ValueError names the field whose value did not convert.
+func ValueError(f column.Field, err error) error {
+	return fmt.Errorf("%s: %w (correct the record or the column's type)", describe(f), err)
+}
+
+func describe(f column.Field) string {
+	if f.Path != "" {
+		return fmt.Sprintf("field %q at %q", f.Name, f.Path)
+	}
+	return fmt.Sprintf("field %q", f.Name)
 }

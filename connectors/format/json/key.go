@@ -11,63 +11,93 @@ import (
 var errNoKey = errors.New("the record has neither a value nor a key; to delete a row, send its primary key as the record's key")
 
 // DecodeKey appends a row that has only the given columns, and NULL in the rest.
-// The key is an object with those fields or, for one column, the bare value: a
-// JSON scalar, or else raw text.
+// The key is an object with those fields, at their paths or else under their names.
+// For one column it may be the bare value: a JSON scalar, or else raw text.
 func (d *Decoder) DecodeKey(key []byte, columns []int, out *column.Batch) error {
 	if len(key) == 0 {
 		return errNoKey
 	}
-	raw, err := d.locateKey(key, columns)
-	if err != nil {
-		return fmt.Errorf("key: %w", err)
+	if err := d.decodeKey(key, columns, out); err != nil {
+		return d.abandon(out, out.Rows, fmt.Errorf("key: %w", err))
 	}
 	for i, v := range out.Columns[:len(d.fields)] {
-		switch at := d.found[i]; {
-		case !slices.Contains(columns, i):
+		if !slices.Contains(columns, i) {
 			v.AppendNull()
-		case raw:
-			err = v.AppendText(key)
-		case at.kind <= null:
-			return d.abandon(out, fmt.Errorf("key: field %q is %s; the key must hold every column of the primary key", d.fields[i].Name, at.kind))
-		default:
-			err = d.convert(v, key[at.start:at.end], at.kind)
-		}
-		if err != nil {
-			return d.abandon(out, fmt.Errorf("key: %w", valueError(d.fields[i].Name, err)))
 		}
 	}
 	out.Rows++
 	return nil
 }
 
-// locateKey fills d.found, or reports that the whole key is one column's raw text.
-func (d *Decoder) locateKey(key []byte, columns []int) (raw bool, err error) {
-	if len(key) > maxRecordSize {
-		return false, errTooLarge
+func (d *Decoder) decodeKey(key []byte, columns []int, out *column.Batch) error {
+	if err := d.admit(key); err != nil {
+		return err
 	}
 	start := skipPreamble(key)
 	end, k, want := d.scanWhole(key, start)
 	if want == nothing && k == object {
-		if end, want = d.locate(key, start); want != nothing {
-			return false, syntaxError(key, end, want)
-		}
-		return false, nil
+		return d.decodeKeyObject(key, start, columns, out)
 	}
 	if len(columns) != 1 {
 		if want != nothing && peek(key, start) == '{' || foreignFormat(key) != nil {
-			return false, syntaxError(key, end, want)
+			return syntaxError(key, end, want)
 		}
-		return false, fmt.Errorf("%s is not a JSON object; a primary key of %d columns needs an object with a field for each", column.Quote(key), len(columns))
+		return fmt.Errorf("%s is not a JSON object; a primary key of %d columns needs an object with a field for each", column.Quote(key), len(columns))
 	}
-	target := d.fields[columns[0]].Type.Kind
-	if want != nothing {
-		// Raw text may well have a control character between its parts.
-		if target == column.Bytes || target == column.String && key[0] != 0 {
-			return true, nil
-		}
-		return true, foreignFormat(key)
-	}
-	d.found[columns[0]] = located{start: int32(start), end: int32(end), kind: k}
+	i := columns[0]
+	v, target := out.Columns[i], d.fields[i].Type.Kind
 	// Text that only happens to look like JSON, such as 42, is kept as it is.
-	return !target.InWords() && target != column.Decimal && k != null && !k.isString(), nil
+	if want == nothing && (target.InWords() || target == column.Decimal || k == null || k.isString()) {
+		return d.appendKey(v, i, key[start:end], k)
+	}
+	// Raw text may well have a control character between its parts.
+	if want != nothing && target != column.Bytes && (target != column.String || key[0] == 0) {
+		if err := foreignFormat(key); err != nil {
+			return err
+		}
+	}
+	if err := appendText(v, key, d.readers[i].format); err != nil {
+		return ValueError(d.fields[i], err)
+	}
+	return nil
+}
+
+func (d *Decoder) decodeKeyObject(key []byte, start int, columns []int, out *column.Batch) error {
+	if _, err := d.locateEvent(key, start); err != nil {
+		return err
+	}
+	for _, i := range columns {
+		r := &d.readers[i]
+		if r.at.kind == missing && d.fields[i].Path != "" {
+			if _, err := d.named().locateEvent(key, start); err != nil {
+				return err
+			}
+			r = &d.byName.readers[i]
+		}
+		if err := d.appendKey(out.Columns[i], i, r.text(), r.at.kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) named() *Decoder {
+	if d.byName == nil {
+		fields := slices.Clone(d.fields)
+		for i := range fields {
+			fields[i].Path = ""
+		}
+		d.byName = NewDecoder(fields)
+	}
+	return d.byName
+}
+
+func (d *Decoder) appendKey(v *column.Vector, field int, text []byte, k kind) error {
+	if k <= null {
+		return fmt.Errorf("%s is %s; the key must hold every column of the primary key", describe(d.fields[field]), k)
+	}
+	if err := d.convert(v, text, k, d.readers[field].format); err != nil {
+		return ValueError(d.fields[field], err)
+	}
+	return nil
 }

@@ -23,22 +23,22 @@ const (
 type label struct {
 	text  [maxLabelSize]byte
 	next  *label
-	field int32 // an index into Decoder.found
+	slot  int32 // an index into level.found
 	match match
 	size  uint8
 }
 
 const (
 	maxLabelSize = 64
-	labelSlots   = 1024
+	labelEntries = 1024
 )
 
 // labels is a hash table of fixed size, which starts over when half full. A label
 // is only ever used after its text has been compared, so a stale guess costs time
 // and nothing else.
 type labels struct {
-	slots [labelSlots]label
-	used  int
+	entries [labelEntries]label
+	used    int
 	// opening stands before the first member.
 	opening label
 	// oversized stands for the last label that was too long to keep.
@@ -66,54 +66,57 @@ var prefixMasks = func() (masks [17][2]uint64) {
 
 // learnLabel scans a label that was not foreseen, and makes it the guess that
 // follows previous.
-func (d *Decoder) learnLabel(data []byte, start int, previous *label) (*label, int, expected) {
-	name, end, want := scanLabel(data, start)
+func (d *Decoder) learnLabel(in *level, start int, previous *label) (*label, int, expected) {
+	name, end, want := scanLabel(in.data, start)
 	if want != nothing {
 		return nil, end, want
 	}
-	text := data[start:end]
+	text := in.data[start:end]
 	if len(text) > maxLabelSize {
-		l := &d.labels.oversized
-		l.field, l.match = d.resolve(name)
+		l := &in.labels.oversized
+		l.slot, l.match = d.resolve(in, name)
 		return l, end, nothing
 	}
-	l := d.labels.slotFor(text)
+	l := in.labels.entryFor(text)
 	if l.size == 0 {
 		l.size = uint8(copy(l.text[:], text))
-		l.field, l.match = d.resolve(name)
-		d.labels.used++
+		l.slot, l.match = d.resolve(in, name)
+		in.labels.used++
 	}
 	previous.next = l
 	return l, end, nothing
 }
 
-// slotFor returns the slot that holds text, or the empty one where it belongs.
-func (t *labels) slotFor(text []byte) *label {
-	if t.used == labelSlots/2 {
+// entryFor returns the entry that holds text, or the empty one where it belongs.
+func (t *labels) entryFor(text []byte) *label {
+	if t.used == labelEntries/2 {
 		*t = labels{}
 	}
 	for i := xxh3.Hash(text); ; i++ {
-		if l := &t.slots[i%labelSlots]; l.size == 0 || bytes.Equal(l.text[:l.size], text) {
+		if l := &t.entries[i%labelEntries]; l.size == 0 || bytes.Equal(l.text[:l.size], text) {
 			return l
 		}
 	}
 }
 
-// resolve finds the field for a name, which is given as it stands between its
-// quotes.
-func (d *Decoder) resolve(name []byte) (field int32, m match) {
-	field = int32(len(d.fields))
+// resolve finds the slot for a name, which is given as it stands between its quotes.
+func (d *Decoder) resolve(in *level, name []byte) (slot int32, m match) {
+	slot = int32(len(in.slots))
 	name, whole := d.unescape(name)
 	if !whole {
-		return field, ignoringCase
+		return slot, ignoringCase
 	}
-	for i, wanted := range d.names {
-		if bytes.Equal(name, wanted) {
+	if len(d.unseen) > 0 {
+		in.meet(name)
+	}
+	for i := range in.slots {
+		switch s := &in.slots[i]; {
+		case s.IsIndex:
+		case bytes.Equal(name, s.name):
 			return int32(i), exactly
-		}
-		if bytes.EqualFold(name, wanted) {
-			field = int32(i)
+		case bytes.EqualFold(name, s.name):
+			slot = int32(i)
 		}
 	}
-	return field, ignoringCase
+	return slot, ignoringCase
 }

@@ -1,0 +1,52 @@
+package debezium
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+)
+
+// placeholder stands for a large value that an update left alone, and that the
+// database did not log again.
+const placeholder = "__debezium_unavailable_value"
+
+// placeholders are its spellings in each type of column.
+var placeholders = func() []string {
+	text, binary := `"`+placeholder+`"`, `"`+base64.StdEncoding.EncodeToString([]byte(placeholder))+`"`
+	return []string{
+		text, binary, "[" + text + "]", "[" + binary + "]",
+		// An array of integers has one for each byte, and one of UUIDs the version 3 UUID of the bytes.
+		strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","),
+		`["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
+		// An hstore is a map, or that map's JSON in a string.
+		"{" + text + ":" + text + "}",
+		`"{\"` + placeholder + `\":\"` + placeholder + `\"}"`,
+	}
+}()
+
+func isPlaceholder(raw []byte) bool {
+	if len(raw) < len(placeholder) {
+		return false
+	}
+	for _, spelling := range placeholders {
+		if string(raw) == spelling || raw[0] != '"' && equalButForSpace(raw, spelling) {
+			return true
+		}
+	}
+	return false
+}
+
+// equalButForSpace compares JSON with a compact spelling. Space inside strings counts.
+func equalButForSpace(raw []byte, spelling string) bool {
+	quoted := false
+	for _, c := range raw {
+		switch {
+		case c <= ' ' && !quoted:
+		case spelling == "" || c != spelling[0]:
+			return false
+		default:
+			spelling, quoted = spelling[1:], quoted != (c == '"')
+		}
+	}
+	return spelling == ""
+}

@@ -1,0 +1,213 @@
+package json
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"braid/column"
+)
+
+// level is an object or array that paths lead into. The levels form a tree, so a
+// prefix that several paths share is read once.
+type level struct {
+	slots []slot
+	// found has the value of each slot in the event at hand, and one more place,
+	// where the members that match no slot land.
+	found []located
+	// data is the text that found points into.
+	data []byte
+	// inner lists the slots that paths go on through.
+	inner []int
+	// twins are the pairs of slots whose names differ only in case.
+	twins [][2]int
+	// embedded holds the level's text when that was inside a string.
+	embedded []byte
+	// met lists names that events have had here, for as long as a field is unseen.
+	met    []string
+	labels labels
+}
+
+// slot is a member or element that a path asks for.
+type slot struct {
+	column.PathStep
+	name  []byte
+	inner *level
+}
+
+// place is a slot of a level.
+type place struct {
+	level *level
+	slot  int
+}
+
+func (p place) located() *located { return &p.level.found[p.slot] }
+
+// located is the place of a value in a level's text. Its zero value is a missing field.
+type located struct {
+	start, end int32
+	kind       kind
+	match      match
+}
+
+func newLevel() *level { return &level{found: make([]located, 1)} }
+
+// add makes the slots and levels that a path needs, and returns its route.
+func (l *level) add(path []column.PathStep) []place {
+	if len(path) == 0 {
+		return nil
+	}
+	i := slices.IndexFunc(l.slots, func(s slot) bool { return s.PathStep == path[0] })
+	if i < 0 {
+		i = len(l.slots)
+		added := slot{PathStep: path[0], name: []byte(path[0].Key)}
+		for j, s := range l.slots {
+			if !s.IsIndex && !added.IsIndex && bytes.EqualFold(s.name, added.name) {
+				l.twins = append(l.twins, [2]int{i, j}, [2]int{j, i})
+			}
+		}
+		l.slots, l.found = append(l.slots, added), append(l.found, located{})
+	}
+	s := &l.slots[i]
+	if len(path) > 1 && s.inner == nil {
+		s.inner, l.inner = newLevel(), append(l.inner, i)
+	}
+	return append([]place{{l, i}}, s.inner.add(path[1:])...)
+}
+
+// locateEvent finds every field of the event that opens at data[i]. It returns the
+// event's end, or that of data if it has none.
+func (d *Decoder) locateEvent(data []byte, i int) (end int, err error) {
+	var want expected
+	if data[i] == '{' {
+		end, want = d.locateMembers(d.top, data, i)
+		d.event = located{start: int32(i), end: int32(end), kind: object}
+	} else {
+		end, want = d.locateElements(d.top, data, i)
+		d.event = located{start: int32(i), end: int32(end), kind: array}
+	}
+	if want != nothing {
+		return len(data), syntaxError(data, end, want)
+	}
+	if len(d.top.inner)+len(d.top.twins) > 0 {
+		err = d.descend(d.top)
+	}
+	return end, err
+}
+
+// locateMembers scans the object that opens at data[i], and fills in.found.
+func (d *Decoder) locateMembers(in *level, data []byte, i int) (int, expected) {
+	found := in.found
+	clear(found)
+	in.data = data
+	if i = skipSpace(data, i+1); peek(data, i) == '}' {
+		return i + 1, nothing
+	}
+	for previous := &in.labels.opening; ; i++ {
+		var want expected
+		l := previous.next
+		if l != nil && l.startsAt(data, i) {
+			i += int(l.size)
+		} else if l, i, want = d.learnLabel(in, i, previous); want != nothing {
+			return i, want
+		}
+		previous = l
+
+		start := skipSpace(data, i)
+		var k kind
+		if peek(data, start) == '"' {
+			i, k, want = scanString(data, start)
+		} else {
+			i, k, want = d.scanValue(data, start)
+		}
+		if want != nothing {
+			return i, want
+		}
+		if at := &found[l.slot]; l.match >= at.match {
+			*at = located{int32(start), int32(i), k, l.match}
+		}
+
+		switch i = skipSpace(data, i); peek(data, i) {
+		case ',':
+		case '}':
+			return i + 1, nothing
+		default:
+			return i, commaOrBrace
+		}
+	}
+}
+
+// locateElements scans the array that opens at data[i], and fills in.found.
+func (d *Decoder) locateElements(in *level, data []byte, i int) (int, expected) {
+	clear(in.found)
+	in.data = data
+	if i = skipSpace(data, i+1); peek(data, i) == ']' {
+		return i + 1, nothing
+	}
+	for index := 0; ; index++ {
+		end, k, want := d.scanValue(data, i)
+		if want != nothing {
+			return end, want
+		}
+		for j := range in.slots {
+			if s := &in.slots[j]; s.IsIndex && s.Index == index {
+				in.found[j] = located{int32(i), int32(end), k, exactly}
+			}
+		}
+		switch i = skipSpace(data, end); peek(data, i) {
+		case ',':
+			i = skipSpace(data, i+1)
+		case ']':
+			return i + 1, nothing
+		default:
+			return i, commaOrBracket
+		}
+	}
+}
+
+// descend finishes a level that has been scanned, and scans those inside it.
+func (d *Decoder) descend(l *level) error {
+	// A member lands in one slot, though it also fits that slot's twins.
+	for _, pair := range l.twins {
+		if at, twin := &l.found[pair[0]], l.found[pair[1]]; at.match != exactly && twin.start > at.start {
+			*at = located{twin.start, twin.end, twin.kind, ignoringCase}
+		}
+	}
+	for _, i := range l.inner {
+		at, inner := l.found[i], l.slots[i].inner
+		if err := d.enter(inner, l.data[at.start:at.end], at.kind); err != nil {
+			return err
+		}
+		if err := d.descend(inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enter scans a value as a level. All its slots are missing unless the value is an
+// object or array, or a string that holds one.
+func (d *Decoder) enter(l *level, text []byte, k kind) error {
+	if k.isString() {
+		text = text[1 : len(text)-1]
+	}
+	if k == mixedString {
+		value, whole := d.unescape(text)
+		if c := peek(text, skipSpace(text, 0)); !whole && (c == '{' || c == '[') {
+			return fmt.Errorf("cannot follow a path into %s: %w", column.Quote(text), errBrokenText)
+		}
+		l.embedded = append(l.embedded[:0], value...)
+		text = l.embedded
+	}
+	end, want := 0, aValue
+	switch i := skipSpace(text, 0); peek(text, i) {
+	case '{':
+		end, want = d.locateMembers(l, text, i)
+	case '[':
+		end, want = d.locateElements(l, text, i)
+	}
+	if want != nothing || skipSpace(text, end) < len(text) {
+		clear(l.found)
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package json
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+
+	"braid/column"
+	"braid/connectors"
+)
+
+// A level remembers this many names, of at most this size, to suggest from.
+const (
+	maxMet     = 256
+	maxMetSize = 255
+)
+
+// watch strikes the fields of the event at hand off the unseen ones.
+func (d *Decoder) watch() {
+	d.unseen = slices.DeleteFunc(d.unseen, func(i int) bool { return d.readers[i].at.kind != missing })
+}
+
+func (l *level) meet(name []byte) {
+	if len(l.met) < maxMet && len(name) <= maxMetSize && !slices.ContainsFunc(l.met, func(met string) bool { return met == string(name) }) {
+		l.met = append(l.met, string(name))
+	}
+}
+
+// Unseen lists the fields that no event has had. The nearest name is one that no
+// field reads: a path if it is nested, and empty if there is none.
+func (d *Decoder) Unseen() []connectors.UnseenField {
+	var unseen []connectors.UnseenField
+	for _, i := range d.unseen {
+		unseen = append(unseen, connectors.UnseenField{Field: i, Nearest: nearestOnRoute(d.readers[i].route)})
+	}
+	return unseen
+}
+
+// nearestOnRoute suggests a name for the first step that no event has had.
+func nearestOnRoute(route []place) string {
+	var path []column.PathStep
+	for _, p := range route {
+		step := p.level.slots[p.slot].PathStep
+		if step.IsIndex || slices.ContainsFunc(p.level.met, func(met string) bool { return strings.EqualFold(met, step.Key) }) {
+			path = append(path, step)
+			continue
+		}
+		name := p.level.nearest(step.Key)
+		if name == "" || len(route) == 1 {
+			return name
+		}
+		return spellPath(append(path, column.PathStep{Key: name}))
+	}
+	return ""
+}
+
+func (l *level) nearest(wanted string) (nearest string) {
+	least := math.Inf(1)
+	for _, name := range l.met {
+		if slices.ContainsFunc(l.slots, func(s slot) bool { return strings.EqualFold(s.Key, name) }) {
+			continue
+		}
+		// Counting edits alone would favour short names that have nothing in common.
+		edits := levenshtein.ComputeDistance(strings.ToLower(wanted), strings.ToLower(name))
+		if share := float64(edits) / float64(max(len(wanted), len(name))); share < least {
+			nearest, least = name, share
+		}
+	}
+	return nearest
+}
+
+func spellPath(path []column.PathStep) string {
+	needsQuotes := func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	text := []byte("$")
+	for _, step := range path {
+		switch {
+		case step.IsIndex:
+			text = append(strconv.AppendInt(append(text, '['), int64(step.Index), 10), ']')
+		case step.Key == "" || strings.ContainsFunc(step.Key, needsQuotes):
+			text = append(column.AppendJSONString(append(text, '['), []byte(step.Key)), ']')
+		default:
+			text = append(append(text, '.'), step.Key...)
+		}
+	}
+	return string(text)
+}
