@@ -3,6 +3,8 @@ package kafka
 import (
 	"math/rand/v2"
 	"runtime"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -13,7 +15,7 @@ import (
 	"braid/internal/localkafka/kafkatest"
 )
 
-// These run against Apache Kafka, so the CPU time of this process is the source's.
+// These run against Apache Kafka, so the CPU time of this process is braid's.
 
 func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
@@ -122,4 +124,37 @@ func BenchmarkLatency(b *testing.B) {
 		}
 		<-arrived
 	}
+}
+
+func BenchmarkSink(b *testing.B) {
+	const rows = 50_000
+	broker := kafkatest.Apache(b)
+	topic := kafkatest.Topic(b, broker, 4)
+	s, err := OpenSink(b.Context(), SinkConfig{Brokers: []string{broker.Addr}, Topic: topic, Columns: testColumns, Key: []int{0}, ID: topic})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer s.Close()
+	r := rand.New(rand.NewPCG(1, 2))
+	names := make([]string, rows)
+	for i := range names {
+		names[i] = strings.ReplaceAll(string(logLine(r)), `"`, "'")[:178]
+	}
+	batch, e := named(0, names...), s.NewEncoder()
+	block := connectors.Block{Rows: rows}
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	began := cpuTime(b)
+	for b.Loop() {
+		e.Append(batch, 0, rows, nil)
+		block.Data, _ = e.Seal(block.Data[:0])
+		block.Token = strconv.FormatUint(r.Uint64(), 16)
+		if err := s.Deliver(b.Context(), block); err != nil {
+			b.Fatal(err)
+		}
+	}
+	runtime.ReadMemStats(&after)
+	b.ReportMetric(float64(cpuTime(b)-began)/float64(b.N*rows), "cpu-ns/row")
+	b.ReportMetric(float64(after.Mallocs-before.Mallocs)/float64(b.N*rows), "allocs/row")
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// attemptTimeout bounds Open, Acknowledge and ClearGroup.
+	// attemptTimeout bounds each step of opening, acknowledging and clearing.
 	attemptTimeout = 15 * time.Second
 
 	readUncommitted, readCommitted = 0, 1
@@ -32,28 +32,8 @@ var errNoAnswer = errors.New("the broker's reply leaves it out")
 
 // A cluster puts questions to Kafka.
 type cluster struct {
+	*route
 	client *kgo.Client
-	name   string // its seed brokers, for messages
-}
-
-func dial(brokers []string, opts ...kgo.Opt) (*cluster, error) {
-	if len(brokers) == 0 {
-		return nil, connectors.Misconfigured(errors.New("no Kafka broker is given"))
-	}
-	name := strings.Join(brokers, ",")
-	client, err := kgo.NewClient(append(opts,
-		kgo.SeedBrokers(brokers...),
-		kgo.ClientID("braid"),
-		kgo.DialTimeout(5*time.Second),
-		kgo.RetryTimeout(5*time.Second),
-		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*50*time.Millisecond, maxBackoff) }),
-		kgo.MetadataMinAge(minLayoutInterval),
-		kgo.DisableClientMetrics(),
-	)...)
-	if err != nil {
-		return nil, connectors.Misconfigured(fmt.Errorf("the Kafka address %q is not valid: %w", name, err))
-	}
-	return &cluster{client, name}, nil
 }
 
 // layout looks a topic up, and never creates it.
@@ -84,17 +64,30 @@ func (c *cluster) layout(ctx context.Context, topic string) (layout, error) {
 	return l, nil
 }
 
+// find is the first look at a topic, when one that is missing is the user's to mend.
+func (c *cluster) find(ctx context.Context, topic, hint string) (layout, error) {
+	l, err := c.layout(ctx, topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
+		return l, c.missing(ctx, topic, hint)
+	} else if err != nil {
+		return l, refusal(c.classify(err, "look up topic %q", topic))
+	}
+	return l, nil
+}
+
 // missing says that there is no such topic, and names the nearest that there is.
-func (c *cluster) missing(ctx context.Context, topic string) error {
-	hint := "create it, or name another with the topic option"
+func (c *cluster) missing(ctx context.Context, topic, hint string) error {
 	// Without the list, the error is only less helpful.
 	topics, _ := kadm.NewClient(c.client).ListTopics(ctx)
-	nearest := -1
+	nearest, other := -1, ""
 	for _, name := range topics.Names() {
 		d := levenshtein.ComputeDistance(strings.ToLower(topic), strings.ToLower(name))
 		if name != topic && (nearest < 0 || d < nearest) {
-			nearest, hint = d, fmt.Sprintf("the nearest name is %q", name)
+			nearest, other = d, name
 		}
+	}
+	if nearest >= 0 {
+		hint = fmt.Sprintf("the nearest name is %q; if it is not that, %s", other, hint)
 	}
 	return connectors.Misconfigured(fmt.Errorf("topic %q does not exist in Kafka at %s; %s", topic, c.name, hint))
 }
@@ -156,14 +149,20 @@ func (c *cluster) listOffsets(ctx context.Context, topic string, partitions []in
 
 // classify words a failure to do something, and marks it retryable unless Kafka
 // refused for good or the caller gave up.
-func (c *cluster) classify(err error, doing string, args ...any) error {
-	what := fmt.Sprintf("cannot %s in Kafka at %s", fmt.Sprintf(doing, args...), c.name)
+func (r *route) classify(err error, doing string, args ...any) error {
+	return r.describe(err, fmt.Sprintf("cannot %s in Kafka at %s", fmt.Sprintf(doing, args...), r.name))
+}
+
+func (r *route) describe(err error, what string) error {
+	if d := r.denied(err); d != "" {
+		return fmt.Errorf("%s: %w", what, d)
+	}
 	if errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
-		return connectors.Retryable(fmt.Errorf("%s: %s", what, strings.TrimSuffix(shortReason(err), " ("+c.name+")")))
+		return connectors.Retryable(fmt.Errorf("%s: %s", what, strings.TrimSuffix(shortReason(err), " ("+r.name+")")))
 	}
 	err = fmt.Errorf("%s: %w", what, code)
 	switch code {

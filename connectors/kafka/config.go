@@ -1,6 +1,10 @@
 package kafka
 
-import "braid/connectors"
+import (
+	"time"
+
+	"braid/connectors"
+)
 
 // Start says where a pipeline with no stored positions begins to read.
 type Start string
@@ -12,21 +16,30 @@ const (
 	Latest Start = "latest"
 	// Committed begins at the offsets of the consumer group.
 	Committed Start = "committed"
+	// AtTime begins at each partition's first record stamped StartTime or later.
+	AtTime Start = "time"
 )
 
 // Config says what to read, from where, and on whose behalf.
 type Config struct {
-	Brokers []string
-	Topic   string
+	Brokers  []string
+	Security Security
+	Topic    string
+	// Headers asks for each record's headers.
+	Headers bool
 
 	// Start applies only where Resume is empty. The zero value means Earliest.
-	Start Start
+	Start     Start
+	StartTime time.Time
 	// Rewind starts Latest that many offsets earlier in each partition.
 	Rewind int64
 	// Resume holds the stored positions, and is empty for a new state.
 	Resume map[int32]connectors.Position
 	// UntilEnd finishes each partition at the end that Open finds.
 	UntilEnd bool
+	// EndTime, unless zero, finishes each partition before its first record stamped
+	// then or later, or once that time has passed and the partition is drained.
+	EndTime time.Time
 
 	// Group is the consumer group that mirrors the positions. With none, they
 	// are neither checked nor mirrored.
@@ -40,4 +53,9 @@ type Config struct {
 	// Wake is called, from any goroutine, when Poll has more to return. It must
 	// not block.
 	Wake func()
+}
+
+// firstStampFrom returns the lowest record timestamp that is not before t.
+func firstStampFrom(t time.Time) int64 {
+	return max(t.Add(time.Millisecond-time.Nanosecond).UnixMilli(), 0)
 }

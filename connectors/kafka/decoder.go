@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,6 +33,9 @@ type decoder struct {
 	records []connectors.Record
 	size    int // of the records and the bytes behind them
 
+	headers *headerWriter // or nil, to leave them out
+	endTime time.Time     // or zero
+
 	// The arena holds expanded batches. It grows with demand, so a quiet source
 	// keeps a small one.
 	arena    []byte
@@ -56,6 +61,25 @@ func (d *decoder) reset() {
 	}
 	clear(d.records) // they would keep fetch replies alive
 	d.records, d.arena, d.size, d.expanded = d.records[:0], d.arena[:0], 0, 0
+	if d.headers != nil {
+		d.headers.text = d.headers.text[:0]
+	}
+}
+
+// cut drops the first record of endTime or later, looking from index i on, and all
+// that follow it. It returns that record's offset.
+func (d *decoder) cut(i int) (offset int64, found bool) {
+	if d.endTime.IsZero() {
+		return 0, false
+	}
+	end := firstStampFrom(d.endTime)
+	n := slices.IndexFunc(d.records[i:], func(r connectors.Record) bool { return r.Time >= end })
+	if n < 0 {
+		return 0, false
+	}
+	offset = d.records[i+n].Offset
+	d.records = slices.Delete(d.records, i+n, len(d.records))
+	return offset, true
 }
 
 // decode checks a batch and, if it is committed, appends its records with
@@ -74,7 +98,7 @@ func (d *decoder) decode(b batch, committed bool, from, to int64) error {
 	} else if err != nil {
 		return fmt.Errorf("a record batch cannot be decompressed: %w", err)
 	}
-	records, ok := appendRecords(d.records, b, data, from, to)
+	records, ok := d.appendRecords(d.records, b, data, from, to)
 	if !ok {
 		return errMalformed
 	}
@@ -109,23 +133,28 @@ func (d *decoder) expand(b batch) (data []byte, err error) {
 //	key length, key, value length, value, headers
 //
 // The numbers are zigzag varints, and a length of -1 means null.
-func appendRecords(dst []connectors.Record, b batch, data []byte, from, to int64) (_ []connectors.Record, ok bool) {
+func (d *decoder) appendRecords(dst []connectors.Record, b batch, data []byte, from, to int64) (_ []connectors.Record, ok bool) {
 	baseOffset, baseTime, stamped := b.baseOffset(), b.baseTimestamp(), b.has(logAppendTimeFlag)
 	rest := reader{data: data}
 	for range b.count() {
 		r := reader{data: rest.bytes(), at: 1}
-		time := baseTime + r.varint()
+		stamp := baseTime + r.varint()
 		offset := baseOffset + r.varint()
 		key := r.bytes()
 		value := r.bytes()
+		var headers []byte
+		if d.headers != nil {
+			headers = d.headers.object(&r)
+			d.size += len(headers)
+		}
 		if r.bad {
 			return nil, false
 		}
 		if stamped {
-			time = b.maxTimestamp()
+			stamp = b.maxTimestamp()
 		}
 		if from <= offset && offset < to {
-			dst = append(dst, connectors.Record{Key: key, Value: value, Offset: offset, Time: max(time, connectors.NoTime)})
+			dst = append(dst, connectors.Record{Key: key, Value: value, Offset: offset, Time: max(stamp, connectors.NoTime), Headers: headers})
 		}
 	}
 	return dst, rest.at == len(data)

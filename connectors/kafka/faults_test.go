@@ -85,7 +85,7 @@ func TestBrokerGoesAway(t *testing.T) {
 	f.wantError(r.retried, connectors.ErrRetryable, f.broker.Addr, "connection refused")
 	f.wantRefusal(connectors.ErrRetryable, f.broker.Addr, "connection refused")
 	f.wantError(r.acknowledge(), connectors.ErrRetryable, "connection refused")
-	f.wantError(ClearGroup(t.Context(), f.cfg.Brokers, f.cfg.Group), connectors.ErrRetryable, "connection refused")
+	f.wantError(ClearGroup(t.Context(), f.cfg.Brokers, f.cfg.Security, f.cfg.Group), connectors.ErrRetryable, "connection refused")
 }
 
 func TestFollowsLeaders(t *testing.T) {

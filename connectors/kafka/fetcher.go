@@ -234,6 +234,9 @@ func (s *Source) enqueue(p *partition, answer *kmsg.FetchResponseTopicPartition,
 	p.answered = true
 	if p.fetched.Offset == answer.HighWatermark && answer.LastStableOffset == answer.HighWatermark {
 		p.drainedAt = now
+		if end := s.cfg.EndTime; !end.IsZero() && now.After(end) {
+			p.endAt(p.fetched.Offset)
+		}
 	}
 }
 

@@ -122,18 +122,21 @@ func (s *Source) commit(ctx context.Context, m mark, positions map[int32]connect
 }
 
 // ClearGroup deletes a consumer group with its offsets, if there is one.
-func ClearGroup(ctx context.Context, brokers []string, group string) error {
+func ClearGroup(ctx context.Context, brokers []string, security Security, group string) error {
 	if group == "" {
 		return nil
 	}
-	c, err := dial(brokers)
+	c, err := connect(ctx, brokers, security)
 	if err != nil {
 		return err
 	}
 	defer c.client.Close()
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
+	return c.deleteGroup(ctx, group)
+}
 
+func (c *cluster) deleteGroup(ctx context.Context, group string) error {
 	switch _, err := kadm.NewClient(c.client).DeleteGroup(ctx, group); {
 	case err == nil, errors.Is(err, kerr.GroupIDNotFound):
 		return nil

@@ -45,7 +45,7 @@ func TestMissingStateStops(t *testing.T) {
 		f.open()
 
 		for range 2 { // the second time there is no group
-			f.must(ClearGroup(f.Context(), f.cfg.Brokers, f.cfg.Group))
+			f.must(ClearGroup(f.Context(), f.cfg.Brokers, f.cfg.Security, f.cfg.Group))
 		}
 		f.loseState()
 		f.cfg.Start = Earliest
@@ -129,6 +129,6 @@ func TestGroupWithActiveConsumers(t *testing.T) {
 		r := f.open()
 		r.store()
 		f.wantError(r.acknowledge(), connectors.ErrMisconfigured, "active consumers")
-		f.wantError(ClearGroup(f.Context(), f.cfg.Brokers, f.cfg.Group), connectors.ErrMisconfigured, "active consumers")
+		f.wantError(ClearGroup(f.Context(), f.cfg.Brokers, f.cfg.Security, f.cfg.Group), connectors.ErrMisconfigured, "active consumers")
 	})
 }

@@ -59,6 +59,11 @@ func newPartition(id int32, start connectors.Position, log extent, untilEnd bool
 	return p
 }
 
+// endAt makes offset the first one not to read, unless an earlier one is.
+func (p *partition) endAt(offset int64) {
+	p.limit, p.openEnd = min(p.limit, offset), min(p.openEnd, offset)
+}
+
 // doubt forgets what the broker last said of the partition's end.
 func (p *partition) doubt() { p.answered, p.drainedAt = false, time.Time{} }
 
@@ -104,9 +109,13 @@ func (p *partition) decode(d *decoder, size int) (records []connectors.Record, e
 	for len(p.queue) > 0 && d.size < full {
 		head := &p.queue[0]
 		b, committed := head.pop()
+		before := len(d.records)
 		if err = d.decode(b, committed, p.next.Offset, p.limit); err != nil {
 			p.queue = nil
 			break
+		}
+		if offset, found := d.cut(before); found {
+			p.endAt(offset)
 		}
 		if b.endOffset() > p.next.Offset {
 			if b.baseOffset() < p.limit {

@@ -1,4 +1,5 @@
-// Package kafka reads a Kafka topic as a connectors.Source.
+// Package kafka reads a Kafka topic as a connectors.Source, and writes one as a
+// connectors.Sink.
 //
 // franz-go keeps the connections and speaks the protocol, but its consumer is
 // not used: that hides the empty fetch replies which prove a partition drained,
@@ -60,12 +61,19 @@ func Open(ctx context.Context, cfg Config) (*Source, error) {
 	if cfg.Wake == nil {
 		cfg.Wake = func() {}
 	}
+	if err := cfg.validate(); err != nil {
+		return nil, connectors.Misconfigured(err)
+	}
 	s := &Source{cfg: cfg, refresh: newSignal(), fetchers: map[int32]*fetcher{}}
 	var err error
-	if s.cluster, err = dial(cfg.Brokers, s.decoder.options()...); err != nil {
+	if s.cluster, err = connect(ctx, cfg.Brokers, cfg.Security, s.decoder.options()...); err != nil {
 		return nil, err
 	}
 	s.decoder.codecs = s.cluster.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	s.decoder.endTime = cfg.EndTime
+	if cfg.Headers {
+		s.decoder.headers = &headerWriter{}
+	}
 
 	layout, partitions, err := locate(ctx, s.cluster, cfg)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -12,17 +13,12 @@ import (
 
 // locate finds the topic, and where to start in each of its partitions.
 func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, error) {
-	if err := cfg.validate(); err != nil {
-		return layout{}, nil, connectors.Misconfigured(err)
-	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 
-	l, err := c.layout(ctx, cfg.Topic)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
-		return l, nil, c.missing(ctx, cfg.Topic)
-	} else if err != nil {
-		return l, nil, refusal(c.classify(err, "look up topic %q", cfg.Topic))
+	l, err := c.find(ctx, cfg.Topic, "create it, or name another with the topic option")
+	if err != nil {
+		return l, nil, err
 	}
 	if err := cfg.checkSameTopic(l); err != nil {
 		return l, nil, err
@@ -38,6 +34,9 @@ func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, 
 		ids[i] = int32(i)
 	}
 	logs, err := c.extents(ctx, cfg.Topic, ids)
+	if err == nil && cfg.Start == AtTime && len(cfg.Resume) == 0 {
+		err = c.narrow(ctx, cfg.Topic, ids, logs, cfg.StartTime)
+	}
 	if err != nil {
 		return l, nil, refusal(c.classify(err, "list the offsets of topic %q", cfg.Topic))
 	}
@@ -57,9 +56,24 @@ func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, 
 	return l, partitions, err
 }
 
+// narrow makes each log start at its first record of a time or later, or else at the
+// end that it had before that was looked for.
+func (c *cluster) narrow(ctx context.Context, topic string, ids []int32, logs map[int32]extent, from time.Time) error {
+	offsets, err := c.listOffsets(ctx, topic, ids, firstStampFrom(from), readUncommitted)
+	for id, offset := range offsets {
+		log := logs[id]
+		if offset < 0 {
+			offset = log.end
+		}
+		logs[id] = extent{offset, log.stable, max(log.end, offset)}
+	}
+	return err
+}
+
 // refusal marks what Kafka refuses for good, before any row moves, as the user's to mend.
 func refusal(err error) error {
-	if _, refused := errors.AsType[*kerr.Error](err); refused && !errors.Is(err, connectors.ErrRetryable) {
+	_, denied := errors.AsType[denial](err)
+	if _, refused := errors.AsType[*kerr.Error](err); (refused || denied) && !errors.Is(err, connectors.ErrRetryable) {
 		return connectors.Misconfigured(err)
 	}
 	return err
@@ -72,8 +86,16 @@ func (cfg Config) validate() error {
 		if cfg.Group == "" {
 			return fmt.Errorf("start = 'committed' for topic %q needs a consumer group, which only a pipeline has", cfg.Topic)
 		}
+	case AtTime:
+		start := cfg.StartTime.UTC().Format(time.RFC3339Nano)
+		if !cfg.EndTime.IsZero() && !cfg.StartTime.Before(cfg.EndTime) {
+			return fmt.Errorf("start (%s) for topic %q is not before its end", start, cfg.Topic)
+		}
+		if len(cfg.Resume) == 0 && cfg.StartTime.After(time.Now()) {
+			return fmt.Errorf("start (%s) for topic %q is in the future; a time with no zone is in UTC", start, cfg.Topic)
+		}
 	default:
-		return fmt.Errorf("start is %q; use 'earliest', 'latest' or 'committed'", cfg.Start)
+		return fmt.Errorf("start is %q; use 'earliest', 'latest', 'committed' or a time", cfg.Start)
 	}
 	if cfg.Topic == "" {
 		return errors.New("the topic's name is empty")

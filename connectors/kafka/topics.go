@@ -13,8 +13,8 @@ type Topic struct {
 }
 
 // Topics lists a cluster's topics by name, without Kafka's own.
-func Topics(ctx context.Context, brokers []string) ([]Topic, error) {
-	c, err := dial(brokers)
+func Topics(ctx context.Context, brokers []string, security Security) ([]Topic, error) {
+	c, err := connect(ctx, brokers, security)
 	if err != nil {
 		return nil, err
 	}

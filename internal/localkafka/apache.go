@@ -26,12 +26,13 @@ const (
 	clusterID    = "YnJhaWQtbG9jYWxrYWZrYQ"
 )
 
-// serverProperties takes the broker's address, the controller's and the data folder.
+// serverProperties takes the broker's address, the controller's, the data folder and the
+// secure listeners.
 const serverProperties = `
 process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
-advertised.listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s,%[4]s
+advertised.listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s,%[4]s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@%[2]s
 log.dirs=%[3]s
@@ -85,16 +86,21 @@ func StartApache(ctx context.Context) (*Broker, error) {
 type node struct{ jars, dir string }
 
 func (n node) start(ctx context.Context) (*Broker, error) {
-	addrs, err := freeAddrs(2)
+	addrs, err := freeAddrs(5)
+	if err != nil {
+		return nil, err
+	}
+	secure, err := newSecure(addrs[2], addrs[3], addrs[4])
 	if err != nil {
 		return nil, err
 	}
 	config := filepath.Join(n.dir, "server.properties")
-	properties := fmt.Appendf(nil, serverProperties, addrs[0], addrs[1], filepath.Join(n.dir, "data"))
-	if err := os.WriteFile(config, properties, 0o644); err != nil {
+	properties := fmt.Appendf(nil, serverProperties, addrs[0], addrs[1], filepath.Join(n.dir, "data"), secure.listeners())
+	if err := os.WriteFile(config, append(properties, secure.properties()...), 0o600); err != nil {
 		return nil, err
 	}
 	format := n.java(ctx, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config)
+	format.Args = append(format.Args, secure.formatArguments()...)
 	if out, err := format.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("format its storage, which needs Java 17 or later: %w\n%s", err, out)
 	}
@@ -111,7 +117,7 @@ func (n node) start(ctx context.Context) (*Broker, error) {
 		b.Close()
 		return nil, err
 	}
-	b.PID, b.stop = server.Process.Pid, stop
+	b.PID, b.Secure, b.stop = server.Process.Pid, secure, stop
 
 	// The group coordinator is the last part to come up, and does so on demand.
 	err = await(ctx, func() error {

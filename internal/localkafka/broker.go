@@ -26,6 +26,8 @@ type Broker struct {
 	PID int
 	// Cluster lets a test inject faults. It is nil except after StartFake.
 	Cluster *kfake.Cluster
+	// Secure has further ways in. It is nil except after StartApache.
+	Secure *Secure
 
 	client *kgo.Client
 	stop   func()
@@ -69,7 +71,12 @@ func (b *Broker) Admin() *kadm.Client { return kadm.NewClient(b.client) }
 
 // CreateTopic creates a topic and waits until all of its partitions can be used.
 func (b *Broker) CreateTopic(ctx context.Context, name string, partitions int) error {
-	if _, err := b.Admin().CreateTopic(ctx, int32(partitions), -1, nil, name); err != nil {
+	return b.CreateTopicWith(ctx, name, partitions, nil)
+}
+
+// CreateTopicWith is CreateTopic with settings such as cleanup.policy.
+func (b *Broker) CreateTopicWith(ctx context.Context, name string, partitions int, settings map[string]*string) error {
+	if _, err := b.Admin().CreateTopic(ctx, int32(partitions), -1, settings, name); err != nil {
 		return fmt.Errorf("create topic %q: %w", name, err)
 	}
 	return b.awaitPartitions(ctx, name, partitions)
