@@ -16,7 +16,7 @@ TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
 INVARIANT_PACKAGES := exec engine
 
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
-TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium
+TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium python3:python3-venv
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-programs lint demo bench

@@ -1,6 +1,8 @@
 package protobuf
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -154,17 +156,31 @@ func (m *message) index(number protowire.Number) (int, bool) {
 	return i, ok
 }
 
-// Fields lists the columns of the chosen message or, for a registry's schema, of the first.
+// Fields lists the columns of the chosen message. For a registry's schema that is the
+// one message that no other holds, and there are no columns unless there is just one.
 func (s *Schema) Fields() []column.Field {
 	m := s.chosen
 	if m == nil {
-		m = s.top[0]
+		outermost := slices.DeleteFunc(slices.Clone(s.top), func(m *message) bool { return anyHolds(s.top, m) })
+		if len(outermost) != 1 {
+			return nil
+		}
+		m = outermost[0]
 	}
 	fields := make([]column.Field, len(m.fields))
 	for i, f := range m.fields {
 		fields[i] = column.Field{Name: f.name, Type: f.columnType()}
 	}
 	return fields
+}
+
+// anyHolds reports whether a field of the messages, or of one declared inside them, is
+// an m. What m itself holds does not count.
+func anyHolds(messages []*message, m *message) bool {
+	isM := func(f field) bool { return f.message == m || f.shape == mapping && f.message.fields[1].message == m }
+	return slices.ContainsFunc(messages, func(other *message) bool {
+		return other != m && (slices.ContainsFunc(other.fields, isM) || anyHolds(other.nested, m))
+	})
 }
 
 func (f *field) columnType() column.Type {
