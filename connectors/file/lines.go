@@ -49,10 +49,24 @@ func (r *lineReader) next() (line []byte, ok bool) {
 	return slices.Clip(line[:min(len(line), maxLineSize+1)]), true
 }
 
+// rest is what is buffered and has not been handed over.
+func (r *lineReader) rest() []byte { return r.buffer[r.start:] }
+
+// skip hands over some of the rest, whatever lines it has.
+func (r *lineReader) skip(n int) {
+	r.start, r.position = r.start+n, r.position+int64(n)
+	r.searched = r.start
+}
+
+// restart forgets what is buffered, for a stream that now goes on at another place.
+func (r *lineReader) restart(position int64) {
+	*r = lineReader{buffer: r.buffer[:0], position: position}
+}
+
 // exhausted reports whether the last line has been handed over.
 func (r *lineReader) exhausted() bool { return r.ended && r.start == len(r.buffer) }
 
-// fill reads once more, after next has run out of lines.
+// fill reads once more.
 func (r *lineReader) fill(from io.Reader) (int, error) {
 	const keep = len(byteOrderMark) + maxLineSize + 1 + len("\r")
 	partial := r.buffer[r.start:]
@@ -68,7 +82,7 @@ func (r *lineReader) fill(from io.Reader) (int, error) {
 		r.buffer = append(r.buffer[:0], partial...)
 	}
 	n, err := from.Read(r.buffer[len(partial):needed])
-	r.buffer, r.start, r.searched = r.buffer[:len(partial)+n], 0, len(partial)
+	r.buffer, r.start, r.searched = r.buffer[:len(partial)+n], 0, min(r.searched-r.start, len(partial))
 	if errors.Is(err, io.EOF) {
 		r.ended, err = true, nil
 	}

@@ -23,23 +23,28 @@ type piece struct {
 	err  error
 }
 
-func openPipe(path string) *pipe {
+func openPipe(path, encoding string) *pipe {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &pipe{pieces: make(chan piece, 1), goOn: make(chan struct{}, 1), stop: stop}
-	go p.pump(ctx, path)
+	go p.pump(ctx, path, encoding)
 	return p
 }
 
-func (p *pipe) pump(ctx context.Context, path string) {
+func (p *pipe) pump(ctx context.Context, path, encoding string) {
 	file, err := os.Open(path)
 	if err != nil {
 		p.pieces <- piece{err: err}
 		return
 	}
 	context.AfterFunc(ctx, func() { file.Close() })
+	text, err := unpack(file, encoding)
+	if err != nil {
+		p.pieces <- piece{err: err}
+		return
+	}
 	buffer := make([]byte, readSize)
 	for {
-		n, err := file.Read(buffer)
+		n, err := text.Read(buffer)
 		if p.pieces <- (piece{buffer[:n], err}); err != nil {
 			return
 		}

@@ -31,48 +31,44 @@ type regular struct {
 	sample  [2 * sampleSize]byte
 }
 
-func openRegular(open func(string) (*os.File, error), path string, resume connectors.Position) (*regular, error) {
+func openRegular(open func(string) (*os.File, error), path string) (*regular, error) {
 	file, err := open(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &regular{file: file, checked: resume}
-	if err := f.seek(resume); err != nil {
+	info, err := file.Stat()
+	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	return f, nil
+	return &regular{file: file, size: info.Size()}, nil
 }
 
-// seek checks that this is the file that resume was taken from, and sets the
-// cursor to the first line that has something new.
-func (f *regular) seek(resume connectors.Position) error {
-	info, err := f.file.Stat()
-	if err != nil {
+// verify checks that this is the file that a position was taken from.
+func (f *regular) verify(known connectors.Position) error {
+	if known.Byte == 0 {
+		return nil
+	}
+	if f.size < known.Byte {
+		return fmt.Errorf("it has %d bytes, but an earlier run read %d; %s", f.size, known.Byte, restoreOrReset)
+	}
+	if identity, err := f.fingerprint(known.Byte); err != nil {
 		return err
+	} else if identity != known.Identity {
+		return fmt.Errorf("it no longer starts with the lines that an earlier run read, up to line %d; %s", known.Offset-1, restoreOrReset)
 	}
-	f.size = info.Size()
-	if resume.Byte == 0 {
-		head, err := f.block(0, f.size)
-		if err != nil {
-			return err
-		}
-		return checkEncoding(head)
-	}
-	if f.size < resume.Byte {
-		return fmt.Errorf("it has %d bytes, but an earlier run read %d; %s", f.size, resume.Byte, restoreOrReset)
-	}
-	if identity, err := f.fingerprint(resume.Byte); err != nil {
-		return err
-	} else if identity != resume.Identity {
-		return fmt.Errorf("it no longer starts with the lines that an earlier run read, up to line %d; %s", resume.Offset-1, restoreOrReset)
-	}
-	if f.cursor, err = f.lineStart(resume.Byte); err != nil || f.cursor == resume.Byte {
+	f.checked = known
+	return nil
+}
+
+// seekLine sets the cursor to the first line that has something new after a byte.
+func (f *regular) seekLine(read int64) (err error) {
+	if f.cursor, err = f.lineStart(read); err != nil || f.cursor == read {
 		return err
 	}
 	// The last line read had no newline. It is read again only if it has gained
 	// more than spaces and its ending.
-	for at := resume.Byte; at < f.size; at += sampleSize {
+	for at := read; at < f.size; at += sampleSize {
 		block, err := f.block(at, f.size)
 		if err != nil {
 			return err

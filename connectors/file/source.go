@@ -1,227 +1,142 @@
-// Package file reads a file or a pipe as one partition, with a record on each
-// line.
+// Package file reads files and pipes of JSON or CSV, and gives a JSON object for each
+// record.
 package file
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"time"
 
+	"braid/column"
 	"braid/connectors"
+	"braid/connectors/format/csv"
 )
 
-// maxRecords bounds a chunk of very short lines.
-const maxRecords = 32 << 10
+// Config says what to read.
+type Config struct {
+	// Path is a file, a pipe, or a pattern with *, ?, [a-z] or **.
+	Path string
+	// Inside is a folder where Path starts, and which neither it nor any link on the
+	// way may leave. It allows only plain files. Empty allows anything.
+	Inside string
+	Resume map[int32]connectors.Position
+	// Table keeps the records of a Poll to one file, so that their order is plain.
+	Table bool
+	// Refresh is how often a table's files are looked at, to read them anew.
+	Refresh time.Duration
+	// Wake is called when a refreshed table has news.
+	Wake func()
+	// CSV is nil for JSON.
+	CSV *csv.Options
+	// Now and After are the clock of Refresh. Nil means package time's.
+	Now   func() time.Time
+	After func(time.Duration) <-chan time.Time
+}
 
-// Source reads a file as far as it reached at opening, or a pipe until it is
-// closed. It implements connectors.Source.
+// Source reads each file as far as it reached when it was opened, or a pipe until
+// that is closed. It implements connectors.Source.
 type Source struct {
-	path  string
-	input input
-	lines lineReader
-	// line is the number of the next line in lines.
-	line int64
-	next connectors.Position
-
-	announced, paused, finished bool
-
-	records []connectors.Record
-	chunk   [1]connectors.Chunk
+	feed
+	folder *folder
 }
 
-// input is what differs between a file and a pipe.
-type input interface {
-	// Read returns no bytes and no error when a pipe has none for now.
-	io.ReadCloser
-	// identify returns the Identity of the position at a byte.
-	identify(at int64) (string, error)
-	// remaining is the number of bytes known to follow a byte.
-	remaining(at int64) int64
+// feed is what differs between reading once and reading again and again.
+type feed interface {
+	Poll() ([]connectors.Chunk, error)
+	Pause(partition int32, paused bool)
+	stop()
 }
 
-// Open starts reading at resume, or at the first line if that is nil. Its errors
-// are marked connectors.ErrMisconfigured.
+// Open starts reading where cfg.Resume says. Its errors are marked
+// connectors.ErrMisconfigured.
 //
-// A last line with no newline is a record. If a later run finds that more was
-// written to that line, it hands the line over again, whole and under the same
-// number: at most one of the two can have been a whole JSON object.
-func Open(path string, resume *connectors.Position) (*Source, error) { return open(nil, path, resume) }
-
-// OpenInside is Open for a plain file in a folder. Neither the path, which starts
-// there, nor any link on the way may lead out of it.
-func OpenInside(folder, path string, resume *connectors.Position) (*Source, error) {
-	if !filepath.IsLocal(path) {
-		return nil, connectors.Misconfigured(fmt.Errorf("file %q: the path must start at the server's --files folder, and stay inside it", path))
-	}
-	root, err := os.OpenRoot(folder)
+// A last line with no newline is a record. If a later run finds that more was written
+// to that line of a plain JSON file, it hands the line over again, whole and under the
+// same number: at most one of the two can have been a whole JSON object.
+func Open(cfg Config) (*Source, error) {
+	folder, err := openFolder(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("the --files folder: %w", err)
+		return nil, connectors.Misconfigured(err)
 	}
-	defer root.Close()
-	return open(root, path, resume)
-}
-
-// open reads from anywhere if root is nil.
-func open(root *os.Root, path string, resume *connectors.Position) (*Source, error) {
-	s := &Source{path: path, next: connectors.Position{Offset: 1}}
-	if resume != nil && resume.Byte > 0 {
-		s.next = *resume
+	s := &Source{folder: folder}
+	switch {
+	case cfg.Refresh == 0:
+		s.feed, err = openPartitions(folder, cfg)
+	case cfg.Table:
+		s.feed, err = openRefresher(folder, cfg)
+	default:
+		err = errors.New("only a table can be refreshed")
 	}
-	s.line = s.next.Offset
-	if err := s.open(root); err != nil {
-		return nil, connectors.Misconfigured(s.named(err))
+	if err != nil {
+		folder.close()
+		return nil, connectors.Misconfigured(err)
 	}
 	return s, nil
 }
-
-func (s *Source) open(root *os.Root) error {
-	stat, open, start := os.Stat, os.Open, "the SQL file's folder"
-	if root != nil {
-		stat, open, start = root.Stat, root.Open, "the server's --files folder"
-	}
-	info, err := stat(s.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("it does not exist; a relative path starts at " + start)
-	case err != nil && root != nil:
-		return fmt.Errorf("it cannot be read inside %s: %w", start, cmp.Or(errors.Unwrap(err), err))
-	case err != nil:
-		return err
-	case info.IsDir():
-		return errors.New("it is a folder; name one file of JSON lines")
-	case !info.Mode().IsRegular() && root != nil:
-		return errors.New("it is a pipe or a device, and a server reads only plain files")
-	case !info.Mode().IsRegular():
-		if s.next.Byte > 0 {
-			return errors.New("it is a pipe, which cannot be resumed where the last run stopped; start over with --reset NAME")
-		}
-		s.input = openPipe(s.path)
-		return nil
-	}
-	f, err := openRegular(open, s.path, s.next)
-	if err != nil {
-		return err
-	}
-	if f.cursor < s.next.Byte {
-		s.line--
-	}
-	s.input, s.lines.position = f, f.cursor
-	return nil
-}
-
-// named puts the path before an error, once and in quotes.
-func (s *Source) named(err error) error {
-	if pathError, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only an outermost one can be dropped without losing words.
-		err = pathError.Err
-	}
-	return fmt.Errorf("file %q: %w", s.path, err)
-}
-
-// Poll returns the next megabyte or so of lines. It returns nothing only while
-// paused and after the end, so it needs no wake function; on an empty pipe it
-// waits a moment and reports connectors.Drained.
-func (s *Source) Poll() ([]connectors.Chunk, error) {
-	supply := connectors.More
-	switch {
-	case !s.announced:
-		s.announced = true
-	case s.paused || s.finished:
-		return nil, nil
-	default:
-		var err error
-		if supply, err = s.read(); err != nil {
-			return nil, s.named(err)
-		}
-		s.finished = supply == connectors.Finished
-	}
-	s.chunk[0] = connectors.Chunk{Records: s.records, Next: s.next, Lag: s.lag(), CaughtUp: s.finished, Supply: supply}
-	return s.chunk[:], nil
-}
-
-// read fills s.records and moves s.next past them.
-func (s *Source) read() (connectors.Supply, error) {
-	s.records = s.records[:0]
-	supply := connectors.More
-	if s.split(); len(s.records) == 0 {
-		n, err := s.lines.fill(s.input)
-		if err != nil {
-			return supply, err
-		}
-		if n == 0 {
-			supply = connectors.Drained
-		}
-		s.split()
-	}
-	if s.lines.exhausted() {
-		supply = connectors.Finished
-	}
-	if len(s.records) == 0 {
-		return supply, nil
-	}
-	if first := s.records[0]; first.Offset == 1 {
-		// A pipe's content is not known before now.
-		if err := checkEncoding(first.Value); err != nil {
-			return supply, connectors.Misconfigured(err)
-		}
-	}
-	identity, err := s.input.identify(s.lines.position)
-	s.next = connectors.Position{Offset: s.line, Byte: s.lines.position, Identity: identity}
-	return supply, err
-}
-
-// split makes records of the whole lines that are buffered.
-func (s *Source) split() {
-	for ; len(s.records) < maxRecords; s.line++ {
-		line, ok := s.lines.next()
-		if !ok {
-			return
-		}
-		s.records = append(s.records, connectors.Record{Value: line, Offset: s.line, Time: connectors.NoTime})
-	}
-}
-
-// lag estimates the lines that are left from the length of those so far.
-func (s *Source) lag() int64 {
-	left := s.input.remaining(s.lines.position)
-	lineSize := int64(200) // A guess, until a line has been read.
-	if read := s.next.Offset - 1; read > 0 {
-		lineSize = max(s.next.Byte/read, 1)
-	}
-	return (left + lineSize - 1) / lineSize
-}
-
-// Pause stops or resumes reading.
-func (s *Source) Pause(_ int32, paused bool) { s.paused = paused }
 
 // Acknowledge does nothing: a file has no place for positions.
 func (s *Source) Acknowledge(context.Context, uint64, map[int32]connectors.Position) error {
 	return nil
 }
 
-// Close closes the file.
-func (s *Source) Close() error { return s.input.Close() }
-
-// checkEncoding refuses, by its first bytes, content that is not lines of UTF-8.
-func checkEncoding(head []byte) error {
-	for _, foreign := range []struct{ magic, problem string }{
-		{"\x1f\x8b", "it is compressed with gzip; unpack it first"},
-		{"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"},
-		{"\xff\xfe", isUTF16},
-		{"\xfe\xff", isUTF16},
-		{"{\x00", isUTF16},
-		{"\x00{", isUTF16},
-	} {
-		if bytes.HasPrefix(head, []byte(foreign.magic)) {
-			return errors.New(foreign.problem)
-		}
-	}
+// Close closes the files.
+func (s *Source) Close() error {
+	s.stop()
+	s.folder.close()
 	return nil
 }
 
-const isUTF16 = "it is UTF-16 text; save it as UTF-8"
+// InferCSV finds the columns of a CSV file, or of the first that a pattern matches.
+// Its errors are marked connectors.ErrMisconfigured.
+func InferCSV(cfg Config) ([]column.Field, error) {
+	if cfg.CSV == nil {
+		cfg.CSV = &csv.Options{}
+	}
+	fields, err := inferCSV(cfg)
+	if err != nil {
+		return nil, connectors.Misconfigured(err)
+	}
+	return fields, nil
+}
+
+func inferCSV(cfg Config) ([]column.Field, error) {
+	folder, err := openFolder(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.close()
+	files, err := folder.list()
+	if err != nil {
+		return nil, err
+	}
+	for len(files) > 1 && files[0].info.Size() == 0 {
+		files = files[1:]
+	}
+	if !files[0].info.Mode().IsRegular() {
+		return nil, named(cfg.Path, errors.New("it is a pipe, which cannot be read twice; list its columns"))
+	}
+	r, err := openReader(folder, files[0], cfg, connectors.Position{})
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	if _, err := r.lines.fill(r.input); err != nil {
+		return nil, named(r.path, err)
+	}
+	sample, whole := r.sample()
+	fields, err := csv.Infer(sample, whole, *cfg.CSV)
+	return fields, named(r.path, err)
+}
+
+// named puts a path before an error, once and in quotes.
+func named(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathError, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only an outermost one can be dropped without losing words.
+		err = pathError.Err
+	}
+	return fmt.Errorf("file %q: %w", path, err)
+}

@@ -41,7 +41,19 @@ func poll(t *testing.T, s *Source) connectors.Chunk {
 // start opens a source and takes its announcement.
 func start(t *testing.T, path string, resume *connectors.Position) *Source {
 	t.Helper()
-	s, err := Open(path, resume)
+	return startWith(t, Config{Path: path}, resume)
+}
+
+func resuming(cfg Config, resume *connectors.Position) Config {
+	if resume != nil {
+		cfg.Resume = map[int32]connectors.Position{0: *resume}
+	}
+	return cfg
+}
+
+func startWith(t *testing.T, cfg Config, resume *connectors.Position) *Source {
+	t.Helper()
+	s, err := Open(resuming(cfg, resume))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -145,24 +157,25 @@ func TestOverlongLineIsCutAndRejected(t *testing.T) {
 	// The part that is kept would be valid by itself.
 	content := "{}" + strings.Repeat(" ", maxLineSize+4*readSize) + "x\n{}\n"
 	s := start(t, fileOf(t, content), nil)
+	file := s.feed.(*partitions).open[0].reader
 	var results []string
 	for chunk := (connectors.Chunk{}); !chunk.CaughtUp; {
 		chunk = poll(t, s)
 		for _, r := range chunk.Records {
 			results = append(results, fmt.Sprint(r.Offset, len(r.Value), json.NewDecoder(nil).Decode(r.Value, &column.Batch{}) == nil))
 		}
-		if cap(s.lines.buffer) > maxLineSize+2*readSize {
-			t.Fatalf("a buffer of %d bytes", cap(s.lines.buffer))
+		if cap(file.lines.buffer) > maxLineSize+2*readSize {
+			t.Fatalf("a buffer of %d bytes", cap(file.lines.buffer))
 		}
 	}
-	if want := []string{fmt.Sprint(1, maxLineSize+1, false), "2 2 true"}; !slices.Equal(results, want) || s.next.Byte != int64(len(content)) {
-		t.Fatalf("got %q up to byte %d, want %q", results, s.next.Byte, want)
+	if want := []string{fmt.Sprint(1, maxLineSize+1, false), "2 2 true"}; !slices.Equal(results, want) || file.next.Byte != int64(len(content)) {
+		t.Fatalf("got %q up to byte %d, want %q", results, file.next.Byte, want)
 	}
 }
 
 func expectRefusal(t *testing.T, path string, resume *connectors.Position, want string) {
 	t.Helper()
-	_, err := Open(path, resume)
+	_, err := Open(resuming(Config{Path: path}, resume))
 	if !errors.Is(err, connectors.ErrMisconfigured) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 		t.Errorf("got %v, want %q", err, want)
 	}
@@ -171,9 +184,9 @@ func expectRefusal(t *testing.T, path string, resume *connectors.Position, want 
 func TestRefusesWhatIsNotLines(t *testing.T) {
 	expectRefusal(t, filepath.Join(t.TempDir(), "absent"), nil, "does not exist")
 	expectRefusal(t, t.TempDir(), nil, "is a folder")
-	expectRefusal(t, fileOf(t, "\x1f\x8b\x08\x00"), nil, "gzip")
-	expectRefusal(t, fileOf(t, "\xff\xfe{\x00"), nil, "UTF-16")
-	expectRefusal(t, fileOf(t, "{\x00}\x00"), nil, "UTF-16")
+	expectRefusal(t, fileOf(t, "\x1f\x8b\x08\x00"), nil, "gzip data is cut short")
+	expectRefusal(t, fileOf(t, "\xff\xfe\x00\x00{\x00\x00\x00"), nil, "UTF-32")
+	expectRefusal(t, fileOf(t, "PK\x03\x04\x14\x00"), nil, "save the sheet as CSV")
 }
 
 func TestRefusesToResumeAnotherFile(t *testing.T) {

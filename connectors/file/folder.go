@@ -1,0 +1,155 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+var errNoMatch = errors.New("no file matches this pattern")
+
+// folder finds and opens the files that a path names.
+type folder struct {
+	path string
+	// root is nil where any file may be read.
+	root *os.Root
+	stat func(string) (fs.FileInfo, error)
+	open func(string) (*os.File, error)
+	// start says where a relative path starts.
+	start string
+}
+
+// match is a file that a path names.
+type match struct {
+	path string
+	// name is the part of the path that a pattern matched, and so stays the same when
+	// the whole folder moves. It is empty where the path is no pattern.
+	name string
+	info fs.FileInfo
+}
+
+func openFolder(cfg Config) (*folder, error) {
+	if cfg.Inside == "" {
+		return &folder{path: cfg.Path, stat: os.Stat, open: os.Open, start: "the SQL file's folder"}, nil
+	}
+	if !filepath.IsLocal(cfg.Path) {
+		return nil, named(cfg.Path, errors.New("the path must start at the server's --files folder, and stay inside it"))
+	}
+	root, err := os.OpenRoot(cfg.Inside)
+	if err != nil {
+		return nil, fmt.Errorf("the --files folder: %w", err)
+	}
+	return &folder{path: cfg.Path, root: root, stat: root.Stat, open: root.Open, start: "the server's --files folder"}, nil
+}
+
+func (f *folder) close() {
+	if f.root != nil {
+		f.root.Close()
+	}
+}
+
+func isPattern(path string) bool { return strings.ContainsAny(path, "*?[") }
+
+// list returns at least one file, in name order. A file or folder that exists is
+// never taken for a pattern, whatever its name has in it.
+func (f *folder) list() ([]match, error) {
+	info, err := f.stat(f.path)
+	switch {
+	case err != nil && isPattern(f.path):
+		return f.glob()
+	case err != nil:
+		return nil, f.explain(f.path, err)
+	case info.IsDir():
+		return nil, named(f.path, errors.New("it is a folder; name one file, or a pattern such as logs/*.jsonl"))
+	case !info.Mode().IsRegular() && f.root != nil:
+		return nil, named(f.path, errors.New("it is a pipe or a device, and a server reads only plain files"))
+	}
+	return []match{{path: f.path, info: info}}, nil
+}
+
+func (f *folder) explain(path string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = errors.New("it does not exist; a relative path starts at " + f.start)
+	case f.root != nil:
+		err = fmt.Errorf("it cannot be read inside %s: %w", f.start, cmp.Or(errors.Unwrap(err), err))
+	}
+	return named(path, err)
+}
+
+func (f *folder) glob() ([]match, error) {
+	base, pattern := filepath.Dir(f.path), []string{filepath.Base(f.path)}
+	for isPattern(base) {
+		if _, err := f.stat(base); err == nil {
+			break
+		}
+		base, pattern = filepath.Dir(base), slices.Insert(pattern, 0, filepath.Base(base))
+	}
+	for _, part := range pattern {
+		if _, err := filepath.Match(part, ""); err != nil {
+			return nil, named(f.path, errors.New("it does not exist, and as a pattern it has a [ with no ]"))
+		}
+	}
+	if pattern[len(pattern)-1] == "**" {
+		pattern = append(pattern, "*")
+	}
+	matches, err := f.walk(nil, base, "", pattern)
+	if err != nil {
+		return nil, err
+	} else if len(matches) == 0 {
+		return nil, named(f.path, fmt.Errorf("%w; a relative path starts at %s", errNoMatch, f.start))
+	}
+	slices.SortFunc(matches, func(a, b match) int { return strings.Compare(a.name, b.name) })
+	return slices.CompactFunc(matches, func(a, b match) bool { return a.name == b.name }), nil
+}
+
+// walk appends the plain files under base/name that match the rest of a pattern. As in
+// a shell, a wildcard passes over hidden names, and ** follows no links. Unlike
+// filepath.Glob, it reports a folder that cannot be read.
+func (f *folder) walk(matches []match, base, name string, pattern []string) ([]match, error) {
+	path := filepath.Join(base, name)
+	info, err := f.stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return matches, nil
+	case err != nil:
+		return nil, f.explain(path, err)
+	case len(pattern) == 0 && info.Mode().IsRegular():
+		return append(matches, match{path: path, name: filepath.ToSlash(name), info: info}), nil
+	case len(pattern) == 0 || !info.IsDir():
+		return matches, nil
+	}
+	entries, err := f.readDir(path)
+	if err != nil {
+		return nil, f.explain(path, err)
+	}
+	rest := pattern[1:]
+	if pattern[0] == "**" {
+		if matches, err = f.walk(matches, base, name, rest); err != nil {
+			return nil, err
+		}
+		rest, entries = pattern, slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !entry.IsDir() })
+	}
+	for _, entry := range entries {
+		if fits, _ := filepath.Match(pattern[0], entry.Name()); fits && (entry.Name()[0] != '.' || pattern[0][0] == '.') {
+			if matches, err = f.walk(matches, base, filepath.Join(name, entry.Name()), rest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return matches, nil
+}
+
+func (f *folder) readDir(path string) ([]fs.DirEntry, error) {
+	dir, err := f.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.ReadDir(-1)
+}

@@ -1,0 +1,79 @@
+package csv
+
+import (
+	"cmp"
+	"fmt"
+
+	"braid/connectors"
+)
+
+// Transcoder reads CSV in Kafka records. Having no file to learn from, it takes values
+// by position and at commas, unless the options say otherwise. With header = 'true',
+// each record is a small file.
+type Transcoder struct {
+	options Options
+	// reader serves every record that has no header of its own.
+	reader *Reader
+	err    error
+}
+
+// NewTranscoder returns a transcoder for one goroutine at a time.
+func NewTranscoder(o Options) *Transcoder {
+	if o.Header == "true" {
+		return &Transcoder{options: o}
+	}
+	positional := o
+	positional.Header, positional.Delimiter = "false", cmp.Or(o.Delimiter, ",")
+	t := &Transcoder{options: o}
+	if t.reader, t.err = Detect(nil, true, positional); t.err == nil && o.Header == "" {
+		// A file that is sent line by line has its header among the records.
+		t.reader.header = map[string]bool{}
+		for _, target := range t.reader.targets {
+			t.reader.header[fold(target.name)] = true
+		}
+	}
+	return t
+}
+
+// AppendJSON appends an object for a record of one row, an array for one of several,
+// and nothing for one of none.
+func (t *Transcoder) AppendJSON(dst, record []byte) ([]byte, error) {
+	if t.err != nil {
+		return dst, connectors.Misconfigured(t.err)
+	} else if len(record) == 0 {
+		return dst, nil
+	}
+	charset, err := Charset(record, t.options.Encoding)
+	if charset != nil {
+		record, err = charset.NewDecoder().Bytes(record)
+	}
+	r := t.reader
+	if r == nil && err == nil {
+		r, err = Detect(record, true, t.options)
+	}
+	if err != nil {
+		return dst, err
+	}
+	out, objects := append(dst, '['), 0
+	for record, line := record[r.Start:], r.Line; len(record) > 0; {
+		var row Row
+		size := len(out)
+		if out, row, err = r.Next(out, record, true); err != nil || row.Fault != nil {
+			if err = cmp.Or(err, row.Fault); line > 1 {
+				err = fmt.Errorf("line %d: %w", line, err)
+			}
+			return dst, err
+		}
+		if record, line = record[row.Size:], line+int64(row.Lines); len(out) > size {
+			out, objects = append(out, ','), objects+1
+		}
+	}
+	switch objects {
+	case 0:
+		return dst, nil
+	case 1:
+		return append(out[:len(dst)], out[len(dst)+1:len(out)-1]...), nil
+	}
+	out[len(out)-1] = ']'
+	return out, nil
+}
