@@ -30,15 +30,14 @@ type refresher struct {
 
 	// found is the watcher's latest finding, until Poll takes it.
 	found atomic.Pointer[version]
-	// retry tells the watcher that a reading broke off.
+	// retry tells the watcher that its last finding was not read.
 	retry    atomic.Bool
 	cancel   context.CancelFunc
 	watching sync.WaitGroup
 
 	next connectors.Position
-	// loading is the reading under way, of the version with this digest.
+	// loading is the reading under way.
 	loading           *sequence
-	digest            string
 	announced, paused bool
 
 	batch batch
@@ -96,7 +95,7 @@ func (s *refresher) check(ctx context.Context, v *version, first bool) {
 	if v.err != nil {
 		return
 	}
-	files, digest := &sequence{folder: s.folder, config: s.config, files: v.files}, xxh3.New()
+	files := s.sequenceOf(v)
 	defer files.close()
 	var scratch batch
 	var unreadable error
@@ -106,8 +105,6 @@ func (s *refresher) check(ctx context.Context, v *version, first bool) {
 		scratch.reset()
 		records, v.err = files.read(&scratch)
 		for _, record := range records {
-			_, _ = digest.Write(record.Value) // A hash takes everything.
-			_, _ = digest.WriteString("\n")
 			switch {
 			case readable || len(trimStart(record.Value)) == 0:
 			case record.Fault != nil:
@@ -126,7 +123,7 @@ func (s *refresher) check(ctx context.Context, v *version, first bool) {
 	case !slices.ContainsFunc(v.files, func(file match) bool { return file.info.Size() > 0 }):
 		v.err = named(s.config.Path, errors.New("it is empty; to empty the table, leave a header or []"))
 	}
-	v.digest = fmt.Sprintf("%016x", digest.Sum64())
+	v.digest = files.digest()
 }
 
 func (s *refresher) watch(ctx context.Context, last *version) {
@@ -185,10 +182,10 @@ func (s *refresher) Poll() ([]connectors.Chunk, error) {
 	case v.digest == s.next.Identity:
 		return s.report(nil, connectors.Drained, true), nil
 	case s.isLoaded() && !s.look().same(v):
-		// It changed again after its check. The watcher will find that too.
+		s.retry.Store(true) // It changed again after its check.
 		return s.report(nil, connectors.Drained, true), nil
 	}
-	s.loading, s.digest = &sequence{folder: s.folder, config: s.config, files: v.files}, v.digest
+	s.loading = s.sequenceOf(v)
 	s.next = connectors.Position{Offset: 1, Load: max(s.config.Now().UnixMilli(), s.next.Load+1)}
 	return s.report(nil, connectors.More, false), nil
 }
@@ -198,10 +195,7 @@ func retryable(err error) error { return connectors.Retryable(errors.New(err.Err
 
 func (s *refresher) load() ([]connectors.Chunk, error) {
 	if len(s.loading.files) == 0 {
-		s.loading, s.next.Identity = nil, s.digest
-		if s.found.Load() != nil && s.config.Wake != nil {
-			s.config.Wake()
-		}
+		s.loading, s.next.Identity = nil, s.loading.digest()
 		return s.report(nil, connectors.Drained, true), nil
 	}
 	s.batch.reset()
@@ -252,7 +246,15 @@ type sequence struct {
 	reader *reader
 	// before counts the lines of the finished files, and line is the next one's number.
 	before, line int64
+	hash         *xxh3.Hasher
 }
+
+func (s *refresher) sequenceOf(v *version) *sequence {
+	return &sequence{folder: s.folder, config: s.config, files: v.files, hash: xxh3.New()}
+}
+
+// digest stands for the records so far.
+func (q *sequence) digest() string { return fmt.Sprintf("%016x", q.hash.Sum64()) }
 
 func (q *sequence) read(out *batch) (records []connectors.Record, err error) {
 	if q.reader == nil {
@@ -263,6 +265,8 @@ func (q *sequence) read(out *batch) (records []connectors.Record, err error) {
 	records, supply, err := q.reader.read(out, maxRecords)
 	for i := range records {
 		records[i].Offset += q.before
+		_, _ = q.hash.Write(records[i].Value) // A hash takes everything.
+		_, _ = q.hash.WriteString("\n")
 	}
 	if q.line = q.before + q.reader.next.Offset; supply == connectors.Finished {
 		q.close()
