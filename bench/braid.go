@@ -32,7 +32,8 @@ func (braid) name() string { return "braid" }
 
 func (b braid) command(j job) ([]string, error) {
 	sql, err := j.writeSQL("braid/" + j.name)
-	command := []string{b.binary, "run", sql, "--state", filepath.Join(j.dir, "state"), "--kafka", j.kafka, "--clickhouse", b.clickhouse.URL}
+	command := []string{b.binary, "run", sql, "--state", filepath.Join(j.dir, "state"), "--kafka", j.kafka,
+		"--schema-registry", j.registry, "--clickhouse", b.clickhouse.URL}
 	if j.feedLive == nil {
 		command = append(command, "--until-end")
 	}

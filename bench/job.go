@@ -24,10 +24,11 @@ type engine interface {
 // job is one run of a workload.
 type job struct {
 	workload
-	id     string // names the pipeline, its table and its consumer group
-	dir    string // empty at the start
-	kafka  string
-	topics []topic
+	id       string // names the pipeline, its table and its consumer group
+	dir      string // empty at the start
+	kafka    string
+	registry string // URL
+	topics   []topic
 	// feedLive produces the input. It is nil when the topics are already full.
 	feedLive func(context.Context) error
 }

@@ -47,7 +47,7 @@ func main() {
 }
 
 func parseFlags() (o options, err error) {
-	chosen := flag.String("workloads", "ingest,join,lookup,dedup", "workloads to run")
+	chosen := flag.String("workloads", "ingest,avro,join,lookup,dedup", "workloads to run")
 	engines := flag.String("engines", "braid,flink", "engines to run, of braid, flink (heap state) and flink-rocksdb")
 	flag.IntVar(&o.logs, "logs", 3_000_000, "log records in each run")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")

@@ -6,10 +6,12 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"braid/internal/localch"
 	"braid/internal/localkafka"
+	"braid/internal/localregistry"
 )
 
 // rig is the servers, engines and scratch folder that all runs share.
@@ -17,6 +19,7 @@ type rig struct {
 	options
 	dir        string
 	broker     *localkafka.Broker
+	registry   *localregistry.Registry
 	clickhouse *localch.Server // nil unless braid runs
 	contenders []engine
 	filled     map[string]bool // by topic
@@ -45,6 +48,7 @@ func (r *rig) open(ctx context.Context) (err error) {
 		}
 		r.contenders = append(r.contenders, flink{name, r.flinkHeap, classPath})
 	}
+	r.registry = startRegistry()
 	log.Print("starting Kafka")
 	r.broker, err = localkafka.StartApache(ctx)
 	return err
@@ -66,6 +70,9 @@ func (r *rig) close() {
 	if r.broker != nil {
 		r.broker.Close()
 	}
+	if r.registry != nil {
+		r.registry.Close()
+	}
 	if r.clickhouse != nil {
 		r.clickhouse.Close()
 	}
@@ -77,7 +84,7 @@ func (r *rig) close() {
 func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	r.jobs++
 	id := fmt.Sprintf("%s_%d", w.name, r.jobs)
-	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr}
+	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr, registry: r.registry.URL}
 	for _, f := range w.feeds {
 		t := topic{f.name, f}
 		if r.live > 0 {
@@ -104,13 +111,25 @@ func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	return j, os.Mkdir(j.dir, 0o755)
 }
 
+// contendersFor leaves Flink out of the Avro workload, since the peer has no Avro format.
+func (r *rig) contendersFor(w workload) []engine {
+	return slices.DeleteFunc(slices.Clone(r.contenders), func(e engine) bool {
+		if w.name != "avro" || e.name() == "braid" {
+			return false
+		}
+		log.Printf("%s does not run the workload %s", e.name(), w.name)
+		return true
+	})
+}
+
 // measure runs the engines in turn, so that a slow spell of the machine falls on
 // all of them. An engine that fails once has no figure and is not run again.
 func (r *rig) measure(ctx context.Context, w workload) (outcome, error) {
 	w.want() // computed now, and not beside a running engine
-	o := outcome{workload: w.name, inputRows: w.inputRows(), series: make([]series, len(r.contenders))}
+	contenders := r.contendersFor(w)
+	o := outcome{workload: w.name, inputRows: w.inputRows(), series: make([]series, len(contenders))}
 	for round := 1; round <= r.runs; round++ {
-		for i, e := range r.contenders {
+		for i, e := range contenders {
 			s := &o.series[i]
 			s.engine = e.name()
 			if s.failed {
@@ -151,11 +170,12 @@ func (r *rig) runOnce(ctx context.Context, e engine, j job) (cost, error) {
 // holdOpen prints how to run each job by hand, and keeps the servers up until ctx ends.
 func (r *rig) holdOpen(ctx context.Context) error {
 	fmt.Println("Kafka:", r.broker.Addr)
+	fmt.Println("Schema registry:", r.registry.URL)
 	if r.clickhouse != nil {
 		fmt.Println("ClickHouse:", r.clickhouse.URL)
 	}
 	for _, w := range r.workloads {
-		for _, e := range r.contenders {
+		for _, e := range r.contendersFor(w) {
 			j, err := r.newJob(ctx, w)
 			if err != nil {
 				return err

@@ -31,6 +31,8 @@ func workloads(d dataset) []workload {
 	return []workload{
 		{"ingest", []feed{d.logFeed()}, logColumns,
 			sync.OnceValue(d.allLogs)},
+		{"avro", []feed{d.avroFeed()}, logColumns,
+			sync.OnceValue(d.allLogs)},
 		{"join", []feed{d.logFeed(), stream.feed("user_stream")}, joinedColumns,
 			sync.OnceValue(func() digest { return d.pairs(stream) })},
 		{"lookup", []feed{d.logFeed(), table.feed("user_table")}, joinedColumns,

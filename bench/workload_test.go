@@ -5,21 +5,35 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/hamba/avro/v2"
+
+	"braid/connectors/format"
 )
 
 // decode reads a feed back from its bytes, as an engine would.
 func decode(t *testing.T, f feed) (logs []logRow, users []userRow) {
 	t.Helper()
+	schema := avro.MustParse(logSchema)
 	for i := range f.rows {
 		var r struct {
-			TS                                    time.Time
-			Counter                               int
-			UserID                                int    `json:"user_id"`
-			TraceID                               string `json:"trace_id"`
-			Level, Service, Msg, Username, Region string
+			TS               time.Time `avro:"ts"`
+			Counter          int       `avro:"counter"`
+			UserID           int       `json:"user_id" avro:"user_id"`
+			TraceID          string    `json:"trace_id" avro:"trace_id"`
+			Level            string    `avro:"level"`
+			Service          string    `avro:"service"`
+			Msg              string    `avro:"msg"`
+			Username, Region string
 		}
 		_, value := f.record(i)
-		if err := json.Unmarshal(value, &r); err != nil {
+		var err error
+		if _, body, framed := format.Unframe(value); framed {
+			err = avro.Unmarshal(schema, body, &r)
+		} else {
+			err = json.Unmarshal(value, &r)
+		}
+		if err != nil {
 			t.Fatalf("%s record %d: %v", f.name, i, err)
 		}
 		logs = append(logs, logRow{r.TS, r.Counter, r.UserID, r.Level, r.Service, r.TraceID, r.Msg})
@@ -31,6 +45,7 @@ func decode(t *testing.T, f feed) (logs []logRow, users []userRow) {
 func TestExpectedResultsEqualNestedLoops(t *testing.T) {
 	models := map[string]func(g *digest, l logRow, earlier []logRow, users []userRow){
 		"ingest": func(g *digest, l logRow, _ []logRow, _ []userRow) { g.add(l, nil) },
+		"avro":   func(g *digest, l logRow, _ []logRow, _ []userRow) { g.add(l, nil) },
 		"dedup": func(g *digest, l logRow, earlier []logRow, _ []userRow) {
 			if !slices.ContainsFunc(earlier, func(e logRow) bool { return e.traceID == l.traceID }) {
 				g.add(l, nil)

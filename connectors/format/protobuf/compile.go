@@ -31,11 +31,14 @@ import (
 //go:embed builtin
 var builtin embed.FS
 
-const maxSourceSize = 16 << 20
+const (
+	maxSourceSize = 16 << 20
+	maxFoldersUp  = 8
+)
 
 // Compile reads the .proto file at path, and chooses a message of it by its full or
 // short name, which may be empty if there is only one. An import is looked for beside
-// the file, and then from each folder above it.
+// the file, and then from the folders above it.
 func Compile(open func(path string) (io.ReadCloser, error), path, message string) (*Schema, error) {
 	read := func(path string) ([]byte, error) {
 		file, err := open(path)
@@ -57,14 +60,12 @@ func Compile(open func(path string) (io.ReadCloser, error), path, message string
 		if name == path {
 			return main, nil
 		}
-		for folder := filepath.Dir(path); ; folder = filepath.Dir(folder) {
-			if source, err := read(filepath.Join(folder, name)); err == nil {
+		for up := range maxFoldersUp + 1 {
+			if source, err := read(filepath.Join(filepath.Dir(path), strings.Repeat("../", up), name)); err == nil {
 				return source, nil
 			}
-			if folder == filepath.Dir(folder) {
-				return nil, fmt.Errorf("cannot read the import %q: put it beside the file, or under a folder above it", name)
-			}
 		}
+		return nil, fmt.Errorf("cannot read the import %q: put it beside the file, or under a folder above it", name)
 	})
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func (c *Client) Fields(ctx context.Context, topic string, debezium bool) ([]col
 		return nil, connectors.Misconfigured(fmt.Errorf("cannot take columns from the subject %q: %w", topic+"-value", err))
 	}
 	if len(fields) == 0 {
-		return nil, fmt.Errorf("%w that lists its columns", ErrNoSubject)
+		return nil, fmt.Errorf("%w that settles its columns; give the source a column list", ErrNoSubject)
 	}
 	return fields, nil
 }
