@@ -34,7 +34,7 @@ func (c *Client) FormatOf(ctx context.Context, topic string) (string, error) {
 }
 
 // Fields lists the columns in the latest schema of the subject TOPIC-value or, with
-// debezium, those of the row in its envelope. It gives ErrNoSubject also for a schema
+// debezium, those of the row in its envelope. It gives ErrNoSubject also for a JSON Schema
 // that leaves the columns open, so that a sample may decide them.
 func (c *Client) Fields(ctx context.Context, topic string, debezium bool) ([]column.Field, error) {
 	found, err := c.latest(ctx, topic)
@@ -51,17 +51,18 @@ func (c *Client) Fields(ctx context.Context, topic string, debezium bool) ([]col
 		fields, err = s.avro.Fields("after")
 	case s.avro != nil:
 		fields, err = s.avro.Fields()
-	case debezium:
 	case s.protobuf != nil:
-		fields = s.protobuf.Fields()
-	default:
+		if fields = s.protobuf.Fields(); debezium || len(fields) == 0 {
+			err = errors.New("it does not say which Protobuf message is a row; give the source a column list")
+		}
+	case !debezium:
 		fields = jsonFields([]byte(found.Schema.Schema))
 	}
 	if err != nil {
 		return nil, connectors.Misconfigured(fmt.Errorf("cannot take columns from the subject %q: %w", topic+"-value", err))
 	}
 	if len(fields) == 0 {
-		return nil, fmt.Errorf("%w that settles its columns; give the source a column list", ErrNoSubject)
+		return nil, fmt.Errorf("%w that lists its columns", ErrNoSubject)
 	}
 	return fields, nil
 }

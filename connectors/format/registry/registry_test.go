@@ -348,8 +348,11 @@ func TestFields(t *testing.T) {
 	equal(t, describe(fields), "items MAP<STRING,JSON>, parent JSON")
 
 	r.Register("several-value", localregistry.Schema{Type: "PROTOBUF", Text: messages + " message Refund { int32 n = 1; }"})
+	_, err = r.client.Fields(t.Context(), "several", false)
+	matches(t, outcome(nil, err), "stop: …give the source a column list")
+
 	r.Register("open-value", localregistry.Schema{Type: "JSON", Text: `{}`})
-	for _, topic := range []string{"several", "open", "none"} {
+	for _, topic := range []string{"open", "none"} {
 		if _, err := r.client.Fields(t.Context(), topic, false); !errors.Is(err, ErrNoSubject) {
 			t.Errorf("%s: %v", topic, err)
 		}
