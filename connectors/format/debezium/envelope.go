@@ -129,8 +129,9 @@ func (e *envelope) unwrap(record []byte) (payload []byte, s *schema, err error) 
 	if s, err = e.schema(described); err != nil || !isObject(payload) {
 		return payload, s, err
 	}
-	if opening, ok := bytes.CutSuffix(record[:len(record)-1], payload); ok && bytes.HasSuffix(opening, []byte(`"payload":`)) {
-		e.opening, e.last = append(e.opening[:0], opening...), s
+	// The opening is of use only if nothing but a brace follows the payload.
+	if start := len(record) - len(payload) - 1; start > 0 && &record[start] == &payload[0] {
+		e.opening, e.last = append(e.opening[:0], record[:start]...), s
 	}
 	return payload, s, e.members.Locate(payload)
 }

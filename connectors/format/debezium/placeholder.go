@@ -16,7 +16,7 @@ var placeholders = func() []string {
 	return []string{
 		text, binary, "[" + text + "]", "[" + binary + "]",
 		// An array of integers has one for each byte, and one of UUIDs the version 3 UUID of the bytes.
-		strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","),
+		strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","),
 		`["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
 		// An hstore is a map, or that map's JSON in a string.
 		"{" + text + ":" + text + "}",

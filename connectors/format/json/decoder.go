@@ -97,27 +97,12 @@ func PathOf(f column.Field) ([]column.PathStep, error) {
 	return column.ParsePath(f.Path)
 }
 
-// Decode appends a row to out for each event in value. A blank value gives no row,
+// Decode appends a row to out for each event in a record. A blank record gives no row,
 // and an error leaves out as it was.
-func (d *Decoder) Decode(value []byte, out *column.Batch) error {
-	if err := d.admit(value); err != nil {
+func (d *Decoder) Decode(data []byte, out *column.Batch) error {
+	if err := d.admit(data); err != nil {
 		return err
 	}
-	rows := out.Rows
-	if err := d.decodeLines(value, out); err != nil {
-		return d.abandon(out, rows, err)
-	}
-	return nil
-}
-
-func (d *Decoder) admit(record []byte) error {
-	if len(record) > maxRecordSize {
-		return errTooLarge
-	}
-	return d.fault
-}
-
-func (d *Decoder) decodeLines(data []byte, out *column.Batch) error {
 	first := out.Rows
 	for i, alone := skipPreamble(data), true; i < len(data); alone = false {
 		var end int
@@ -133,14 +118,21 @@ func (d *Decoder) decodeLines(data []byte, out *column.Batch) error {
 			err = d.notAnObject(data, i)
 		}
 		if err != nil {
-			return err
+			return d.abandon(out, first, err)
 		}
 		i = skipSpace(data, end)
 		if i < len(data) && (data[i] != '{' && data[i] != '[' || bytes.IndexByte(data[end:i], '\n') < 0) {
-			return syntaxError(data, i, endOfRecord)
+			return d.abandon(out, first, syntaxError(data, i, endOfRecord))
 		}
 	}
 	return nil
+}
+
+func (d *Decoder) admit(record []byte) error {
+	if len(record) > maxRecordSize {
+		return errTooLarge
+	}
+	return d.fault
 }
 
 func (d *Decoder) opensEvent(c byte) bool { return c == '{' || c == '[' && d.positional }
@@ -185,13 +177,21 @@ func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int
 	if len(d.unseen) > 0 {
 		d.watch()
 	}
-	for i, v := range out.Columns[:len(d.readers)] {
-		r := &d.readers[i]
-		if r.at.kind <= null && r.notNull {
-			return end, nullError(d.fields[i], r.at.kind)
-		}
-		if err := d.convert(v, r.text(), r.at.kind, r.format); err != nil {
-			return end, ValueError(d.fields[i], err)
+	readers := d.readers
+	for i, v := range out.Columns[:len(readers)] {
+		r := &readers[i]
+		text, k := r.text(), r.at.kind
+		switch target := v.Type.Kind; {
+		// The commonest values are spared a call.
+		case k == plainString && target == column.String:
+			v.AppendBytes(text[1 : len(text)-1])
+		case k == integer && target.IsInteger() && appendShortInteger(v, text):
+		case k <= null && r.notNull:
+			return end, nullError(d.fields[i], k)
+		default:
+			if err := d.convert(v, text, k, r.format); err != nil {
+				return end, ValueError(d.fields[i], err)
+			}
 		}
 	}
 	out.Rows++

@@ -45,16 +45,16 @@ type labels struct {
 	oversized label
 }
 
-// startsAt reports whether data[i:] begins with the label.
-func (l *label) startsAt(data []byte, i int) bool {
-	rest, size := data[i:], int(l.size)
-	if size > 16 || len(rest) < 16 {
-		return bytes.HasPrefix(rest, l.text[:size])
-	}
-	low := binary.LittleEndian.Uint64(rest) ^ binary.LittleEndian.Uint64(l.text[:])
-	high := binary.LittleEndian.Uint64(rest[8:]) ^ binary.LittleEndian.Uint64(l.text[8:])
-	return low&prefixMasks[size][0]|high&prefixMasks[size][1] == 0
+// opensWords reports whether the label is short, and text begins with it and has two
+// words. It is small enough to be inlined, and spares most labels the call to opens.
+func (l *label) opensWords(text []byte) bool {
+	return len(text) >= 16 && l.size <= 16 &&
+		(binary.LittleEndian.Uint64(text)^binary.LittleEndian.Uint64(l.text[:]))&prefixMasks[l.size][0]|
+			(binary.LittleEndian.Uint64(text[8:])^binary.LittleEndian.Uint64(l.text[8:]))&prefixMasks[l.size][1] == 0
 }
+
+// opens reports whether text begins with the label.
+func (l *label) opens(text []byte) bool { return bytes.HasPrefix(text, l.text[:l.size]) }
 
 // prefixMasks selects the first n bytes of two words.
 var prefixMasks = func() (masks [17][2]uint64) {

@@ -106,7 +106,7 @@ func (d *Decoder) locateMembers(in *level, data []byte, i int) (int, expected) {
 	for previous := &in.labels.opening; ; i++ {
 		var want expected
 		l := previous.next
-		if l != nil && l.startsAt(data, i) {
+		if rest := data[i:]; l != nil && (l.opensWords(rest) || l.opens(rest)) {
 			i += int(l.size)
 		} else if l, i, want = d.learnLabel(in, i, previous); want != nothing {
 			return i, want
@@ -115,9 +115,12 @@ func (d *Decoder) locateMembers(in *level, data []byte, i int) (int, expected) {
 
 		start := skipSpace(data, i)
 		var k kind
-		if peek(data, start) == '"' {
+		switch c := peek(data, start); {
+		case c == '"':
 			i, k, want = scanString(data, start)
-		} else {
+		case c-'0' <= 9:
+			i, k, want = scanNumber(data, start)
+		default:
 			i, k, want = d.scanValue(data, start)
 		}
 		if want != nothing {

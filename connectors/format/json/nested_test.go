@@ -137,12 +137,12 @@ func TestKeysFollowPathsAndFormats(t *testing.T) {
 }
 
 func TestUnseen(t *testing.T) {
-	fields := []column.Field{field("id", column.Int64), field("userid", column.Int64), at("$.pod.nmae", column.String), at("$.lables.app", column.String)}
+	fields := []column.Field{field("id", column.Int64), field("userid", column.Int64), at("$.pod.named", column.String), at("$.lables.app", column.String)}
 	d, out := NewDecoder(fields), column.NewBatch(column.Types(fields))
 	for _, c := range [][2]string{
 		{`{"ID":null}`, `[{1 } {2 } {3 }]`},
 		{`{"x":1,"user_id":1,"pod":{"ip":1,"name":"a"},"labels":{}}`, `[{1 user_id} {2 $.pod.name} {3 $.labels}]`},
-		{`[{"userid":1},{"pod":{"nmae":null},"lables":{"app":"a"}}]`, `[]`},
+		{`[{"userid":1},{"pod":{"named":null},"lables":{"app":"a"}}]`, `[]`},
 	} {
 		decodeAll(t, d, [][]byte{[]byte(c[0])}, out)
 		if got := fmt.Sprint(d.Unseen()); got != c[1] {
