@@ -41,6 +41,9 @@ func (s *Source) Describe(tally Tally) string {
 
 // Describe spells out the sum, given what to call the rows that came in.
 func (t Tally) Describe(verb string) string {
+	if t.Unnested > 0 {
+		verb += fmt.Sprintf(" + %s unnested", humanize.Comma(t.Unnested))
+	}
 	text := fmt.Sprintf("%s %s = %s passed + %s filtered + %s duplicate + %s rejected + %s skipped",
 		humanize.Comma(t.In), verb, humanize.Comma(t.Passed), humanize.Comma(t.Filtered),
 		humanize.Comma(t.Duplicate), humanize.Comma(t.Rejected), humanize.Comma(t.Skipped))

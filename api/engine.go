@@ -67,7 +67,8 @@ type Change struct {
 	// Kind is connection, stream, table, view or pipeline.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Result is created, replaced, unchanged, dropped, absent, paused, resumed or reset.
+	// Result is created, replaced, unchanged, dropped, absent, paused, resumed, reset,
+	// retried or purged.
 	Result string `json:"result"`
 }
 

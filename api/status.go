@@ -34,7 +34,11 @@ type Pipeline struct {
 	Stages  []Stage  `json:"stages"`
 	Target  Target   `json:"target"`
 
-	DeadLetters int64 `json:"dead_letters"`
+	// DeadLetters counts those that are kept. The total also has those that were
+	// retried, purged, or dropped by the size limit.
+	DeadLettersTotal   int64 `json:"dead_letters_total"`
+	DeadLetters        int64 `json:"dead_letters"`
+	DeadLettersDropped int64 `json:"dead_letters_dropped"`
 	// StateRows and StateBytes are what the stages hold in memory.
 	StateRows  int64 `json:"state_rows"`
 	StateBytes int64 `json:"state_bytes"`
@@ -110,7 +114,7 @@ type Partition struct {
 }
 
 // Tally follows the rows of a source or join as far as the next join or the
-// target: In = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
+// target: In + Unnested = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In        int64 `json:"in"`
 	Passed    int64 `json:"passed"`
@@ -118,6 +122,8 @@ type Tally struct {
 	Duplicate int64 `json:"duplicate"`
 	Rejected  int64 `json:"rejected"`
 	Skipped   int64 `json:"skipped"`
+	// Unnested counts the rows that UNNEST has added.
+	Unnested int64 `json:"unnested,omitempty"`
 	// Waiting counts the rows of a join that a deduplication has yet to decide on.
 	Waiting int64 `json:"waiting,omitempty"`
 	// To is the name under which the rows enter that join, or empty.

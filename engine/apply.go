@@ -38,7 +38,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 		if differs {
 			changed = append(changed, o)
 		}
-		if differs || d.wiped[name] || o.Paused != was.Paused || d.resumed[name] && e.hasEnded(name) {
+		if differs || d.wiped[name] || d.orders[name] != (orders{}) || o.Paused != was.Paused || d.resumed[name] && e.hasEnded(name) {
 			starting = append(starting, o)
 		}
 	}
@@ -55,14 +55,19 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	if err != nil {
 		return err
 	}
-	e.loaded = true
+	if !e.loaded {
+		if stored, err := store.Catalog(); stored != nil || err != nil {
+			return cmp.Or[error](err, api.Errorf(api.Unavailable, "another braid has just written to the state folder; send this again"))
+		}
+		e.loaded = true
+	}
 	if err := e.probe(ctx, d, changed, notify); err != nil {
 		return err
 	}
 	for _, o := range changed {
 		if _, err := checkDefinition(store, o.plan); errors.Is(err, errChanged) && !d.wiped[stateName(o.Name)] {
 			return d.placeOf(o.Name).Errorf("this changes the rows or the state of the pipeline %q, which has already run", o.Name).
-				Hintf("add RESET PIPELINE %s; to the script to start it over, which writes every row again", parser.QuoteName(o.Name))
+				Hintf("add RESET PIPELINE %s; to this script to start it over, which writes every row again", parser.QuoteName(o.Name))
 		} else if err != nil && !d.wiped[stateName(o.Name)] {
 			return err
 		}
@@ -70,24 +75,40 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 
 	// From here the script goes through, even if its client has left.
 	ctx = context.WithoutCancel(ctx)
+	if err := d.inference.save(store, func(name string) bool { return d.infers(name) || old.infers(name) }); err != nil {
+		return err
+	}
 	e.stop(stopping)
 	if err := store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...); err != nil {
 		for _, o := range stopping {
-			e.supervise(old, o, false)
+			e.supervise(old, o, orders{})
 		}
 		return err
 	}
-	e.clearGroups(ctx, old, slices.DeleteFunc(stopping, func(o object) bool { return !d.wiped[stateName(o.Name)] }), notify)
+	wiped := slices.DeleteFunc(stopping, func(o object) bool { return !d.wiped[stateName(o.Name)] })
+	for _, o := range wiped {
+		if target := e.find(o.Name).monitor.status().Target; target.OutboxRows > 0 {
+			notice := api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("%d rows that %s had not taken went with the state", target.OutboxRows, target.Name)}
+			notify(notice)
+			e.config.Notify(notice)
+		}
+	}
+	e.clearGroups(ctx, old, wiped, notify)
 	for _, o := range starting {
-		e.supervise(d.catalog, o, d.wiped[stateName(o.Name)])
+		orders := d.orders[stateName(o.Name)]
+		orders.reset = d.wiped[stateName(o.Name)]
+		d.started = append(d.started, e.supervise(d.catalog, o, orders))
 	}
 	e.publish(d.catalog)
-	return nil
+	return d.inference.save(store, d.infers)
 }
 
 // wiring is all that a running pipeline was started with.
 func (c *catalog) wiring(plan *planner.Plan) any {
-	names := []string{plan.Target.Connection}
+	var names []string
+	for _, to := range destinationsOf(plan) {
+		names = append(names, to.Connection)
+	}
 	for _, source := range plan.Sources {
 		if source.Kafka != nil {
 			names = append(names, source.Kafka.Connection)
@@ -111,6 +132,10 @@ func (e *Engine) probe(ctx context.Context, d *draft, pipelines []object, notify
 	for _, r := range d.reads {
 		if r.job != nil && (r.job.explain == nil || r.job.explain.Analyze) {
 			jobs = append(jobs, &job{at: r.job.at, plan: r.job.plan.AsQuery(), catalog: r.job.catalog})
+		} else if r.command != nil && r.command.Verb == parser.Print {
+			connection, topic := topicOf(r.catalog, r.command.Name.Text)
+			source := planner.Source{Name: topic, Kafka: &planner.KafkaSource{Connection: connection, Topic: topic}, Format: planner.Format{Name: "json"}}
+			jobs = append(jobs, &job{at: r.command.Name.Pos, plan: &planner.Plan{Sources: []planner.Source{source}}, catalog: r.catalog.names})
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)

@@ -20,6 +20,8 @@ type object struct {
 	// Dir is where a file source's relative path starts.
 	Dir    string `json:",omitempty"`
 	Paused bool   `json:",omitempty"`
+	// WasReset says that a missing state is no loss, so the Kafka group may be cleared.
+	WasReset bool `json:",omitempty"`
 
 	definition parser.Definition
 	// plan is a pipeline's.
@@ -47,14 +49,16 @@ func isRelation(kind parser.Kind) bool {
 
 // find returns the object that has the name where objects of a kind have theirs.
 func (c *catalog) find(kind parser.Kind, name string) *object {
-	for i := range c.objects {
-		o := &c.objects[i]
-		if strings.EqualFold(o.Name, name) && (o.Kind == kind || isRelation(o.Kind) && isRelation(kind)) {
+	at, _ := slices.BinarySearchFunc(c.objects, stateName(name), byName)
+	for ; at < len(c.objects) && sameName(c.objects[at].Name, name); at++ {
+		if o := &c.objects[at]; o.Kind == kind || isRelation(o.Kind) && isRelation(kind) {
 			return o
 		}
 	}
 	return nil
 }
+
+func byName(o object, folded string) int { return strings.Compare(stateName(o.Name), folded) }
 
 func (c *catalog) remove(o *object) {
 	kind, name := o.Kind, o.Name
@@ -65,8 +69,8 @@ func (c *catalog) put(o object) {
 	if old := c.find(o.Kind, o.Name); old != nil {
 		c.remove(old)
 	}
-	c.objects = append(c.objects, o)
-	slices.SortStableFunc(c.objects, func(a, b object) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+	at, _ := slices.BinarySearchFunc(c.objects, stateName(o.Name), byName)
+	c.objects = slices.Insert(c.objects, at, o)
 }
 
 func (c *catalog) ofKind(kinds ...parser.Kind) []object {
@@ -107,10 +111,21 @@ func (c *catalog) lookUp(kind parser.Kind, name parser.Name) (*object, error) {
 	return nil, err.Hintf("SHOW %sS lists them", strings.ToUpper(what))
 }
 
+// infers reports whether a source of that name has no column list, or is a bare topic
+// that something reads.
+func (c *catalog) infers(name string) bool {
+	if o := c.find(parser.StreamKind, name); o != nil {
+		source, isSource := o.definition.(*parser.CreateSource)
+		return isSource && len(source.Columns) == 0
+	}
+	return slices.ContainsFunc(c.objects, func(o object) bool { return c.names.Uses(o.definition, parser.StreamKind, name) })
+}
+
 func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.objects) }
 
-func loadCatalog(store *storage.Store) (*catalog, error) {
+func loadCatalog(store *storage.Store, known *inference) (*catalog, error) {
 	c := newCatalog()
+	c.names.Infer = known.infer
 	encoded, err := store.Catalog()
 	if encoded == nil || err != nil {
 		return c, err

@@ -12,89 +12,58 @@ import (
 	"sync"
 
 	"braid/connectors"
-	"braid/connectors/clickhouse"
 	"braid/connectors/file"
 	"braid/connectors/kafka"
-	"braid/connectors/stdout"
+	"braid/parser"
 	"braid/planner"
+	"braid/storage"
 )
 
-// endpoints opens a pipeline's target and sources. Each call is one attempt.
+// endpoints opens a pipeline's targets and sources. Each call is one attempt.
 type endpoints interface {
-	openSink(ctx context.Context, p *pipeline) (connectors.Sink, error)
+	openSink(ctx context.Context, p *pipeline, to destination) (connectors.Sink, error)
 	openSource(ctx context.Context, p *pipeline, source int, resume map[int32]connectors.Position) (connectors.Source, error)
+	openFormat(ctx context.Context, source *planner.Source) (func() connectors.Decoder, error)
 }
 
 // connections opens what a plan names, by a catalog's connections.
 type connections struct {
-	config   *Config
-	catalog  *planner.Catalog
+	config  *Config
+	catalog *planner.Catalog
+	// store gives the state folder, or nil if there is none yet.
+	store    func() (*storage.Store, error)
 	stdout   io.Writer
 	untilEnd bool
 }
 
 func (e *Engine) connections(catalog *planner.Catalog) *connections {
-	return &connections{config: &e.config, catalog: catalog}
-}
-
-func (c *connections) openSink(ctx context.Context, p *pipeline) (connectors.Sink, error) {
-	switch p.plan.Target.Kind {
-	case planner.Stdout:
-		return stdout.New(c.stdout, p.plan.Output.Columns), nil
-	case planner.Discard:
-		return stdout.Discard(), nil
-	}
-	config, err := c.target(p.plan)
-	if err != nil {
-		return nil, err
-	}
-	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
-	return clickhouse.Open(ctx, config)
-}
-
-func (c *connections) target(plan *planner.Plan) (clickhouse.Config, error) {
-	config, err := c.clickHouse(plan.Target.Connection)
-	config.Database, config.Table = cmp.Or(plan.Target.Database, config.Database), plan.Target.Table
-	config.Columns, config.OrderBy = plan.Output.Columns, plan.Target.OrderBy
-	config.AtLeastOnce, config.FixTarget = plan.Options.AtLeastOnce, c.config.FixTarget
-	return config, err
-}
-
-func (c *connections) clickHouse(name string) (config clickhouse.Config, err error) {
-	connection, _ := c.catalog.Connection(name)
-	if connection.Default {
-		return clickhouse.Config{URL: c.config.ClickHouse}, nil
-	}
-	config = clickhouse.Config{URL: connection.URL, User: connection.User, Password: connection.Password, Database: connection.Database}
-	if connection.Secret != "" {
-		if config.Password, err = c.config.Secret(connection); err != nil {
-			return config, connectors.Misconfigured(fmt.Errorf("connection %s: %w", connection.Name, err))
-		}
-	}
-	return config, nil
-}
-
-func (c *connections) brokers(name string) []string {
-	connection, _ := c.catalog.Connection(name)
-	if connection.Default {
-		return c.config.Kafka
-	}
-	return connection.Brokers
+	return &connections{config: &e.config, catalog: catalog, store: e.existingStore}
 }
 
 func (c *connections) openSource(ctx context.Context, p *pipeline, index int, resume map[int32]connectors.Position) (connectors.Source, error) {
 	source := &p.plan.Sources[index]
-	if source.File != nil {
-		if position, found := resume[0]; found {
-			return c.openFile(source.File, &position)
+	switch {
+	case source.DeadLetters:
+		return c.openLetters()
+	case source.File != nil:
+		config, err := c.readFile(source)
+		if err != nil {
+			return nil, err
 		}
-		return c.openFile(source.File, nil)
+		config.Resume, config.Wake = resume, p.wake.raise
+		return file.Open(config)
 	}
-	config := kafka.Config{
-		Brokers: c.brokers(source.Kafka.Connection), Topic: source.Kafka.Topic,
-		Start: kafka.Start(source.Kafka.Start), Resume: resume, UntilEnd: c.untilEnd,
-		Pipeline: displayName(p.plan), StateID: p.state.ID(), Epoch: p.state.Epoch(), Wake: p.wake.raise,
+	config, err := c.readTopic(source.Kafka.Connection, source.Kafka.Topic)
+	if err != nil {
+		return nil, err
 	}
+	config.Start, config.StartTime, config.EndTime = kafka.Start(source.Kafka.Start), source.Kafka.StartTime, source.Kafka.EndTime
+	if source.Kafka.Start == planner.AtTime {
+		config.Start = kafka.AtTime
+	}
+	config.Resume, config.UntilEnd, config.Wake = resume, c.untilEnd, p.wake.raise
+	config.Pipeline, config.StateID, config.Epoch = displayName(p.plan), p.state.ID(), p.state.Epoch()
+	config.Headers = slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Metadata == planner.HeadersMetadata })
 	if !p.scratch || config.Start == kafka.Committed {
 		config.Group = groupOf(p.plan, index)
 	}
@@ -114,47 +83,61 @@ func groupOf(plan *planner.Plan, index int) string {
 	return plan.Options.Group + "." + strings.ToLower(source.Name)
 }
 
-func (c *connections) openFile(source *planner.FileSource, resume *connectors.Position) (connectors.Source, error) {
+// checkGroup refuses a pipeline that would share a topic's offsets with another. Each
+// would take the other's progress for a sign that its own state was lost.
+func checkGroup(at parser.Pos, plan *planner.Plan, others []*planner.Plan) error {
+	for _, other := range others {
+		if other.Options.Group != plan.Options.Group || sameName(other.Name, plan.Name) {
+			continue
+		}
+		for _, source := range plan.Sources {
+			if source.Kafka != nil && slices.ContainsFunc(other.Sources, func(s planner.Source) bool {
+				return s.Kafka != nil && s.Kafka.Topic == source.Kafka.Topic && sameName(s.Kafka.Connection, source.Kafka.Connection)
+			}) {
+				return at.Errorf("the pipeline %q already reads %s under the group %q", other.Name, source.Kafka.Topic, other.Options.Group).
+					Hintf("give each pipeline its own group")
+			}
+		}
+	}
+	return nil
+}
+
+func (c *connections) readFile(source *planner.Source) (config file.Config, err error) {
+	config = file.Config{Table: source.Table != nil, Refresh: source.File.Refresh, CSV: csvOptions(source)}
+	config.Path, config.Inside, err = c.locate(source.File)
+	return config, err
+}
+
+// locate gives a file's path and, on a server, the folder that it starts at and must
+// stay inside.
+func (c *connections) locate(source *planner.FileSource) (path, inside string, err error) {
 	switch folder := c.config.Files; {
 	case folder == nil && filepath.IsAbs(source.Path):
-		return file.Open(source.Path, resume)
+		return source.Path, "", nil
 	case folder == nil:
-		return file.Open(filepath.Join(source.Dir, source.Path), resume)
+		return filepath.Join(source.Dir, source.Path), "", nil
 	case *folder == "":
-		return nil, connectors.Misconfigured(errors.New("this server reads no files; start it with --files DIR to allow those in one folder"))
+		return "", "", connectors.Misconfigured(errors.New("this server reads no files; start it with --files DIR to allow those in one folder"))
 	default:
-		return file.OpenInside(*folder, source.Path, resume)
+		return source.Path, *folder, nil
 	}
 }
 
-// probe checks that a plan's sources and target would open, and changes nothing. A
+// probe checks that a plan's sources and targets would open, and changes nothing. A
 // fault comes before any server that is out of reach.
 func (c *connections) probe(ctx context.Context, plan *planner.Plan) error {
-	checks := make([]error, len(plan.Sources)+1)
+	destinations := destinationsOf(plan)
+	checks := make([]error, len(plan.Sources)+len(destinations))
 	var checking sync.WaitGroup
-	for i, source := range plan.Sources {
+	for i := range plan.Sources {
 		checking.Go(func() {
-			var opened connectors.Source
-			var err error
-			if source.File != nil {
-				opened, err = c.openFile(source.File, nil)
-			} else {
-				opened, err = kafka.Open(ctx, kafka.Config{Brokers: c.brokers(source.Kafka.Connection), Topic: source.Kafka.Topic, Start: kafka.Latest})
-			}
-			if err == nil {
-				err = opened.Close()
-			}
-			if err != nil {
-				checks[i] = fmt.Errorf("%s: %w", source.Name, err)
+			if err := c.checkSource(ctx, &plan.Sources[i]); err != nil {
+				checks[i] = fmt.Errorf("%s: %w", plan.Sources[i].Name, err)
 			}
 		})
 	}
-	if plan.Target.Kind == planner.ClickHouse {
-		config, err := c.target(plan)
-		if err == nil {
-			err = clickhouse.Check(ctx, config)
-		}
-		checks[len(plan.Sources)] = err
+	for i, to := range destinations {
+		checking.Go(func() { checks[len(plan.Sources)+i] = c.checkSink(ctx, to) })
 	}
 	checking.Wait()
 	if i := slices.IndexFunc(checks, IsUsageError); i >= 0 {
@@ -163,16 +146,76 @@ func (c *connections) probe(ctx context.Context, plan *planner.Plan) error {
 	return cmp.Or(checks...)
 }
 
+func (c *connections) checkSource(ctx context.Context, source *planner.Source) error {
+	if _, err := c.openFormat(ctx, source); err != nil || source.DeadLetters {
+		return err
+	}
+	opened, err := c.openEnd(ctx, source, 0, nil)
+	if err != nil {
+		return err
+	}
+	return opened.Close()
+}
+
+// openEnd opens a file at its start, or a topic a few offsets before its end, and
+// finishes at the end.
+func (c *connections) openEnd(ctx context.Context, source *planner.Source, offsets int, wake func()) (connectors.Source, error) {
+	if source.File != nil {
+		config, err := c.readFile(source)
+		if err != nil {
+			return nil, err
+		}
+		config.Refresh, config.Wake = 0, wake
+		return file.Open(config)
+	}
+	config, err := c.readTopic(source.Kafka.Connection, source.Kafka.Topic)
+	if err != nil {
+		return nil, err
+	}
+	config.Start, config.Rewind, config.UntilEnd, config.Wake = kafka.Latest, int64(offsets), true, wake
+	return kafka.Open(ctx, config)
+}
+
+// sample visits a file's first records, or a topic's last, until it has seen about
+// as many as were asked for. A record goes stale when visit returns.
+func (c *connections) sample(ctx context.Context, source *planner.Source, count int, visit func(int32, connectors.Record)) error {
+	wake := newSignal()
+	opened, err := c.openEnd(ctx, source, count, wake.raise)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	unfinished, seen := map[int32]bool{}, 0
+	for first := true; first || len(unfinished) > 0 && (source.File == nil || seen < count); first = false {
+		chunks, err := poll(ctx, opened, wake, func(error) {})
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, chunk := range chunks {
+			if unfinished[chunk.Partition] = true; chunk.Supply == connectors.Finished {
+				delete(unfinished, chunk.Partition)
+			}
+			for _, record := range chunk.Records {
+				visit(chunk.Partition, record)
+			}
+			seen += len(chunk.Records)
+		}
+	}
+	return nil
+}
+
 // clearGroup removes a plan's Kafka groups from the clusters that it reads.
 func (c *connections) clearGroup(ctx context.Context, plan *planner.Plan) error {
 	for i, source := range plan.Sources {
 		if source.Kafka == nil {
 			continue
 		}
-		if brokers := c.brokers(source.Kafka.Connection); len(brokers) > 0 {
-			if err := kafka.ClearGroup(ctx, brokers, groupOf(plan, i)); err != nil {
-				return err
-			}
+		brokers, security, err := c.kafka(source.Kafka.Connection)
+		if err == nil && len(brokers) > 0 {
+			err = kafka.ClearGroup(ctx, brokers, security, groupOf(plan, i))
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

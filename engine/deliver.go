@@ -53,9 +53,16 @@ func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) (err er
 }
 
 func (p *pipeline) send(ctx context.Context, block storage.Block) error {
-	target := targetName(p.plan.Target)
+	r := p.result
+	if block.Letters {
+		if r = p.copies; r == nil {
+			p.monitor.notify(true, "%d dead letters are kept but were not copied, since the option dead_letters has gone", block.Rows)
+			return nil
+		}
+	}
+	target := targetName(r.to.Target)
 	err := p.retry(ctx, target, func() error {
-		err := p.sink.Deliver(ctx, connectors.Block(block))
+		err := r.sink.Deliver(ctx, connectors.Block{Token: block.Token, Rows: block.Rows, Data: block.Data})
 		if errors.Is(err, connectors.ErrRetryable) {
 			p.monitor.retries.Add(1)
 		}

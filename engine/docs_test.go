@@ -47,7 +47,7 @@ func TestDocs(t *testing.T) {
 				}
 			}
 			file.Text += ";CREATE STREAM docs_end (n INT); EXPLAIN SELECT n FROM docs_end"
-			if _, err := planFile(file); err != nil {
+			if _, err := plan(file); err != nil {
 				t.Error(err)
 			}
 		})

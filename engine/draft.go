@@ -1,9 +1,10 @@
 package engine
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
-	"net/url"
+	"slices"
 	"strings"
 
 	"braid/api"
@@ -22,6 +23,13 @@ type draft struct {
 	// wiped and resumed are sets of pipelines by stateName. A wiped one was reset or
 	// dropped, so its state goes.
 	wiped, resumed map[string]bool
+	orders         map[string]orders
+	inference      *inference
+	// defined and redefined say whether the script has a definition, and one that is new.
+	defined, redefined bool
+	// started lists the runs that apply has started.
+	started []*supervised
+	notices []api.Notice
 	// created has the place of each pipeline that the script creates or replaces, and
 	// replaced that of the last other definition that it replaces.
 	created  map[string]parser.Pos
@@ -32,13 +40,18 @@ type draft struct {
 type read struct {
 	job     *job
 	command *parser.Command
+	// catalog is as it was at the command.
+	catalog *catalog
 }
 
-func newDraft(from *catalog, config *Config, preview bool) *draft {
-	return &draft{
-		catalog: from.clone(), config: config, preview: preview,
-		wiped: map[string]bool{}, resumed: map[string]bool{}, created: map[string]parser.Pos{},
+func (e *Engine) newDraft(ctx context.Context, preview bool) *draft {
+	d := &draft{
+		catalog: e.current().clone(), config: &e.config, preview: preview,
+		wiped: map[string]bool{}, resumed: map[string]bool{}, orders: map[string]orders{}, created: map[string]parser.Pos{},
 	}
+	d.inference = e.newInference(ctx, true, func() *connections { return e.connections(d.names) })
+	d.names.Infer = d.inference.infer
+	return d
 }
 
 // changesCatalog reports whether a statement defines, drops or controls something.
@@ -47,7 +60,7 @@ func changesCatalog(statement parser.Statement) bool {
 	case *parser.CreatePipeline:
 		return len(s.Target) > 1 || !strings.EqualFold(s.Target[0].Text, string(planner.Stdout))
 	case *parser.Command:
-		return s.Verb == parser.Pause || s.Verb == parser.Resume || s.Verb == parser.Reset || s.Verb == parser.Drop
+		return slices.Contains([]parser.Verb{parser.Pause, parser.Resume, parser.Reset, parser.Drop, parser.Retry, parser.Purge}, s.Verb)
 	}
 	_, defines := statement.(parser.Definition)
 	return defines
@@ -60,7 +73,7 @@ func (d *draft) add(statement parser.Statement) error {
 	case isCommand && changes:
 		return d.control(command)
 	case isCommand:
-		d.reads = append(d.reads, read{command: command})
+		d.reads = append(d.reads, read{command: command, catalog: d.clone()})
 		return d.checkRead(command)
 	case changes && (!isPipeline || !d.preview):
 		return d.define(statement.(parser.Definition))
@@ -77,9 +90,16 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	head := definition.Head()
 	o := object{Kind: definition.Kind(), Name: head.Name.Text, SQL: parser.Text(definition), definition: definition}
 	old := d.find(o.Kind, o.Name)
-	if old != nil && head.IfNotExists {
-		d.note(old, "unchanged")
+	d.defined = true
+	// A built-in connection is there to be defined, until something relies on its address.
+	builtIn, _ := d.names.Connection(o.Name)
+	inUse := o.Kind == parser.ConnectionKind && builtIn.Default && len(d.usersOf(&o)) > 0
+	if (old != nil || inUse) && head.IfNotExists {
+		d.note(&o, "unchanged")
 		return nil
+	} else if inUse && !head.OrReplace {
+		return head.Name.Errorf("the built-in connection %s is used by %s", builtIn.Name, strings.Join(d.usersOf(&o), ", ")).
+			Hintf("write CREATE OR REPLACE to move them to this address, or choose another name")
 	}
 
 	names := d.names
@@ -102,16 +122,15 @@ func (d *draft) define(definition parser.Definition) (err error) {
 
 	result := "created"
 	if old != nil {
-		if parser.SameWords(old.definition, definition) && old.Dir == o.Dir || o.plan != nil && sameJSON(old.plan, o.plan) {
-			d.note(old, "unchanged")
-			return nil
-		}
-		if !head.OrReplace {
+		// The new words are stored even where they mean the same: they may name other objects.
+		if result, o.Paused, o.WasReset = "replaced", old.Paused, old.WasReset; d.sameMeaning(old, &o) {
+			result = "unchanged"
+		} else if !head.OrReplace {
 			return head.Name.Errorf("the %s %q exists, with another definition", old.Kind, old.Name).
 				Hintf("write CREATE OR REPLACE to change it; SHOW CREATE %s %s shows it", strings.ToUpper(string(old.Kind)), parser.QuoteName(old.Name))
 		}
-		result, o.Paused = "replaced", old.Paused
 	}
+	d.redefined = d.redefined || result != "unchanged"
 	if o.plan != nil {
 		d.created[stateName(o.Name)] = head.Name.Pos
 	} else if old != nil || o.Kind == parser.ConnectionKind {
@@ -123,33 +142,32 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	return nil
 }
 
+func (d *draft) sameMeaning(old, o *object) bool {
+	sameWords := parser.SameWords(old.definition, o.definition)
+	if o.plan == nil {
+		// A server reads its files from its own folder, whatever was stored.
+		return sameWords && (old.Dir == o.Dir || d.config.Files != nil)
+	}
+	// The old one is planned anew, since the script may have replaced what it reads.
+	plan, err := d.names.PlanPipeline(old.definition.(*parser.CreatePipeline))
+	return err == nil && (sameJSON(plan, o.plan) || sameWords && plan.Fingerprint() == o.plan.Fingerprint())
+}
+
+// usersOf names the objects that name another.
+func (d *draft) usersOf(o *object) (users []string) {
+	for _, other := range d.objects {
+		if d.names.Uses(other.definition, o.Kind, o.Name) {
+			users = append(users, string(other.Kind)+" "+parser.QuoteName(other.Name))
+		}
+	}
+	return users
+}
+
 // redefine returns names with a definition in place of any other of its name. Whether
 // it may take that place is the draft's to say, by what it means.
 func redefine(names *planner.Catalog, definition parser.Definition) (*planner.Catalog, error) {
 	names = names.Clone()
 	return names, names.Replace(definition)
-}
-
-// checkSecrets keeps passwords out of the catalog, and asks whether the connection
-// may have its SECRET.
-func (d *draft) checkSecrets(s *parser.CreateConnection, names *planner.Catalog) error {
-	connection, _ := names.Connection(s.Name.Text)
-	address, err := url.Parse(connection.URL)
-	inURL := strings.Contains(connection.URL, "@") || err == nil && address.RawQuery != ""
-	for _, option := range s.Options {
-		switch {
-		case option.Secret:
-			if _, err := d.config.Secret(connection); err != nil {
-				return option.ValuePos.Errorf("%v", err)
-			}
-		case connection.Password != "" && strings.EqualFold(option.Name.Text, "password"),
-			inURL && option.Value == connection.URL:
-			return option.ValuePos.Errorf("a stored connection cannot hold a password, or a URL that might").
-				Hintf("give a plain url, then user = 'name', password = SECRET '%s', and set BRAID_SECRET_%s where braid runs",
-					strings.ToLower(connection.Name), strings.ToUpper(connection.Name))
-		}
-	}
-	return nil
 }
 
 func (d *draft) control(c *parser.Command) error {
@@ -161,7 +179,9 @@ func (d *draft) control(c *parser.Command) error {
 	if err != nil {
 		return err
 	}
-	switch name := stateName(o.Name); c.Verb {
+	name := stateName(o.Name)
+	orders := d.orders[name]
+	switch c.Verb {
 	case parser.Pause:
 		o.Paused = true
 		d.note(o, "paused")
@@ -169,25 +189,32 @@ func (d *draft) control(c *parser.Command) error {
 		o.Paused, d.resumed[name] = false, true
 		d.note(o, "resumed")
 	case parser.Reset:
-		d.wiped[name] = true
+		d.wiped[name], o.WasReset = true, true
 		d.note(o, "reset")
+	case parser.Retry:
+		if o.Paused {
+			return c.Name.Errorf("the pipeline %q is paused, so it can write nothing", o.Name).Hintf("RESUME PIPELINE %s first", parser.QuoteName(o.Name))
+		}
+		orders.retry = true
+		d.note(o, "retried")
+	case parser.Purge:
+		if orders.retry {
+			return errPurgeAfterRetry(c)
+		}
+		orders.purge = true
+		d.note(o, "purged")
 	default:
 		return d.drop(o, c.Name)
 	}
+	d.orders[name] = orders
 	return nil
 }
 
 func (d *draft) drop(o *object, at parser.Name) error {
-	if o.Kind == parser.PipelineKind {
+	if d.redefined = true; o.Kind == parser.PipelineKind {
 		d.wiped[stateName(o.Name)] = true
 	} else {
-		var users []string
-		for _, other := range d.objects {
-			if d.names.Uses(other.definition, o.Kind, o.Name) {
-				users = append(users, string(other.Kind)+" "+parser.QuoteName(other.Name))
-			}
-		}
-		if len(users) > 0 {
+		if users := d.usersOf(o); len(users) > 0 {
 			return at.Errorf("the %s %q is used by %s", o.Kind, o.Name, strings.Join(users, ", ")).Hintf("drop what uses it first")
 		}
 		d.names = d.names.Clone()
@@ -202,8 +229,51 @@ func (d *draft) note(o *object, result string) {
 	d.changes = append(d.changes, api.Change{Kind: string(o.Kind), Name: o.Name, Result: result})
 }
 
-// finish plans everything again over the definitions that the script has replaced.
+// finish checks what only the whole script shows.
 func (d *draft) finish() error {
+	if d.defined && !d.redefined {
+		d.forgoResets()
+	}
+	for _, r := range d.reads {
+		if c := r.command; c != nil && (c.Verb == parser.ShowDeadLetters || c.Verb == parser.Describe) && d.wiped[stateName(c.Name.Text)] {
+			if o, _ := r.catalog.lookUp(c.Kind, c.Name); o != nil && o.Kind == parser.PipelineKind {
+				return c.Errorf("this would run after the script has reset or dropped %q", o.Name).Hintf("send it by itself first")
+			}
+		}
+	}
+	if err := d.replan(); err != nil {
+		return err
+	}
+	var plans []*planner.Plan
+	for _, o := range d.ofKind(parser.PipelineKind) {
+		plans = append(plans, o.plan)
+	}
+	for _, plan := range plans {
+		if at, created := d.created[stateName(plan.Name)]; created {
+			if err := checkGroup(at, plan, plans); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// forgoResets is for a script whose definitions are all in place. Its RESET went with
+// the change that it once made, and sending it again must not write every row again.
+func (d *draft) forgoResets() {
+	for i, change := range d.changes {
+		if change.Result == "reset" {
+			d.changes[i].Result = "unchanged"
+			delete(d.wiped, stateName(change.Name))
+			d.notices = append(d.notices, api.Notice{
+				Pipeline: change.Name, Text: "not reset, since this script's definitions are already in place; to start over, send RESET PIPELINE by itself",
+			})
+		}
+	}
+}
+
+// replan plans everything again over the definitions that the script has replaced.
+func (d *draft) replan() error {
 	if d.replaced.File == nil {
 		return nil
 	}

@@ -5,6 +5,8 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"io/fs"
+	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -12,7 +14,6 @@ import (
 	"braid/api"
 	"braid/connectors"
 	"braid/parser"
-	"braid/planner"
 	"braid/storage"
 )
 
@@ -21,14 +22,16 @@ type Config struct {
 	// StateDir is the state folder. It is not touched until a pipeline needs it.
 	StateDir string
 	// Kafka and ClickHouse are the addresses of the built-in connections.
-	Kafka      []string
-	ClickHouse string
+	Kafka                      []string
+	ClickHouse, SchemaRegistry string
 	// FixTarget lets a pipeline alter a table that cannot deduplicate.
 	FixTarget bool
 	// Files, if set, is the only folder that file sources may read, or empty for none.
 	Files *string
-	// Secret returns the value that SECRET 'name' stands for in a connection.
-	Secret func(connection planner.Connection) (string, error)
+	// Secret returns the value that SECRET 'name' stands for. AllowSecret is asked
+	// first, for each scheme://host:port that it would be sent to.
+	Secret      func(name string) (string, error)
+	AllowSecret func(name, origin string) error
 	// Notify hears from every pipeline, perhaps from several at once.
 	Notify func(api.Notice)
 
@@ -51,6 +54,7 @@ type Engine struct {
 
 	mu         sync.Mutex
 	store      *storage.Store
+	released   bool
 	catalog    *catalog
 	supervised map[string]*supervised
 	// started lists what Run has started.
@@ -68,7 +72,10 @@ func New(config Config) *Engine {
 		config.Notify = func(api.Notice) {}
 	}
 	if config.Secret == nil {
-		config.Secret = func(planner.Connection) (string, error) { return "", errors.New("this engine has no secrets") }
+		config.Secret = func(string) (string, error) { return "", errors.New("this engine has no secrets") }
+	}
+	if config.AllowSecret == nil {
+		config.AllowSecret = func(_, _ string) error { return nil }
 	}
 	return &Engine{
 		config: config, turn: make(chan struct{}, 1), closed: make(chan struct{}),
@@ -83,10 +90,20 @@ func IsUsageError(err error) bool {
 	return inSQL || errors.Is(err, connectors.ErrMisconfigured)
 }
 
+// existingStore gives nil where there is no state folder yet.
+func (e *Engine) existingStore() (*storage.Store, error) {
+	if _, err := os.Stat(e.config.StateDir); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return e.openStore()
+}
+
 func (e *Engine) openStore() (_ *storage.Store, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.store == nil {
+	if e.released {
+		return nil, errClosed
+	} else if e.store == nil {
 		e.store, err = storage.Open(e.config.StateDir)
 	}
 	return e.store, err

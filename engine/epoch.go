@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"braid/connectors"
@@ -41,6 +42,10 @@ const (
 	advanceInterval = 100 * time.Millisecond
 	// restInterval is the longest sleep, since time alone can release rows.
 	restInterval = time.Second
+	// longestLinger is how long records may gather between the rounds of a live feed.
+	longestLinger = 100 * time.Millisecond
+	// A round of littleBytes is large enough as it is.
+	littleBytes = 3 << 20
 
 	// Reading stops while the outbox holds this much, and Kafka keeps the backlog.
 	maxOutboxBytes  = 32 << 20
@@ -60,16 +65,24 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 	for abort.Err() == nil {
 		p.dataflow.SetTime(p.config.Now())
 		held := !p.mayReadAll()
+		if p.retrial != nil && !held && stop.Err() == nil {
+			if err := p.retrySome(); err != nil {
+				return false, err
+			}
+			p.awaitOutbox(stop, abort)
+			continue
+		}
 		newRecords, newBytes, err := p.read()
 		if err != nil {
 			return false, err
 		}
-		if held && p.mayReadAll() {
+		if p.stalled.Swap(false) || held && p.mayReadAll() {
+			p.dataflow.SetTime(p.config.Now())
 			p.dataflow.RestartIdleTimers()
 		}
 		records, bytes = records+newRecords, bytes+newBytes
 
-		finished = p.dataflow.Finished() || p.result.wanted == 0
+		finished = p.dataflow.Finished() && p.retrial == nil || p.result.wanted == 0
 		last := finished || stop.Err() != nil
 		due := last || bytes >= epochBytes || time.Since(epochStart) >= p.plan.Options.FlushInterval
 		if due || p.result.filled || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
@@ -77,6 +90,9 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 				return false, err
 			}
 			records, lastAdvance = 0, time.Now()
+			if err := p.checkInput(finished); err != nil {
+				return false, err
+			}
 		}
 		if due || p.result.filled {
 			bytes, epochStart = 0, time.Now()
@@ -86,22 +102,30 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			p.awaitOutbox(stop, abort)
 		}
 
-		if len(p.round) > 0 {
+		rest, wake := min(restInterval, p.plan.Options.FlushInterval-time.Since(epochStart)), p.wake
+		switch {
+		case newRecords > 0 && newBytes < littleBytes && p.isLive():
+			// No row goes out before the epoch ends, and fewer, larger rounds cost less.
+			rest, wake = min(rest, p.plan.Options.FlushInterval/10, longestLinger), nil
+		case len(p.round) > 0 || p.retrial != nil && p.mayReadAll():
 			continue
-		}
-		rest := min(restInterval, p.plan.Options.FlushInterval-time.Since(epochStart))
-		if records > 0 {
+		case records > 0:
 			rest = min(rest, advanceInterval)
 		}
 		timer.Reset(rest)
 		select {
-		case <-p.wake:
+		case <-wake:
 		case <-timer.C:
 		case <-stop.Done():
 		case <-abort.Done():
 		}
 	}
 	return false, context.Cause(abort)
+}
+
+// isLive reports whether the last round took all that its topics had.
+func (p *pipeline) isLive() bool {
+	return !slices.ContainsFunc(p.round, func(w work) bool { return w.chunk.Lag > 0 || w.reader.plan.Kafka == nil })
 }
 
 func (p *pipeline) mayReadAll() bool {
@@ -127,7 +151,12 @@ func (p *pipeline) advance() (err error) {
 
 // commit follows an advance, and hands the epoch to the deliverer.
 func (p *pipeline) commit() error {
-	if err := p.result.endEpoch(); err != nil {
+	for _, r := range p.results() {
+		if err := r.endEpoch(); err != nil {
+			return err
+		}
+	}
+	if err := p.limitLetters(); err != nil {
 		return err
 	}
 	before := p.state.Epoch()

@@ -15,6 +15,9 @@ import (
 
 var _ api.Engine = (*Engine)(nil)
 
+// maxStatements bounds how long one script can keep others waiting.
+const maxStatements = 2000
+
 // Execute implements api.Engine.
 func (e *Engine) Execute(ctx context.Context, script api.Script, to api.Output) error {
 	out := &output{ctx: ctx, to: to}
@@ -36,6 +39,9 @@ func (e *Engine) execute(ctx context.Context, script api.Script, out *output) (e
 	if err != nil {
 		return err
 	}
+	if len(statements) > maxStatements {
+		return statements[maxStatements].Position().Errorf("a script can have %d statements", maxStatements).Hintf("send the rest in another")
+	}
 	d, notices, err := e.change(ctx, statements, script.Preview)
 	if err != nil {
 		return err
@@ -46,12 +52,15 @@ func (e *Engine) execute(ctx context.Context, script api.Script, out *output) (e
 	for _, notice := range notices {
 		out.notice(notice)
 	}
+	for _, s := range d.started {
+		s.awaitOrders(ctx, out.notice)
+	}
 	for _, r := range d.reads {
 		if err := cmp.Or(ctx.Err(), out.err); err != nil {
 			return err
 		}
 		if r.command != nil {
-			err = e.show(ctx, d.catalog, r.command, out)
+			err = e.show(ctx, r.catalog, r.command, out)
 		} else {
 			err = e.query(ctx, r.job, out)
 		}
@@ -79,14 +88,18 @@ func (e *Engine) change(ctx context.Context, statements []parser.Statement, prev
 			}
 		}
 	}
-	d = newDraft(e.current(), &e.config, preview)
+	d = e.newDraft(ctx, preview)
+	defer d.inference.finish()
 	for _, statement := range statements {
-		if err := d.add(statement); err != nil {
+		if ctx.Err() != nil {
+			return nil, nil, errNotApplied
+		} else if err := d.add(statement); err != nil {
 			return nil, nil, err
 		}
 	}
-	if err := d.finish(); err != nil || !applies {
-		return d, nil, err
+	err = d.finish()
+	if notices = append(d.inference.finish(), d.notices...); err != nil || !applies {
+		return d, notices, err
 	}
 	var mu sync.Mutex
 	err = e.apply(ctx, d, func(notice api.Notice) {
@@ -104,7 +117,8 @@ func (e *Engine) change(ctx context.Context, statements []parser.Statement, prev
 func (e *Engine) query(ctx context.Context, j *job, out *output) error {
 	config := e.config
 	config.Notify = out.notice
-	connections := &connections{config: &config, catalog: j.catalog, stdout: out}
+	connections := e.connections(j.catalog)
+	connections.config, connections.stdout = &config, out
 	if j.explain != nil {
 		text, err := explain(ctx, j, connections)
 		if err != nil {

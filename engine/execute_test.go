@@ -20,7 +20,6 @@ import (
 	"braid/api"
 	"braid/internal/localch"
 	"braid/internal/localkafka/kafkatest"
-	"braid/planner"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata/catalog")
@@ -97,8 +96,8 @@ func TestCatalog(t *testing.T) {
 			config := Config{
 				StateDir: filepath.Join(t.TempDir(), "state"), Files: &dir,
 				Kafka: []string{"broker.invalid:9092"}, ClickHouse: "http://me:hidden@warehouse.invalid/db",
-				Secret: func(c planner.Connection) (string, error) {
-					if c.Secret != "known" {
+				Secret: func(name string) (string, error) {
+					if name != "known" {
 						return "", errors.New("no such secret")
 					}
 					return "hidden", nil
@@ -240,6 +239,40 @@ func TestScriptIsCheckedAgainstTheServers(t *testing.T) {
 	})
 	l.proxy.Down(false)
 	l.awaitWritten(2)
+}
+
+func TestLatestBeginsAtTheScriptEvenIfTheTargetIsDown(t *testing.T) {
+	l := newLive(t)
+	l.proxy.Down(true)
+	l.want("CREATE OR REPLACE STREAM s (id INT) WITH (topic = '$topic', start = 'latest');"+livePipeline, "created")
+	l.produce(`{"id":7}`)
+	l.proxy.Down(false)
+	l.awaitWritten(1)
+}
+
+func TestRowsThatStayUndeliveredAreNamed(t *testing.T) {
+	l := newLive(t)
+	l.want(livePipeline, "created")
+	l.awaitWritten(2)
+	l.proxy.Down(true)
+	l.produce(`{"id":3}`)
+	await(t, l.Engine, "it waits", func(p api.Pipeline) bool { return p.State == api.Waiting })
+	l.want("PAUSE PIPELINE p", "paused")
+	await(t, l.Engine, "it says what is left", func(p api.Pipeline) bool { return strings.HasPrefix(p.Reason, "1 rows could not be delivered") })
+	l.want("DROP PIPELINE p", "1 rows that clickhouse.t had not taken")
+}
+
+func TestRetryAndPurgeInAScript(t *testing.T) {
+	l := newLive(t)
+	l.query("CREATE TABLE $db.t (id UInt8) ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 100")
+	l.produce(`{"id":300}`, `{"id":4}`)
+	l.want(livePipeline, "created")
+	l.awaitWritten(3)
+	l.query("ALTER TABLE $db.t MODIFY COLUMN id UInt16")
+	l.want("RETRY DEAD LETTERS FOR p; SELECT offset, record, bytes FROM braid.dead_letters",
+		"retried 2 dead letters, of which 1 are", `{"offset":2,"record":null,"bytes":"/xs="}`+"\n(end)")
+	l.awaitWritten(4)
+	l.want("PURGE DEAD LETTERS FOR p; SHOW DEAD LETTERS FOR p", "purged\n(end)")
 }
 
 func TestLookingAtServers(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -74,12 +73,17 @@ func (e *Engine) DeadLetters(_ context.Context, name string, limit int) ([]api.D
 	if state == nil || e.store == nil {
 		return letters, nil
 	}
-	err = state.DeadLetters(int64(limit), func(stored storage.DeadLetter) error {
+	err = state.Letters().Newest(func(stored storage.DeadLetter) error {
+		if len(letters) == limit {
+			return storage.ErrStopScan
+		} else if stored.Record == nil {
+			stored.Record = stored.Key // a tombstone has nothing else
+		}
 		letter := api.DeadLetter{
 			Time: stored.Time, Source: stored.Source, Partition: stored.Partition, Offset: stored.Offset, Reason: stored.Reason,
-			Row: string(head(stored.Row)), Truncated: max(len(stored.Record), len(stored.Row)) > maxLetterLength,
+			Row: string(head(stored.Row, maxLetterLength)), Truncated: max(len(stored.Record), len(stored.Row)) > maxLetterLength,
 		}
-		if record := head(stored.Record); utf8.Valid(record) {
+		if record := head(stored.Record, maxLetterLength); utf8.Valid(record) {
 			letter.Record = string(record)
 		} else {
 			letter.RecordBase64 = slices.Clone(record)
@@ -87,14 +91,13 @@ func (e *Engine) DeadLetters(_ context.Context, name string, limit int) ([]api.D
 		letters = append(letters, letter)
 		return nil
 	})
-	slices.Reverse(letters)
 	return letters, clientError(err)
 }
 
 // head cuts a long record where a character starts.
-func head(record []byte) []byte {
-	end := min(len(record), maxLetterLength)
-	for end < len(record) && end > maxLetterLength-utf8.UTFMax && !utf8.RuneStart(record[end]) {
+func head(record []byte, length int) []byte {
+	end := min(len(record), length)
+	for end < len(record) && end > length-utf8.UTFMax && !utf8.RuneStart(record[end]) {
 		end--
 	}
 	return record[:end]
@@ -137,10 +140,7 @@ func (e *Engine) connectionOf(connection planner.Connection) api.Connection {
 	}
 	shown := api.Connection{Name: connection.Name, System: string(connection.System), Address: strings.Join(brokers, ",")}
 	if connection.System == planner.ClickHouseSystem {
-		shown.Address = "not a URL"
-		if u, err := url.Parse(address); err == nil && u.Host != "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			shown.Address = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-		}
+		shown.Address = clickhouse.Address(address)
 	}
 	return shown
 }
@@ -165,7 +165,11 @@ func (e *Engine) topics(ctx context.Context, c *catalog, connection string) ([]a
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	found, err := kafka.Topics(ctx, e.connections(c.names).brokers(connection))
+	brokers, security, err := e.connections(c.names).kafka(connection)
+	if err != nil {
+		return nil, err
+	}
+	found, err := kafka.Topics(ctx, brokers, security)
 	topics := make([]api.Topic, len(found))
 	for i, topic := range found {
 		topics[i] = api.Topic(topic)
@@ -185,31 +189,15 @@ func (e *Engine) Sample(ctx context.Context, connection, topic string, limit int
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	wake := newSignal()
-	source, err := kafka.Open(ctx, kafka.Config{
-		Brokers: e.connections(c.names).brokers(connection), Topic: topic,
-		Start: kafka.Latest, Rewind: int64(limit), UntilEnd: true, Wake: wake.raise,
-	})
-	if err != nil {
-		return nil, clientError(err)
-	}
-	defer source.Close()
-	records, unfinished := []api.Record{}, map[int32]bool{}
-	for first := true; first || len(unfinished) > 0; first = false {
-		chunks, err := poll(ctx, source, wake, func(error) {})
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, clientError(fmt.Errorf("sampling %q: %w", topic, err))
-		}
-		for _, chunk := range chunks {
-			if unfinished[chunk.Partition] = true; chunk.Supply == connectors.Finished {
-				delete(unfinished, chunk.Partition)
-			}
-			for _, record := range chunk.Records {
-				records = append(records, recordOf(chunk.Partition, record))
-			}
-		}
+	records := []api.Record{}
+	source := &planner.Source{Kafka: &planner.KafkaSource{Connection: connection, Topic: topic}}
+	err := e.connections(c.names).sample(ctx, source, limit, func(partition int32, record connectors.Record) {
+		records = append(records, recordOf(partition, record))
 		slices.SortStableFunc(records, func(a, b api.Record) int { return a.Timestamp.Compare(b.Timestamp) })
 		records = slices.Delete(records, 0, max(0, len(records)-limit))
+	})
+	if err != nil {
+		return nil, clientError(fmt.Errorf("sampling %q: %w", topic, err))
 	}
 	return records, nil
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,7 +31,9 @@ type monitor struct {
 	// latest runs ahead of lastCommit, which is what a failure leaves.
 	latest, lastCommit exec.Stats
 	troubles           map[string]trouble
-	letters            int
+	reminded           map[string]time.Time
+	unseen             []string
+	letters            int64
 	lastLetter         time.Time
 	warned             bool
 	latency            api.Latency
@@ -50,7 +53,7 @@ const (
 )
 
 func newMonitor(plan *planner.Plan, send func(api.Notice)) *monitor {
-	return &monitor{plan: plan, send: send, started: time.Now(), phase: api.Starting, troubles: map[string]trouble{}}
+	return &monitor{plan: plan, send: send, started: time.Now(), phase: api.Starting, troubles: map[string]trouble{}, reminded: map[string]time.Time{}}
 }
 
 func (m *monitor) notify(warning bool, format string, args ...any) {
@@ -113,7 +116,8 @@ func (m *monitor) update(stats exec.Stats) {
 		if m.warned || m.phase != api.Running || !m.settled() {
 			return ""
 		}
-		warnings := m.statusLocked().Warnings
+		status := statusOf(m.plan, stats)
+		warnings := matchWarnings(&status, false)
 		m.warned = len(warnings) > 0
 		return strings.Join(warnings, " ")
 	})
@@ -143,6 +147,13 @@ func (m *monitor) setTrouble(what string, err error) {
 	})
 }
 
+func (m *monitor) hasTrouble(what string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, has := m.troubles[what]
+	return has
+}
+
 func (m *monitor) clearTrouble(what string, mended bool) {
 	m.locked(false, func() string {
 		_, had := m.troubles[what]
@@ -151,6 +162,35 @@ func (m *monitor) clearTrouble(what string, mended bool) {
 		}
 		return ""
 	})
+}
+
+// remind warns of something that may go on, but not too often.
+func (m *monitor) remind(topic, format string, args ...any) {
+	m.locked(true, func() string {
+		if time.Since(m.reminded[topic]) < reminderInterval {
+			return ""
+		}
+		m.reminded[topic] = time.Now()
+		return fmt.Sprintf(format, args...)
+	})
+}
+
+// setUnseen keeps the warnings about fields that never appear, and may tell the new ones.
+func (m *monitor) setUnseen(warnings []string, tell bool) {
+	m.locked(true, func() string {
+		old := m.unseen
+		if m.unseen = warnings; !tell {
+			return ""
+		}
+		return strings.Join(slices.DeleteFunc(slices.Clone(warnings), func(w string) bool { return slices.Contains(old, w) }), " ")
+	})
+}
+
+// letterCount is the number of dead letters in this run.
+func (m *monitor) letterCount() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.letters
 }
 
 // deadLetter tells of the first few letters, and then of one now and again.
@@ -172,8 +212,13 @@ func (m *monitor) deadLetter(letter storage.DeadLetter) {
 // describe gives a letter's place, as its source counts places, and its reason.
 func (m *monitor) describe(letter storage.DeadLetter) string {
 	source := m.plan.Sources[slices.IndexFunc(m.plan.Sources, func(s planner.Source) bool { return s.Name == letter.Source })]
-	if source.File != nil {
-		return fmt.Sprintf("%s, line %d of %s: %s", source.Name, letter.Offset, source.File.Path, letter.Reason)
+	if letter.Event > 0 {
+		letter.Reason = fmt.Sprintf("event %d: %s", letter.Event, letter.Reason)
+	}
+	if source.DeadLetters {
+		return source.Name + ": " + letter.Reason
+	} else if source.File != nil {
+		return fmt.Sprintf("%s, line %d of %s: %s", source.Name, letter.Offset, cmp.Or(letter.File, source.File.Path), letter.Reason)
 	}
 	return fmt.Sprintf("%s, topic %s partition %d offset %d: %s", source.Name, source.Kafka.Topic, letter.Partition, letter.Offset, letter.Reason)
 }
@@ -190,7 +235,8 @@ func (m *monitor) statusLocked() api.Pipeline {
 	if m.state != nil {
 		outbox := m.state.Outbox()
 		status.Target.Written, status.Target.OutboxRows, status.Target.OutboxBytes = outbox.DeliveredRows, outbox.PendingRows, outbox.PendingBytes
-		status.DeadLetters = m.state.DeadLetterCount()
+		letters := m.state.Letters()
+		status.DeadLetters, status.DeadLettersTotal, status.DeadLettersDropped = letters.Count(), letters.Total(), letters.Dropped()
 	}
 	var reasons []string
 	for _, what := range slices.Sorted(maps.Keys(m.troubles)) {
@@ -198,6 +244,8 @@ func (m *monitor) statusLocked() api.Pipeline {
 	}
 	if m.failure != nil {
 		status.Reason = m.failure.Error()
+	} else if m.phase == api.Paused && status.Target.OutboxRows > 0 {
+		status.Reason = fmt.Sprintf("%d rows could not be delivered before the pause, and go out first when it is resumed", status.Target.OutboxRows)
 	} else if len(reasons) > 0 {
 		status.State = api.Waiting
 		status.Reason = strings.Join(reasons, "; ") + ". Check that server; braid keeps trying, and goes on by itself"
@@ -205,5 +253,6 @@ func (m *monitor) statusLocked() api.Pipeline {
 	if m.settled() {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
 	}
+	status.Warnings = append(status.Warnings, m.unseen...)
 	return status
 }

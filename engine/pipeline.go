@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"braid/api"
-	"braid/connectors"
 	"braid/exec"
 	"braid/planner"
 	"braid/storage"
@@ -24,21 +23,35 @@ type pipeline struct {
 	scratch bool
 	// paused is set for a run that only loads the counts.
 	paused bool
+	orders orders
+	// retrial is set until a RETRY is through.
+	retrial *retrial
+	rate    errorRate
 	// onRunning, if set, is called once the sources are open and before any row.
 	onRunning func() error
 	monitor   *monitor
 
-	state    *storage.Pipeline
-	sink     connectors.Sink
-	result   *result
-	dataflow *exec.Dataflow
-	readers  []*reader
-	round    []work
+	state *storage.Pipeline
+	// copies is nil unless dead letters are copied somewhere.
+	result, copies *result
+	dataflow       *exec.Dataflow
+	readers        []*reader
+	pollOrder      []int
+	round          []work
+	// reading ends when the pipeline is told to stop, and stalled is set when a round
+	// has had to wait for a schema.
+	reading context.Context
+	stalled atomic.Bool
+	// records counts those of this run, and fieldsChecked is when that was last looked at.
+	records       int64
+	fieldsChecked time.Time
 	// oldest is the lowest timestamp of the epoch's stream records, or zero.
 	oldest int64
 
 	// The sources raise wake, the loop committed, and the deliverer the other two.
 	wake, committed, delivered, sent signal
+	// loaded is closed once the state has been, and pinned once the sources are open.
+	loaded, pinned chan struct{}
 	// unsent is the last commit that the deliverer has not seen, and unmirrored the
 	// last delivered one that the sources have not been told of.
 	unsent, unmirrored atomic.Pointer[checkpoint]
@@ -47,6 +60,7 @@ type pipeline struct {
 func newPipeline(plan *planner.Plan, config *Config, endpoints endpoints) *pipeline {
 	return &pipeline{
 		plan: plan, config: config, endpoints: endpoints, monitor: newMonitor(plan, config.Notify),
+		loaded: make(chan struct{}), pinned: make(chan struct{}),
 		wake: newSignal(), committed: newSignal(), delivered: newSignal(), sent: newSignal(),
 	}
 }
@@ -60,7 +74,7 @@ var errDrainTimeout = errors.New("stopped before the outbox was empty")
 // run works on a state until the input ends, stop ends or something fails for good.
 func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 	// The status outlives the run, and the rows in memory should not.
-	defer func() { p.dataflow, p.result, p.readers, p.round = nil, nil, nil, nil }()
+	defer func() { p.dataflow, p.result, p.copies, p.readers, p.round = nil, nil, nil, nil, nil }()
 	finished, err := false, p.load(state)
 	if err == nil && p.paused {
 		return nil
@@ -84,40 +98,31 @@ func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 	return err
 }
 
-// load builds the dataflow, and reads its state into memory.
-func (p *pipeline) load(state *storage.Pipeline) (err error) {
-	defer exec.Contain(&err)
-	p.state, p.result = state, newResult(p.plan, state)
-	p.monitor.watch(state)
-	p.dataflow, err = exec.Open(p.plan, state, exec.Config{
-		Workers:         p.config.Workers,
-		TableCacheBytes: p.config.TableCacheBytes,
-		Result:          p.result,
-		OnDeadLetter:    p.monitor.deadLetter,
-	}, p.config.Now())
-	if err == nil {
-		p.monitor.update(p.dataflow.Stats())
-		p.monitor.committed()
-	}
-	return err
-}
-
+// connectAndWork opens a new state's sources first, so that it starts from where they
+// are now even if the target is down. An older one opens its target first, so that its
+// outbox goes out even if they are.
 func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err error) {
-	err = p.retry(stop, targetName(p.plan.Target), func() (err error) {
-		p.sink, err = p.endpoints.openSink(stop, p)
-		return err
-	})
+	defer p.closeEndpoints()
+	isNew := p.state.Epoch() == 0
+	if isNew {
+		err = p.openSources(stop, stop)
+	}
+	if err == nil {
+		err = p.openSinks(stop)
+	}
 	if err != nil {
 		return false, err
 	}
-	defer func() { err = errors.Join(err, p.sink.Close()) }()
 
 	// abort ends the work at once, where stop lets the epoch commit and go out.
 	abort, fail := context.WithCancelCause(context.WithoutCancel(stop))
 	defer fail(nil)
 	defer context.AfterFunc(stop, func() {
-		time.AfterFunc(drainTimeout, func() { fail(errDrainTimeout) })
+		time.AfterFunc(p.patience(), func() { fail(errDrainTimeout) })
 	})()
+	starting, started := context.WithCancel(stop)
+	defer started()
+	defer context.AfterFunc(abort, started)()
 	closing := make(chan struct{})
 	var deliverer sync.WaitGroup
 	deliverer.Go(func() {
@@ -126,14 +131,13 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 		}
 	})
 
-	defer p.closeSources()
 	mirroring, stopMirroring := context.WithCancel(abort)
 	var mirror sync.WaitGroup
-	if err = p.start(stop, abort); err == nil {
-		p.monitor.setRunning()
-		if p.onRunning != nil {
-			err = p.onRunning()
-		}
+	if !isNew {
+		err = p.openSources(starting, stop)
+	}
+	if err == nil {
+		err = p.begin(starting, abort)
 	}
 	if err == nil {
 		mirror.Go(func() { p.mirror(mirroring) })
@@ -146,7 +150,7 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	}
 	if err != nil {
 		// What was committed still goes out, but a target that is down hides no failure.
-		defer time.AfterFunc(drainTimeout, func() { fail(err) }).Stop()
+		defer time.AfterFunc(p.patience(), func() { fail(err) }).Stop()
 	}
 	close(closing)
 	deliverer.Wait()
@@ -159,50 +163,11 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	return finished, err
 }
 
-// start opens the sources and commits where they begin.
-func (p *pipeline) start(stop, abort context.Context) (err error) {
-	defer exec.Contain(&err)
-	ctx, cancel := context.WithCancel(stop)
-	defer cancel()
-	defer context.AfterFunc(abort, cancel)()
-
-	p.result.sink, p.result.abort = p.sink, abort
-	for i := range p.plan.Sources {
-		r := &reader{plan: &p.plan.Sources[i], decoders: make([]connectors.Decoder, p.config.Workers)}
-		resume, err := p.storedPositions(i)
-		if err != nil {
-			return err
-		}
-		err = p.retry(ctx, r.plan.Name, func() (err error) {
-			r.source, err = p.endpoints.openSource(ctx, p, i, resume)
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.plan.Name, err)
-		}
-		p.readers = append(p.readers, r)
+// patience is how long delivery may go on once the pipeline is ending. A target that
+// is already failing gets little.
+func (p *pipeline) patience() time.Duration {
+	if p.monitor.hasTrouble(targetName(p.plan.Target)) {
+		return drainTimeout / 10
 	}
-
-	p.dataflow.SetTime(p.config.Now())
-	p.dataflow.RestartIdleTimers()
-	if _, _, err := p.read(); err != nil || p.state.Outbox() != (storage.OutboxStats{}) {
-		return err
-	}
-	// Before the first row goes out, start = 'latest' is pinned and the group bears
-	// this state's mark, so that the loss of the state can be noticed.
-	if err := p.dataflow.Commit(p.encodePosition); err != nil {
-		return err
-	}
-	if err := p.state.Sync(); err != nil {
-		return err
-	}
-	return p.retry(ctx, "group "+p.plan.Options.Group, func() error { return p.acknowledge(ctx, p.checkpoint()) })
-}
-
-func (p *pipeline) closeSources() {
-	for _, r := range p.readers {
-		if err := r.source.Close(); err != nil {
-			p.monitor.notify(true, "closing %s: %v", r.plan.Name, err)
-		}
-	}
+	return drainTimeout
 }

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"braid/connectors"
-	jsonformat "braid/connectors/format/json"
 	"braid/exec"
 	"braid/planner"
 	"braid/storage"
@@ -19,7 +20,25 @@ type reader struct {
 	// positions is where each partition's next record is.
 	positions map[int32]connectors.Position
 	// decoders has one for each worker, made when it is first needed.
-	decoders []connectors.Decoder
+	decoders   []connectors.Decoder
+	newDecoder func() connectors.Decoder
+	// key lists the decoded columns of a table's primary key.
+	key []int
+	// gaveRows is set once a record of this run has given a row.
+	gaveRows atomic.Bool
+}
+
+func newReader(plan *planner.Source, workers int) *reader {
+	r := &reader{plan: plan, decoders: make([]connectors.Decoder, workers)}
+	if plan.Table != nil {
+		decoded := exec.DecodedFields(plan)
+		for _, field := range plan.Table.Key {
+			if i := slices.Index(decoded, field); i >= 0 {
+				r.key = append(r.key, i)
+			}
+		}
+	}
+	return r
 }
 
 // work is a chunk on its way through a round.
@@ -36,9 +55,12 @@ const parallelRecords = 4096
 // returns the number of records and their size.
 func (p *pipeline) read() (records, bytes int, err error) {
 	p.round = p.round[:0]
-	for i, r := range p.readers {
+	// Tables go first, so that no stream is read beside a file that is being reloaded.
+	reloading := false
+	for _, i := range p.tablesFirst() {
+		r := p.readers[i]
 		// A source's first poll names its partitions, and brings no records.
-		if r.positions != nil && !p.dataflow.MayRead(i) {
+		if r.positions != nil && (!p.dataflow.MayRead(i) || reloading && !p.dataflow.IsCurrentTable(i)) {
 			continue
 		}
 		chunks, err := r.source.Poll()
@@ -53,6 +75,7 @@ func (p *pipeline) read() (records, bytes int, err error) {
 		for _, chunk := range chunks {
 			p.round = append(p.round, work{r, p.dataflow.Partition(i, chunk.Partition), chunk})
 			records += len(chunk.Records)
+			reloading = reloading || chunk.Next.Load > 0 && (len(chunk.Records) > 0 || !chunk.CaughtUp)
 			for j := range chunk.Records {
 				record := &chunk.Records[j]
 				bytes += len(record.Value)
@@ -81,49 +104,25 @@ func (p *pipeline) read() (records, bytes int, err error) {
 			Drained:  w.chunk.Supply == connectors.Drained,
 			Finished: w.chunk.Supply == connectors.Finished,
 			CaughtUp: w.chunk.CaughtUp,
+			Load:     w.chunk.Next.Load,
 		})
 	}
 	p.dataflow.Pace(func(source int, partition int32, paused bool) { p.readers[source].source.Pause(partition, paused) })
+	p.records += int64(records)
 	return records, bytes, nil
 }
 
-// decode takes the round's ith chunk through the dataflow.
-func (p *pipeline) decode(worker, i int) error {
-	w := &p.round[i]
-	if len(w.chunk.Records) == 0 {
-		return nil
-	}
-	intake, err := p.dataflow.Intake(worker, w.partition)
-	if err != nil {
-		return err
-	}
-	if w.reader.decoders[worker] == nil {
-		w.reader.decoders[worker] = jsonformat.NewDecoder(w.reader.plan.Fields)
-	}
-	decoder, table := w.reader.decoders[worker], w.reader.plan.Table
-	for i := range w.chunk.Records {
-		record := &w.chunk.Records[i]
-		bytes, rows := record.Value, intake.Rows.Rows
-		tombstone := table != nil && record.Value == nil
-		var reason error
-		if tombstone {
-			bytes, reason = record.Key, decoder.DecodeKey(record.Key, table.Key, intake.Rows)
-		} else {
-			reason = decoder.Decode(bytes, intake.Rows)
-		}
-		switch {
-		case reason != nil:
-			err = intake.Reject(record.Offset, bytes, reason)
-		case intake.Rows.Rows == rows:
-			intake.Skip()
-		default:
-			err = intake.Add(record.Offset, record.Time, bytes, tombstone)
-		}
-		if err != nil {
-			return err
+func (p *pipeline) tablesFirst() []int {
+	if p.pollOrder == nil {
+		for _, tables := range []bool{true, false} {
+			for i := range p.readers {
+				if p.dataflow.IsCurrentTable(i) == tables {
+					p.pollOrder = append(p.pollOrder, i)
+				}
+			}
 		}
 	}
-	return intake.Flush()
+	return p.pollOrder
 }
 
 // storedPositions returns where the last commit left a source.

@@ -20,6 +20,7 @@ const maxBlockBytes = 32 << 20
 // result merges the rows of all tasks into few blocks, and seals them into the
 // outbox. It is safe for concurrent use, and compresses outside its lock.
 type result struct {
+	to destination
 	// sink and abort are set before the first row.
 	abort     context.Context
 	sink      connectors.Sink
@@ -41,8 +42,8 @@ type blockBuffer struct {
 	sealed []byte
 }
 
-func newResult(plan *planner.Plan, state *storage.Pipeline) *result {
-	r := &result{state: state, batchRows: plan.Options.BatchRows, wanted: math.MaxInt64}
+func newResult(plan *planner.Plan, to destination, state *storage.Pipeline) *result {
+	r := &result{to: to, state: state, batchRows: plan.Options.BatchRows, wanted: math.MaxInt64}
 	if plan.Limit != nil {
 		r.wanted = *plan.Limit
 	}
@@ -115,7 +116,7 @@ func (r *result) seal(b *blockBuffer) (err error) {
 	if b.sealed, err = b.Seal(b.sealed[:0]); err != nil {
 		return err
 	}
-	err = r.state.AddBlock(storage.Block{Token: rand.Text(), Rows: rows, Data: b.sealed})
+	err = r.state.AddBlock(storage.Block{Token: rand.Text(), Rows: rows, Data: b.sealed, Letters: r.to.letters})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.spare = append(r.spare, b)

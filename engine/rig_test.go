@@ -49,7 +49,7 @@ var rigStart = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 
 func newRig(t testing.TB, sql string, seed uint64) *rig {
 	t.Helper()
-	jobs, err := planFile(&parser.File{Name: "test.sql", Text: sql})
+	jobs, err := plan(&parser.File{Name: "test.sql", Text: sql})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,6 +65,14 @@ func newRig(t testing.TB, sql string, seed uint64) *rig {
 		}
 	})
 	return r
+}
+
+func plan(file *parser.File) ([]*job, error) {
+	statements, err := parser.Parse(file)
+	if err != nil {
+		return nil, err
+	}
+	return planFile(file, statements, planner.NewCatalog())
 }
 
 func (r *rig) must(err error) {
@@ -94,8 +102,9 @@ func (r *rig) open() {
 	state, err := openState(context.Background(), r.store, r.plan)
 	r.must(err)
 	r.must(r.load(state))
-	r.sink = &r.target
-	r.must(r.start(context.Background(), context.Background()))
+	r.result.sink = &r.target
+	ctx := context.Background()
+	r.must(errors.Join(r.openSources(ctx, ctx), r.begin(ctx, ctx)))
 }
 
 // crash loses the given share of the unsynced writes, and starts again.
@@ -151,7 +160,7 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 	passed, entered := int64(0), status.Target.Written+status.Target.OutboxRows
 	letters := int64(0)
 	tally := func(c api.Tally) {
-		balanced = balanced && c.In == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped+c.Waiting
+		balanced = balanced && c.In+c.Unnested == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped+c.Waiting
 		passed, letters = passed+c.Passed, letters+c.Rejected
 	}
 	shared := false
@@ -176,7 +185,13 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 	}
 }
 
-func (r *rig) openSink(context.Context, *pipeline) (connectors.Sink, error) { return &r.target, nil }
+func (r *rig) openSink(context.Context, *pipeline, destination) (connectors.Sink, error) {
+	return &r.target, nil
+}
+
+func (r *rig) openFormat(ctx context.Context, source *planner.Source) (func() connectors.Decoder, error) {
+	return new(connections).openFormat(ctx, source)
+}
 
 func (r *rig) openSource(_ context.Context, p *pipeline, source int, resume map[int32]connectors.Position) (connectors.Source, error) {
 	s := &fakeSource{rig: r, topic: p.plan.Sources[source].Kafka.Topic, resume: resume}

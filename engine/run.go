@@ -35,6 +35,7 @@ type job struct {
 	explain *parser.Explain
 	// catalog is as it was at the statement.
 	catalog *planner.Catalog
+	orders  orders
 }
 
 func (j *job) keepsState() bool { return j.explain == nil && j.plan.Target.Kind != planner.Stdout }
@@ -42,12 +43,31 @@ func (j *job) keepsState() bool { return j.explain == nil && j.plan.Target.Kind 
 // Run checks a whole file and then runs its pipelines and queries, until they have
 // all finished, one has failed or ctx ends. The others then stop cleanly.
 func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions) error {
-	jobs, err := planFile(file)
+	statements, err := parser.Parse(file)
+	if err != nil {
+		return err
+	}
+	catalog := planner.NewCatalog()
+	keepsState := slices.ContainsFunc(statements, func(s parser.Statement) bool {
+		_, isPipeline := s.(*parser.CreatePipeline)
+		return isPipeline && changesCatalog(s)
+	})
+	inference := e.newInference(ctx, keepsState, func() *connections { return e.connections(catalog) })
+	catalog.Infer = inference.infer
+	jobs, err := planFile(file, statements, catalog)
+	for _, notice := range inference.finish() {
+		e.config.Notify(notice)
+	}
 	if err != nil {
 		return err
 	}
 	if err := e.checkStates(jobs, options.Reset); err != nil {
 		return err
+	}
+	if keepsState {
+		if err := inference.save(e.store, func(string) bool { return true }); err != nil {
+			return err
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	stdout := &sharedOutput{w: options.Stdout, abandon: make(chan struct{})}
@@ -76,18 +96,15 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 }
 
 // planFile defines a file's names in order, and plans what is to run.
-func planFile(file *parser.File) ([]*job, error) {
-	statements, err := parser.Parse(file)
-	if err != nil {
-		return nil, err
-	}
-	catalog := planner.NewCatalog()
+func planFile(file *parser.File, statements []parser.Statement, catalog *planner.Catalog) ([]*job, error) {
 	var jobs []*job
 	for _, statement := range statements {
 		pipeline, isPipelineDefinition := statement.(*parser.CreatePipeline)
 		if command, ok := statement.(*parser.Command); ok {
-			return nil, command.Errorf("braid run does not take %s", command.Verb).
-				Hintf("it is for what the REPL or braid serve has stored; here, edit the file or pass --reset NAME")
+			if err := order(jobs, command); err != nil {
+				return nil, err
+			}
+			continue
 		} else if _, ok := statement.(parser.Definition); ok && !isPipelineDefinition {
 			if err := catalog.Define(statement); err != nil {
 				return nil, err
@@ -108,11 +125,42 @@ func planFile(file *parser.File) ([]*job, error) {
 			return nil, j.at.Errorf("pipeline %q is already defined on line %d", j.plan.Name, line).Hintf("give each pipeline its own name")
 		}
 	}
+	var stateful []*planner.Plan
+	for _, j := range jobs {
+		if j.keepsState() {
+			if err := checkGroup(j.at, j.plan, stateful); err != nil {
+				return nil, err
+			}
+			stateful = append(stateful, j.plan)
+		}
+	}
 	if len(jobs) == 0 {
 		return nil, parser.Pos{File: file, Offset: len(strings.TrimRight(file.Text, " \t\r\n"))}.
 			Errorf("there is nothing to run").Hintf("add a CREATE PIPELINE or a SELECT")
 	}
 	return jobs, nil
+}
+
+// order gives a command to a pipeline that the file has defined.
+func order(jobs []*job, command *parser.Command) error {
+	if command.Verb != parser.Retry && command.Verb != parser.Purge {
+		return command.Errorf("braid run does not take %s", command.Verb).
+			Hintf("it is for what the REPL or braid serve has stored; here, edit the file or pass --reset NAME")
+	}
+	i := slices.IndexFunc(jobs, isPipeline(command.Name.Text))
+	if i < 0 {
+		return command.Name.Errorf("unknown pipeline %q", command.Name.Text).Hintf("put this after its CREATE PIPELINE")
+	}
+	if orders := &jobs[i].orders; command.Verb == parser.Retry {
+		orders.retry = true
+	} else if orders.purge = true; orders.retry {
+		return errPurgeAfterRetry(command)
+	}
+	return nil
+}
+
+func errPurgeAfterRetry(purge *parser.Command) error {
+	return purge.Errorf("PURGE cannot follow RETRY in one script").Hintf("look at what the retry leaves, then purge")
 }
 
 // planJob plans a query, a pipeline or an EXPLAIN, by a catalog that will not change.
@@ -143,12 +191,12 @@ func (e *Engine) Started() []api.Pipeline {
 
 func isPipeline(name string) func(*job) bool {
 	return func(j *job) bool {
-		return j.explain == nil && j.plan.Name != "" && strings.EqualFold(j.plan.Name, name)
+		return j.explain == nil && j.plan.Name != "" && sameName(j.plan.Name, name)
 	}
 }
 
 func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+	return slices.ContainsFunc(names, func(other string) bool { return sameName(other, name) })
 }
 
 // checkStates makes sure, before anything starts, that every pipeline can.
@@ -178,7 +226,8 @@ func (e *Engine) checkStates(jobs []*job, reset []string) error {
 
 // prepare lists a job among the engine's pipelines, and returns what runs it.
 func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run func() error) {
-	connections := &connections{config: &e.config, catalog: j.catalog, stdout: options.Stdout, untilEnd: options.UntilEnd}
+	connections := e.connections(j.catalog)
+	connections.stdout, connections.untilEnd = options.Stdout, options.UntilEnd
 	if j.explain != nil {
 		return func() error {
 			text, err := explain(ctx, j, connections)
@@ -189,6 +238,8 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 		}
 	}
 	p := newPipeline(j.plan, &e.config, connections)
+	j.orders.reset = containsFold(options.Reset, j.plan.Name)
+	p.follow(j.orders)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.started = append(e.started, p)
@@ -196,7 +247,7 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 		if !j.keepsState() {
 			err = p.runOnScratch(ctx)
 		} else {
-			err = e.resume(ctx, p, connections, containsFold(options.Reset, j.plan.Name))
+			err = e.resume(ctx, p, connections)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", displayName(j.plan), err)
@@ -211,7 +262,7 @@ func explain(ctx context.Context, j *job, connections *connections) (string, err
 	text := j.plan.String()
 	if j.explain.Analyze {
 		dry := *j.plan
-		dry.Target, connections.untilEnd = planner.Target{Kind: planner.Discard}, true
+		dry.Target, dry.Options.DeadLetters, connections.untilEnd = planner.Target{Kind: planner.Discard}, nil, true
 		p := newPipeline(&dry, connections.config, connections)
 		if err := p.runOnScratch(ctx); err != nil {
 			return "", err

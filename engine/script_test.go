@@ -135,7 +135,7 @@ func (r *rig) obeyAfterReading(command, argument string, want []string) (problem
 }
 
 func (r *rig) letters() (all []string) {
-	r.must(r.state.DeadLetters(100, func(l storage.DeadLetter) error {
+	r.must(r.state.Letters().From(0, func(l storage.DeadLetter) error {
 		all = append(all, fmt.Sprintf("%s/%d@%d: %s: %s%s", l.Source, l.Partition, l.Offset, l.Reason, l.Record, l.Row))
 		return nil
 	}))

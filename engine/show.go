@@ -19,6 +19,9 @@ import (
 func (d *draft) checkRead(c *parser.Command) error {
 	switch c.Verb {
 	case parser.ShowCreate, parser.ShowDeadLetters:
+		if c.Limit != nil && c.Limit.Rows > maxDeadLetters {
+			return c.Limit.Errorf("at most %d dead letters can be listed at once", maxDeadLetters).Hintf("SELECT from braid.dead_letters has no such limit")
+		}
 		_, err := d.lookUp(c.Kind, c.Name)
 		return err
 	case parser.Describe:
@@ -51,7 +54,12 @@ func (e *Engine) show(ctx context.Context, c *catalog, command *parser.Command, 
 		if err != nil {
 			return err
 		}
-		return out.send(func() error { return out.to.Text(o.SQL + ";") })
+		text := o.SQL + ";"
+		if declared, ok := o.definition.(*parser.CreateSource); ok && len(declared.Columns) == 0 {
+			source, _ := c.names.Source(o.Name)
+			text += "\n-- inferred: " + strings.NewReplacer("\n", " ", "\r", " ").Replace(columnList(source.Fields))
+		}
+		return out.send(func() error { return out.to.Text(text) })
 	case parser.Describe:
 		t, err = e.describe(c, command)
 	case parser.Validate:
@@ -196,7 +204,7 @@ func (e *Engine) listTopics(ctx context.Context, c *catalog, connection string) 
 func (e *Engine) listDeadLetters(ctx context.Context, command *parser.Command) (*listing, error) {
 	limit := int64(100)
 	if command.Limit != nil {
-		limit = min(command.Limit.Rows, maxDeadLetters+1)
+		limit = command.Limit.Rows
 	}
 	letters, err := e.DeadLetters(ctx, command.Name.Text, int(limit))
 	l := newListing("time TIMESTAMP", "source", "partition INT", "offset BIGINT", "reason", "record")
@@ -298,9 +306,13 @@ func topicOf(c *catalog, name string) (connection, topic string) {
 
 // print lists a topic's records from its start, until the LIMIT or the client's end.
 func (e *Engine) print(ctx context.Context, c *catalog, command *parser.Command, out *output) error {
-	connection, topic := topicOf(c, command.Name.Text)
+	config, err := e.connections(c.names).readTopic(topicOf(c, command.Name.Text))
+	if err != nil {
+		return err
+	}
 	wake := newSignal()
-	source, err := kafka.Open(ctx, kafka.Config{Brokers: e.connections(c.names).brokers(connection), Topic: topic, Wake: wake.raise})
+	config.Wake = wake.raise
+	source, err := kafka.Open(ctx, config)
 	if err != nil {
 		return err
 	}

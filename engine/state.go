@@ -11,12 +11,15 @@ import (
 	"braid/storage"
 )
 
+func sameName(a, b string) bool { return stateName(a) == stateName(b) }
+
 // definition is what the state folder holds of a pipeline beside its state.
 type definition struct {
 	Fingerprint string
 	Plan        *planner.Plan
 }
 
+// stateName folds a name as the planner does.
 func stateName(pipeline string) string { return strings.ToLower(pipeline) }
 
 func loadDefinition(store *storage.Store, name string) (stored definition, found bool, err error) {
@@ -30,17 +33,17 @@ func loadDefinition(store *storage.Store, name string) (stored definition, found
 }
 
 // errChanged says that a plan cannot take over the state stored under its name.
-var errChanged = errors.New("the stored plan differs")
+var errChanged = errors.New("its state was written by other SQL; restore that SQL, or reset the pipeline")
 
 // checkDefinition fails with errChanged if a pipeline has run under another plan.
-// One that never got as far as its first commit may be changed freely.
+// One that has committed no more than where its sources begin may be changed freely.
 func checkDefinition(store *storage.Store, plan *planner.Plan) (resumes bool, err error) {
 	stored, found, err := loadDefinition(store, stateName(plan.Name))
 	if !found || stored.Fingerprint == plan.Fingerprint() {
 		return found, err
 	}
 	epoch, err := store.Epoch(stateName(plan.Name))
-	if epoch > 0 {
+	if epoch > 1 {
 		err = errChanged
 	}
 	return false, err
@@ -68,8 +71,28 @@ func openState(ctx context.Context, store *storage.Store, plan *planner.Plan) (*
 	return store.OpenPipeline(name)
 }
 
+// orders are what a pipeline is to do once, as it starts.
+type orders struct {
+	reset, purge, retry bool
+	// resetIfNew finishes a RESET that dropped the state, but may not have cleared the group.
+	resetIfNew bool
+}
+
+func (p *pipeline) follow(o orders) {
+	if p.orders = o; o.retry {
+		p.retrial = &retrial{done: make(chan struct{})}
+	}
+}
+
 // resume runs a pipeline on its state in the state folder.
-func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections, reset bool) error {
+func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections) error {
+	reset := p.orders.reset
+	if p.orders.resetIfNew {
+		_, hasState, err := e.store.Definition(stateName(p.plan.Name))
+		if reset = !hasState; err != nil {
+			return err
+		}
+	}
 	if reset {
 		if err := e.reset(ctx, p, connections); err != nil {
 			return ignoreCancel(ctx, err)

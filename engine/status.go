@@ -17,7 +17,9 @@ import (
 func displayName(plan *planner.Plan) string { return cmp.Or(plan.Name, "query") }
 
 func targetName(target planner.Target) string {
-	if target.Kind != planner.ClickHouse {
+	if target.Kind == planner.Kafka {
+		return target.Connection + "." + target.Topic
+	} else if target.Kind != planner.ClickHouse {
 		return string(target.Kind)
 	}
 	parts := []string{target.Connection, target.Database, target.Table}

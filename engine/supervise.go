@@ -2,13 +2,14 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"braid/api"
 	"braid/parser"
+	"braid/planner"
 )
 
 // supervised is a stored pipeline's latest run, which may have ended.
@@ -17,28 +18,25 @@ type supervised struct {
 	sql  string
 	stop context.CancelFunc
 	done chan struct{}
+	// retried stays set when the run is through with it.
+	retried *retrial
 }
 
 // Start loads the catalog, if there is a state folder yet, and starts its pipelines.
 // They run until Close.
-func (e *Engine) Start(context.Context) error {
-	if _, err := os.Stat(e.config.StateDir); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return e.load()
-}
-
-func (e *Engine) load() error {
-	store, err := e.openStore()
-	if err != nil {
+func (e *Engine) Start(ctx context.Context) error {
+	store, err := e.existingStore()
+	if store == nil {
 		return err
 	}
-	c, err := loadCatalog(store)
+	known := e.newInference(ctx, true, nil)
+	known.finish()
+	c, err := loadCatalog(store, known)
 	if err != nil {
 		return err
 	}
 	for _, o := range c.ofKind(parser.PipelineKind) {
-		e.supervise(c, o, false)
+		e.supervise(c, o, orders{})
 	}
 	e.publish(c)
 	e.loaded = true
@@ -47,11 +45,14 @@ func (e *Engine) load() error {
 
 // supervise starts a stored pipeline that is not running, in a goroutine of its own.
 // A paused one only loads its counts.
-func (e *Engine) supervise(c *catalog, o object, reset bool) {
+func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	ctx, stop := context.WithCancel(context.Background())
 	connections := e.connections(c.names)
 	s := &supervised{pipeline: newPipeline(o.plan, &e.config, connections), sql: o.SQL, stop: stop, done: make(chan struct{})}
 	s.paused = o.Paused
+	orders.resetIfNew = o.WasReset && !orders.reset
+	s.follow(orders)
+	s.retried = s.retrial
 	if o.Paused {
 		s.monitor.end(api.Paused, nil)
 	}
@@ -60,12 +61,43 @@ func (e *Engine) supervise(c *catalog, o object, reset bool) {
 	e.mu.Unlock()
 	go func() {
 		defer close(s.done)
-		if err := e.resume(ctx, s.pipeline, connections, reset); err != nil {
+		if err := e.resume(ctx, s.pipeline, connections); err != nil {
 			err = api.Errorf(api.Failure, "%v. Once that is mended, RESUME PIPELINE %s goes on", err, parser.QuoteName(o.Name))
 			s.monitor.end(api.Failed, err)
 			s.monitor.notify(true, "failed: %v", err)
 		}
 	}()
+	return s
+}
+
+// awaitOrders waits a while for a run to purge, to retry, and to find the end that
+// start = 'latest' begins at, so that what follows the script comes after those.
+func (s *supervised) awaitOrders(ctx context.Context, notify func(api.Notice)) {
+	through, patience := s.loaded, probeTimeout
+	switch {
+	case s.retried != nil:
+		through, patience = s.retried.done, 30*time.Second
+	case !s.paused && slices.ContainsFunc(s.plan.Sources, func(s planner.Source) bool { return s.Kafka != nil && s.Kafka.Start == planner.Latest }):
+		through = s.pinned
+	case !s.orders.purge:
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case <-through:
+	case <-s.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-through:
+		if s.retried != nil {
+			notify(s.retried.outcome)
+		}
+	default:
+		status := s.monitor.status()
+		notify(api.Notice{Pipeline: status.Name, Warning: true, Text: fmt.Sprintf("the script is applied, but the pipeline has not yet acted on it: it is %s. %s", status.State, status.Reason)})
+	}
 }
 
 func (e *Engine) find(name string) *supervised {
@@ -140,7 +172,7 @@ func (e *Engine) Close() error {
 	e.stop(e.current().ofKind(parser.PipelineKind))
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.store == nil {
+	if e.released = true; e.store == nil {
 		return nil
 	}
 	store := e.store

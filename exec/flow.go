@@ -48,6 +48,7 @@ type step struct {
 	fields   []column.Field
 	filter   *expr.Program
 	unnest   *expr.Program
+	unread   []bool
 	projects []*expr.Program
 	// projected borrows its vectors, and kept owns them.
 	projected column.Batch
@@ -58,13 +59,14 @@ type step struct {
 func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*flow, error) {
 	f := &flow{end: end, toTarget: r.stage == toResult, letters: letters, fields: r.flow.Columns}
 	f.refuse = func(row int, reason error) { f.refused = append(f.refused, refusal{row, reason}) }
-	for _, planned := range r.flow.Steps {
+	for n, planned := range r.flow.Steps {
 		s := &step{fields: fields}
 		var err error
 		switch {
 		case planned.Filter != nil:
 			s.filter, err = expr.Compile(planned.Filter)
 		case planned.Unnest != nil:
+			s.unread = unreadColumns(len(fields), r.flow.Steps[n+1:])
 			fields = append(slices.Clip(fields), column.Field{Name: "element", Type: planned.Unnest.Type.Element()})
 			s.unnest, err = expr.Compile(planned.Unnest)
 		default:

@@ -84,7 +84,8 @@ func rowJSON(at ref, fields []column.Field) []byte {
 
 // SourceOf returns the index of the source that a letter is from.
 func (d *Dataflow) SourceOf(letter *storage.DeadLetter) int {
-	return slices.IndexFunc(d.plan.Sources, func(s planner.Source) bool { return strings.EqualFold(s.Name, letter.Source) })
+	name := strings.ToLower(letter.Source)
+	return slices.IndexFunc(d.plan.Sources, func(s planner.Source) bool { return strings.ToLower(s.Name) == name })
 }
 
 // Reopen takes a letter's record out of the counts, since it is about to be read again.

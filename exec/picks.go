@@ -14,17 +14,11 @@ type picks struct {
 func (p *picks) add(at ref) {
 	p.mixed = p.mixed || len(p.batches) > 0 && p.batches[0] != at.batch
 	p.batches, p.rows = append(p.batches, at.batch), append(p.rows, int32(at.row))
-	p.bytes += sizeOf(at)
-}
-
-// sizeOf is the number of a row's bytes that are not in words.
-func sizeOf(at ref) (size int) {
 	for _, v := range at.batch.Columns {
 		if v.Offsets != nil {
-			size += int(v.Offsets[at.row+1] - v.Offsets[at.row])
+			p.bytes += int(v.Offsets[at.row+1] - v.Offsets[at.row])
 		}
 	}
-	return size
 }
 
 func (p *picks) full() bool { return len(p.rows) >= chunkRows || p.bytes >= chunkBytes }

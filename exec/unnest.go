@@ -1,6 +1,31 @@
 package exec
 
-import "braid/column"
+import (
+	"braid/column"
+	"braid/planner"
+)
+
+// unreadColumns flags the columns that the step after an UNNEST drops, of the given
+// number. Copying the array itself for each of its elements would be quadratic.
+func unreadColumns(width int, next []planner.Step) []bool {
+	unread := make([]bool, width+len(trailerTypes))
+	if len(next) == 0 || next[0].Filter != nil || next[0].Unnest != nil {
+		return unread
+	}
+	for c := range width {
+		unread[c] = true
+	}
+	var read func(exprs []*planner.Expr)
+	read = func(exprs []*planner.Expr) {
+		for _, e := range exprs {
+			if read(e.Args); e.Op == planner.OpColumn {
+				unread[e.Column] = false
+			}
+		}
+	}
+	read(next[0].Project)
+	return unread
+}
 
 // unnest fills s.kept with a row for each element of each row's array, and calls next
 // for every chunk of those. A row with no elements counts as filtered.
@@ -21,10 +46,16 @@ func (f *flow) unnest(s *step, in *column.Batch, counts *flowCounts, next func()
 	elements, bytes := s.kept.Columns[last], 0
 	flush := func() error {
 		for c, v := range in.Columns {
-			if c >= last {
-				c++ // the trailer comes after the element
+			switch {
+			case c >= last:
+				s.kept.Columns[c+1].Gather(v, s.selection) // the trailer comes after the element
+			case s.unread[c]:
+				for range s.selection {
+					s.kept.Columns[c].AppendNull()
+				}
+			default:
+				s.kept.Columns[c].Gather(v, s.selection)
 			}
-			s.kept.Columns[c].Gather(v, s.selection)
 		}
 		s.kept.Rows = len(s.selection)
 		err := next()
@@ -36,7 +67,12 @@ func (f *flow) unnest(s *step, in *column.Batch, counts *flowCounts, next func()
 		if arrays.IsNull(row) {
 			continue
 		}
-		size, first := sizeOf(ref{in, row}), true
+		size, first := 0, true
+		for c, v := range in.Columns {
+			if v.Offsets != nil && !s.unread[c] {
+				size += len(v.Bytes(row))
+			}
+		}
 		for element := range column.Elements(arrays.Bytes(row)) {
 			if err := elements.AppendJSONValue(element); err != nil {
 				return err
@@ -46,7 +82,7 @@ func (f *flow) unnest(s *step, in *column.Batch, counts *flowCounts, next func()
 			} else {
 				counts.Unnested++
 			}
-			s.selection, bytes = append(s.selection, int32(row)), bytes+size
+			s.selection, bytes = append(s.selection, int32(row)), bytes+size+len(element)
 			if len(s.selection) >= chunkRows || bytes >= chunkBytes {
 				if err := flush(); err != nil {
 					return err

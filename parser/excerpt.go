@@ -89,10 +89,13 @@ func hideSecrets(text string, start, split, end int) (before, after string) {
 
 // confidentialEndings end the names of the options whose values are masked, in
 // braid's spelling and in Kafka's. An underscore also stands for a dot.
-var confidentialEndings = strings.Fields("password tls_key key_pem keystore_key oauth_token client_secret user_info jaas_config")
+var confidentialEndings = strings.Fields("password passwd pwd tls_key key_pem keystore_key oauth_token client_secret user_info jaas_config")
 
 // privateKey matches the body of a key in PEM, which spans lines.
 var privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----[^']*`)
+
+// bareUserInfo matches user:password@ in an option's value that has no scheme.
+var bareUserInfo = regexp.MustCompile(`=\s*'\s*([^'\s/:@]+:(?:[^'\s/][^'\s]*)?)@`)
 
 // confidentialEnding returns the length of the one that text starts with, or 0.
 func confidentialEnding(text string) int {
@@ -117,6 +120,9 @@ func secretBytes(text string) []bool {
 	}
 	for _, key := range privateKey.FindAllStringIndex(text, -1) {
 		mark(key[0], key[1])
+	}
+	for _, match := range bareUserInfo.FindAllStringSubmatchIndex(text, -1) {
+		mark(match[2], match[3])
 	}
 	for i := 0; i < len(text); i++ {
 		var from, to, next int

@@ -46,13 +46,14 @@ var (
 	joinWaiting   = newMetric(gauge, "braid_join_waiting_rows", "Rows of a stream that may still find a pair.", "stage", "side", "input")
 	joinOutput    = newMetric(counter, "braid_join_output_rows_total", "What became of the rows that the join gave.", "stage", "outcome")
 
-	writtenRows  = newMetric(counter, "braid_written_rows_total", "Rows that the target has acknowledged.")
-	writeRetries = newMetric(counter, "braid_write_retries_total", "Attempts to write to the target that failed.")
-	deadLetters  = newMetric(counter, "braid_dead_letters_total", "Records and rows that were set aside.")
-	stateRows    = newMetric(gauge, "braid_state_rows", "Rows that joins and deduplications hold in memory.")
-	stateBytes   = newMetric(gauge, "braid_state_bytes", "Memory that joins and deduplications hold.")
-	outboxRows   = newMetric(gauge, "braid_outbox_rows", "Rows that are committed and not yet acknowledged by the target.")
-	outboxBytes  = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
+	writtenRows    = newMetric(counter, "braid_written_rows_total", "Rows that the target has acknowledged.")
+	writeRetries   = newMetric(counter, "braid_write_retries_total", "Attempts to write to the target that failed.")
+	deadLetters    = newMetric(counter, "braid_dead_letters_total", "Records and rows that were set aside.")
+	droppedLetters = newMetric(counter, "braid_dead_letters_dropped_total", "Dead letters that the size limit has dropped.")
+	stateRows      = newMetric(gauge, "braid_state_rows", "Rows that joins and deduplications hold in memory.")
+	stateBytes     = newMetric(gauge, "braid_state_bytes", "Memory that joins and deduplications hold.")
+	outboxRows     = newMetric(gauge, "braid_outbox_rows", "Rows that are committed and not yet acknowledged by the target.")
+	outboxBytes    = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
 
 	latency = prometheus.NewDesc("braid_end_to_end_latency_seconds",
 		"For each commit, the time from its oldest Kafka record's timestamp until the target had its rows.", []string{"pipeline"}, nil)
@@ -120,7 +121,8 @@ func (s snapshot) Collect(out chan<- prometheus.Metric) {
 		}
 		series.put(writtenRows, p.Target.Written)
 		series.put(writeRetries, p.Target.Retries)
-		series.put(deadLetters, p.DeadLetters)
+		series.put(deadLetters, p.DeadLettersTotal)
+		series.put(droppedLetters, p.DeadLettersDropped)
 		series.put(stateRows, p.StateRows)
 		series.put(stateBytes, p.StateBytes)
 		series.put(outboxRows, p.Target.OutboxRows)

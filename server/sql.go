@@ -40,7 +40,8 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ctx, withTimeout := r.Context(), s.withRequestTimeout
-	if hasQuery(script) {
+	queries := hasQuery(script)
+	if queries {
 		var done func()
 		if ctx, done, err = s.admitQuery(ctx); err != nil {
 			return err
@@ -55,8 +56,10 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// To the engine a script that is stopped has ended well, but its client has only a part.
-	err = cmp.Or(s.engine.Execute(ctx, script, out), ctx.Err())
+	if err = s.engine.Execute(ctx, script, out); queries {
+		// To the engine a query that is stopped has ended well, but its client has only a part.
+		err = cmp.Or(err, ctx.Err())
+	}
 	return out.finish(explain(ctx, err))
 }
 

@@ -12,21 +12,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"braid/engine"
-	"braid/planner"
 )
 
 // engineFlags are the flags of every command that starts an engine.
 type engineFlags struct {
-	state, kafka, clickHouse, secrets string
-	fixTarget                         bool
+	state, kafka, clickHouse, registry, secrets string
+	fixTarget                                   bool
 }
 
 func (f *engineFlags) addTo(cmd *cobra.Command) {
 	// The environment is read later, so that --help never shows a password in it.
 	flags := cmd.Flags()
 	flags.StringVar(&f.state, "state", ".braid", "`folder` that keeps the pipelines' state")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if f.state == "" {
+			return errors.New("--state needs a folder")
+		}
+		return nil
+	}
 	flags.StringVar(&f.kafka, "kafka", "", "brokers of the connection kafka, as `HOST:PORT`[,...] (default $BRAID_KAFKA, else localhost:9092)")
 	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
+	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the connection kafka's schema registry (default $BRAID_SCHEMA_REGISTRY)")
 	flags.StringVar(&f.secrets, "secrets", "", "`folder` with a file for each SECRET (default $BRAID_SECRETS)")
 	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that lets a ClickHouse table drop repeated blocks")
 }
@@ -34,11 +40,12 @@ func (f *engineFlags) addTo(cmd *cobra.Command) {
 func (f *engineFlags) config() engine.Config {
 	brokers := cmp.Or(f.kafka, os.Getenv("BRAID_KAFKA"), "localhost:9092")
 	return engine.Config{
-		StateDir:   f.state,
-		Kafka:      strings.Fields(strings.ReplaceAll(brokers, ",", " ")),
-		ClickHouse: cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
-		FixTarget:  f.fixTarget,
-		Secret:     func(connection planner.Connection) (string, error) { return f.secret(connection.Secret) },
+		StateDir:       f.state,
+		Kafka:          strings.Fields(strings.ReplaceAll(brokers, ",", " ")),
+		ClickHouse:     cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
+		FixTarget:      f.fixTarget,
+		Secret:         f.secret,
+		SchemaRegistry: cmp.Or(f.registry, os.Getenv("BRAID_SCHEMA_REGISTRY")),
 	}
 }
 

@@ -78,6 +78,10 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
+	// With its folder there, the engine locks it at once and not at the first script.
+	if err := os.MkdirAll(engineConfig.StateDir, 0o755); err != nil {
+		return fmt.Errorf("--state: %w", err)
+	}
 	e := engine.New(engineConfig)
 	if err = e.Start(ctx); err == nil {
 		err = server.New(e, config).Serve(ctx, listener)
@@ -151,7 +155,7 @@ func (f *serveFlags) engineConfig(logger *slog.Logger) (engine.Config, error) {
 	if err != nil {
 		return config, err
 	}
-	config.Secret, config.Notify, config.Files = allowed.guard(config.Secret), server.LogNotices(logger), new("")
+	config.AllowSecret, config.Notify, config.Files = allowed.allow, server.LogNotices(logger), new("")
 	if f.files != "" {
 		if info, err := os.Stat(f.files); err != nil || !info.IsDir() {
 			return config, fmt.Errorf("--files: %q is not a folder", f.files)

@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/url"
 	"strings"
-
-	"braid/planner"
 )
 
 // allowedSecrets says where each SECRET may be sent. Without it, whoever can send
@@ -31,15 +29,17 @@ func parseAllowedSecrets(flags []string) (allowedSecrets, error) {
 	return allowed, nil
 }
 
-// originOf returns scheme://host:port in one spelling, or "" for what is no HTTP
-// URL. bare says that the URL has nothing more.
+// originOf returns scheme://host:port in one spelling, or "" for what is no URL
+// of a server. bare says that the URL has nothing more.
 func originOf(address string) (origin string, bare bool) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return "", false
 	}
-	// These are the ports that the connector uses for a URL with none.
-	usualPort, known := map[string]string{"http": "8123", "https": "8443"}[u.Scheme]
+	// These are the ports that the connectors use for an address with none.
+	usualPort, known := map[string]string{
+		"http": "8123", "https": "8443", "clickhouse": "9000", "clickhouses": "9440", "kafka": "9092", "kafkas": "9092",
+	}[u.Scheme]
 	if !known || u.Hostname() == "" {
 		return "", false
 	}
@@ -54,19 +54,17 @@ func originOf(address string) (origin string, bare bool) {
 		u.User == nil && strings.Trim(u.Path, "/") == "" && u.RawQuery == "" && u.Fragment == ""
 }
 
-// guard refuses before it reads, so that a refusal does not tell which secrets exist.
-func (a allowedSecrets) guard(read func(planner.Connection) (string, error)) func(planner.Connection) (string, error) {
-	return func(connection planner.Connection) (string, error) {
-		origin, _ := originOf(connection.URL)
-		if origin == "" {
-			return "", fmt.Errorf("the secret %q can be sent only to an http:// or https:// URL", connection.Secret)
-		}
-		if !a[secretUse{connection.Secret, origin}] {
-			return "", fmt.Errorf("the secret %q may not be sent to %s: to allow it, start braid serve with --allow-secret %s",
-				connection.Secret, origin, shellWord(connection.Secret+"="+origin))
-		}
-		return read(connection)
+// allow is an engine's AllowSecret.
+func (a allowedSecrets) allow(name, address string) error {
+	origin, _ := originOf(address)
+	if origin == "" {
+		return fmt.Errorf("the secret %q can be sent only to the URL of a server", name)
 	}
+	if !a[secretUse{name, origin}] {
+		return fmt.Errorf("the secret %q may not be sent to %s: to allow it, start braid serve with --allow-secret %s",
+			name, origin, shellWord(name+"="+origin))
+	}
+	return nil
 }
 
 // shellWord quotes text that an operator will paste into a shell, where it needs that.

@@ -25,7 +25,6 @@ import (
 
 	"braid/api"
 	"braid/internal/localkafka/kafkatest"
-	"braid/planner"
 )
 
 // served is a running braid serve.
@@ -265,7 +264,6 @@ func TestAllowedSecretsMatchSchemeHostAndPort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := allowed.guard(func(planner.Connection) (string, error) { return "value", nil })
 	for url, want := range map[string]bool{
 		"https://kiosk.example.com:8443/db":        true,
 		"HTTPS://KIOSK.example.com":                true,
@@ -277,11 +275,11 @@ func TestAllowedSecretsMatchSchemeHostAndPort(t *testing.T) {
 		"https://k\u0130osk.example.com":           false,
 		"kiosk.example.com:8443":                   false,
 	} {
-		if _, err := read(planner.Connection{URL: url, Secret: "dw"}); (err == nil) != want {
+		if err := allowed.allow("dw", url); (err == nil) != want {
 			t.Errorf("%s: got %v", url, err)
 		}
 	}
-	_, err = read(planner.Connection{URL: "https://kiosk.example.com", Secret: "it's $(odd)"})
+	err = allowed.allow("it's $(odd)", "https://kiosk.example.com")
 	if want := `--allow-secret 'it'\''s $(odd)=https://kiosk.example.com:8443'`; !strings.HasSuffix(fmt.Sprint(err), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}

@@ -17,7 +17,7 @@ let draft = sessionStorage.getItem(draftKey) ?? "";
  */
 export function setDraft(sql) {
   draft = sql;
-  if (/password|:\/\/\S*@/i.test(sql)) sessionStorage.removeItem(draftKey);
+  if (/passw|pwd|tls_key|key[._]pem|keystore[._]key|oauth_token|client[._]secret|user[._]info|jaas|PRIVATE KEY|:\S*@/i.test(sql)) sessionStorage.removeItem(draftKey);
   else sessionStorage.setItem(draftKey, sql);
 }
 

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"braid/connectors"
+	"braid/exec"
+)
+
+// decode takes the round's ith chunk through the dataflow.
+func (p *pipeline) decode(worker, i int) error {
+	w := &p.round[i]
+	if len(w.chunk.Records) == 0 {
+		return nil
+	}
+	file := ""
+	if source := w.reader.plan.File; source != nil {
+		file = cmp.Or(w.chunk.Next.File, source.Path)
+	}
+	intake, err := p.dataflow.Intake(worker, w.partition, file)
+	if err != nil {
+		return err
+	}
+	for i := range w.chunk.Records {
+		if err := p.take(w.reader, worker, intake, &w.chunk.Records[i], 0); err != nil {
+			return err
+		}
+	}
+	return intake.Flush()
+}
+
+// take decodes a record into an intake. Where event is not zero, only that one of the
+// record's rows is wanted.
+func (p *pipeline) take(r *reader, worker int, intake *exec.Intake, record *connectors.Record, event int) error {
+	if r.decoders[worker] == nil {
+		r.decoders[worker] = r.newDecoder()
+	}
+	decoder, isTable := r.decoders[worker], r.plan.Table != nil
+	taken := exec.Record{Key: record.Key, Value: record.Value, Headers: record.Headers, Offset: record.Offset, Stamp: record.Time}
+	if record.Value == nil && (!isTable || intake.AfterDelete()) {
+		intake.Skip()
+		return nil
+	}
+	reason := record.Fault
+	if reason == nil {
+		reason = r.decode(decoder, intake, record)
+	}
+	if reason != nil {
+		var err error
+		if reason, err = p.awaitSchema(r, decoder, intake, record, reason); err != nil {
+			return err
+		} else if reason != nil {
+			return intake.Reject(&taken, reason)
+		}
+	}
+
+	rows := intake.Decoded.Rows - intake.Pending()
+	if rows == 0 || event > rows {
+		intake.Skip()
+		return nil
+	}
+	if record.Value != nil && !r.gaveRows.Load() {
+		r.gaveRows.Store(true)
+	}
+	if event > 0 {
+		return intake.KeepOnly(&taken, event)
+	} else if !r.plan.Format.Debezium || record.Value == nil {
+		return intake.Add(&taken)
+	}
+	change := decoder.(connectors.ChangeDecoder).Change()
+	if taken.Delete, taken.DeletedAt = change.Delete, change.Time; change.Delete && !isTable {
+		intake.Skip()
+		return nil
+	}
+	return intake.AddChange(&taken, change.Unchanged)
+}
+
+func (r *reader) decode(decoder connectors.Decoder, intake *exec.Intake, record *connectors.Record) error {
+	switch {
+	case record.Value != nil:
+		return decoder.Decode(record.Value, intake.Decoded)
+	case len(r.key) > 0:
+		return decoder.DecodeKey(record.Key, r.key, intake.Decoded)
+	}
+	// The key is computed, from the record's own.
+	for _, v := range intake.Decoded.Columns {
+		v.AppendNull()
+	}
+	intake.Decoded.Rows++
+	return nil
+}
+
+// awaitSchema sorts a decoder's error. It decodes again for as long as the registry is
+// out of reach, and gives either what is wrong with the record or what stops the pipeline.
+func (p *pipeline) awaitSchema(r *reader, decoder connectors.Decoder, intake *exec.Intake, record *connectors.Record, first error) (reason, err error) {
+	if reason = first; errors.Is(reason, connectors.ErrRetryable) {
+		p.stalled.Store(true)
+		reason = p.retry(p.reading, r.plan.Name+"'s schemas", func() error { return r.decode(decoder, intake, record) })
+	}
+	switch {
+	case reason != nil && p.reading.Err() != nil && errors.Is(reason, p.reading.Err()):
+		return nil, reason
+	case errors.Is(reason, connectors.ErrMisconfigured):
+		// Rows have moved by now, so this is a failure while running.
+		return nil, fmt.Errorf("%s, offset %d: %s", r.plan.Name, record.Offset, reason.Error())
+	}
+	return reason, nil
+}
+
+func (p *pipeline) rateMark() rateMark { return rateMark{p.records, p.monitor.letterCount()} }
+
+// checkInput looks for signs that the records are not what the SQL takes them for.
+func (p *pipeline) checkInput(atEnd bool) error {
+	// A field that some records lack gets this long to show itself.
+	const fieldsInterval = 5 * time.Second
+	if p.fieldsChecked.IsZero() || p.records == 0 {
+		p.fieldsChecked = time.Now()
+	}
+	if atEnd || time.Since(p.fieldsChecked) >= fieldsInterval {
+		p.fieldsChecked = time.Now()
+		var warnings []string
+		for _, r := range p.readers {
+			warnings = append(warnings, r.unseenFields()...)
+		}
+		p.monitor.setUnseen(warnings, !atEnd)
+	}
+	if limit := p.plan.Options.MaxErrorRate; limit > 0 {
+		return p.rate.check(limit, p.rateMark(), atEnd)
+	}
+	return nil
+}
+
+// unseenFields warns of the declared fields that no worker has seen in a record.
+func (r *reader) unseenFields() (warnings []string) {
+	var unseen []connectors.UnseenField
+	first := true
+	for _, decoder := range r.decoders {
+		watcher, watches := decoder.(connectors.FieldWatcher)
+		if !watches || !r.gaveRows.Load() {
+			continue
+		}
+		own := watcher.Unseen()
+		if first {
+			unseen, first = slices.Clone(own), false
+		}
+		unseen = slices.DeleteFunc(unseen, func(u connectors.UnseenField) bool {
+			return !slices.ContainsFunc(own, func(o connectors.UnseenField) bool { return o.Field == u.Field })
+		})
+	}
+	for _, u := range unseen {
+		field := decodedFields(r.plan)[u.Field]
+		warning := fmt.Sprintf("No record of %s has had the field %q, so it is NULL.", r.plan.Name, cmp.Or(field.Path, field.Name))
+		if u.Nearest != "" {
+			warning += fmt.Sprintf(" The nearest field seen is %q.", u.Nearest)
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"braid/api"
+	"braid/column"
+	"braid/connectors"
+	"braid/planner"
+	"braid/storage"
+)
+
+// appendLetter adds a letter to a batch of planner.DeadLetterFields.
+func appendLetter(rows *column.Batch, pipeline string, letter *storage.DeadLetter) {
+	record := letter.Record
+	if record == nil {
+		record = letter.Key // a tombstone has nothing else
+	}
+	text := record
+	if !utf8.Valid(text) {
+		text = nil
+	}
+	values := map[string][]byte{
+		"pipeline": []byte(pipeline), "source": []byte(letter.Source), "reason": []byte(letter.Reason),
+		"record": text, "bytes": record, "row": letter.Row,
+	}
+	words := map[string]int64{"time": letter.Time.UnixMilli(), "partition": int64(letter.Partition), "offset": letter.Offset}
+	for i, field := range planner.DeadLetterFields {
+		switch v := rows.Columns[i]; {
+		case field.Type.Kind.InWords():
+			v.AppendWord(words[field.Name])
+		case values[field.Name] == nil:
+			v.AppendNull()
+		default:
+			v.AppendBytes(values[field.Name])
+		}
+	}
+	rows.Rows++
+}
+
+// onDeadLetter tells of a letter, and copies it where the pipeline asks for that. The
+// copy goes through the outbox, so it too is written exactly once.
+func (p *pipeline) onDeadLetter(letter storage.DeadLetter) error {
+	p.monitor.deadLetter(letter)
+	if p.copies == nil {
+		return nil
+	}
+	// A Kafka record has a megabyte, and this one holds the bytes twice.
+	const longestCopy = 100 << 10
+	letter.Record, letter.Row = head(letter.Record, longestCopy), head(letter.Row, longestCopy)
+	row := column.NewBatch(column.Types(planner.DeadLetterFields))
+	appendLetter(row, p.plan.Name, &letter)
+	return p.copies.Append(row, func(_ int, reason error) {
+		p.monitor.remind("copy", "a dead letter is kept, but %s refused its copy: %v", targetName(*p.plan.Options.DeadLetters), reason)
+	})
+}
+
+// limitLetters drops the oldest letters past the pipeline's limit, and says so.
+func (p *pipeline) limitLetters() error {
+	limit := p.plan.Options.MaxDeadLetterBytes
+	if limit == 0 {
+		return nil
+	}
+	dropped, err := p.state.LimitDeadLetters(limit)
+	if dropped > 0 {
+		p.monitor.remind("limit", "dropped the %s oldest dead letters, to stay under max_dead_letters = '%s'", humanize.Comma(dropped), humanize.IBytes(uint64(limit)))
+	}
+	return err
+}
+
+// errorRate follows the share of recent records that are rejected.
+type errorRate struct {
+	// The window is from the older of the two marks to now.
+	older, newer rateMark
+}
+
+type rateMark struct{ records, letters int64 }
+
+// check fails where the share is above limit. Short of the end it waits for enough
+// records that a few bad ones together are not taken for a trend.
+func (r *errorRate) check(limit float64, now rateMark, atEnd bool) error {
+	records, letters := now.records-r.older.records, now.letters-r.older.letters
+	enough := max(100, int64(10/limit))
+	if (records >= enough || atEnd) && float64(letters) > limit*float64(records) {
+		return fmt.Errorf("%s of the last %s records were rejected, which is over max_error_rate = %g; mend the cause, or raise the option",
+			humanize.Comma(letters), humanize.Comma(records), limit)
+	}
+	if now.records-r.newer.records >= enough {
+		r.older, r.newer = r.newer, now
+	}
+	return nil
+}
+
+// retrial is a RETRY DEAD LETTERS on its way through a pipeline's loop.
+type retrial struct {
+	// letters are those that were there when it began, and next is the first not tried.
+	letters     storage.Letters
+	next        uint64
+	tried, left int64
+	// done is closed once outcome is set.
+	done    chan struct{}
+	outcome api.Notice
+}
+
+// retrySome tries a batch of letters. Each is removed in the commit that holds its
+// rows, or the new letter that it has become, so none is written twice.
+func (p *pipeline) retrySome() error {
+	const batch = 5000
+	r, count := p.retrial, 0
+	before := p.monitor.letterCount()
+	err := r.letters.From(r.next, func(letter storage.DeadLetter) (err error) {
+		if count++; count > batch {
+			return storage.ErrStopScan
+		}
+		r.next, r.tried = letter.Number+1, r.tried+1
+		removed := false
+		switch letter.Retry {
+		case storage.RetryRecord:
+			removed, err = true, p.retryRecord(&letter)
+		case storage.RetryResult:
+			removed, err = p.dataflow.RetryResult(&letter)
+		}
+		if removed {
+			p.state.RemoveDeadLetter(letter)
+		} else {
+			r.left++
+		}
+		return err
+	})
+	if err == nil {
+		err = p.advance()
+	}
+	if err == nil {
+		err = p.commit()
+	}
+	r.left += p.monitor.letterCount() - before
+	p.rate = errorRate{older: p.rateMark(), newer: p.rateMark()}
+	if err != nil || count > batch {
+		return err
+	}
+	r.outcome = api.Notice{
+		Pipeline: p.plan.Name, Warning: r.left > 0,
+		Text: fmt.Sprintf("retried %s dead letters, of which %s are still set aside", humanize.Comma(r.tried), humanize.Comma(r.left)),
+	}
+	p.config.Notify(r.outcome)
+	p.retrial = nil
+	close(r.done)
+	return nil
+}
+
+func (p *pipeline) retryRecord(letter *storage.DeadLetter) error {
+	source := p.dataflow.SourceOf(letter)
+	intake, err := p.dataflow.Intake(0, p.dataflow.Partition(source, letter.Partition), letter.File)
+	if err != nil {
+		return err
+	}
+	intake.Reopen()
+	record := connectors.Record{Key: letter.Key, Value: letter.Record, Headers: letter.Headers, Offset: letter.Offset, Time: letter.Stamp}
+	if err := p.take(p.readers[source], 0, intake, &record, letter.Event); err != nil {
+		return err
+	}
+	return intake.Flush()
+}

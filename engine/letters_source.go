@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"braid/column"
+	"braid/connectors"
+	"braid/planner"
+	"braid/storage"
+)
+
+// letterSource reads braid.dead_letters: the letters that each pipeline has now.
+type letterSource struct {
+	store     *storage.Store
+	names     []string
+	announced bool
+	// pipeline and letters are those of names[0], once it has been begun.
+	pipeline string
+	letters  *storage.Letters
+	next     uint64
+	offset   int64
+}
+
+func (c *connections) openLetters() (_ connectors.Source, err error) {
+	s := &letterSource{}
+	if s.store, err = c.store(); s.store != nil {
+		s.names, err = s.store.Pipelines()
+	}
+	return s, err
+}
+
+func (s *letterSource) Poll() ([]connectors.Chunk, error) {
+	chunk := connectors.Chunk{}
+	if s.announced && len(s.names) > 0 {
+		if err := s.read(&chunk); err != nil {
+			return nil, err
+		}
+	}
+	if s.announced = true; len(s.names) == 0 {
+		chunk.Supply, chunk.CaughtUp = connectors.Finished, true
+	}
+	return []connectors.Chunk{chunk}, nil
+}
+
+func (s *letterSource) read(chunk *connectors.Chunk) error {
+	if s.letters == nil {
+		stored, found, err := loadDefinition(s.store, s.names[0])
+		if s.pipeline = s.names[0]; found {
+			s.pipeline = stored.Plan.Name
+		} else if err != nil {
+			return err
+		}
+		letters, err := s.store.Letters(s.names[0])
+		if s.letters, s.next = &letters, 0; err != nil {
+			return err
+		}
+	}
+	const chunkBytes = 1 << 20
+	row, size := column.NewBatch(column.Types(planner.DeadLetterFields)), 0
+	err := s.letters.From(s.next, func(letter storage.DeadLetter) error {
+		if size >= chunkBytes {
+			return storage.ErrStopScan
+		}
+		// As JSON, with its bytes twice, a record of this length is still one that can be read.
+		letter.Record = head(letter.Record, 4<<20)
+		row.Reset()
+		appendLetter(row, s.pipeline, &letter)
+		var value []byte
+		for i, field := range planner.DeadLetterFields {
+			value = row.Columns[i].AppendJSON(fmt.Appendf(value, ",%q:", field.Name), 0)
+		}
+		value[0] = '{'
+		s.next, s.offset, size = letter.Number+1, s.offset+1, size+len(value)
+		chunk.Records = append(chunk.Records, connectors.Record{Value: append(value, '}'), Offset: s.offset, Time: connectors.NoTime})
+		return nil
+	})
+	if size < chunkBytes {
+		s.names, s.letters = s.names[1:], nil
+	}
+	return err
+}
+
+func (*letterSource) Pause(int32, bool) {}
+
+func (*letterSource) Acknowledge(context.Context, uint64, map[int32]connectors.Position) error {
+	return nil
+}
+
+func (*letterSource) Close() error { return nil }

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"braid/column"
+	"braid/connectors"
+	"braid/connectors/clickhouse"
+	"braid/connectors/kafka"
+	"braid/connectors/stdout"
+	"braid/planner"
+)
+
+// destination is a target and what is written to it: a pipeline's result, or the
+// copies of its dead letters.
+type destination struct {
+	planner.Target
+	columns     []column.Field
+	atLeastOnce bool
+	letters     bool
+}
+
+func destinationsOf(plan *planner.Plan) []destination {
+	all := []destination{{Target: plan.Target, columns: plan.Output.Columns, atLeastOnce: plan.Options.AtLeastOnce}}
+	if copies := plan.Options.DeadLetters; copies != nil {
+		to := destination{Target: *copies, columns: planner.DeadLetterFields, atLeastOnce: plan.Options.AtLeastOnce, letters: true}
+		to.OrderBy = "time"
+		all = append(all, to)
+	}
+	return all
+}
+
+func (c *connections) openSink(ctx context.Context, p *pipeline, to destination) (connectors.Sink, error) {
+	switch to.Kind {
+	case planner.Stdout:
+		return stdout.New(c.stdout, to.columns), nil
+	case planner.Discard:
+		return stdout.Discard(), nil
+	case planner.Kafka:
+		config, err := c.kafkaSink(to, p.state.ID())
+		if err != nil {
+			return nil, err
+		}
+		return kafka.OpenSink(ctx, config)
+	}
+	config, err := c.clickHouseSink(to)
+	if err != nil {
+		return nil, err
+	}
+	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
+	return clickhouse.Open(ctx, config)
+}
+
+// checkSink reports what openSink would refuse, and changes nothing.
+func (c *connections) checkSink(ctx context.Context, to destination) error {
+	switch to.Kind {
+	case planner.Kafka:
+		config, err := c.kafkaSink(to, "check")
+		if err != nil {
+			return err
+		}
+		return kafka.CheckSink(ctx, config)
+	case planner.ClickHouse:
+		config, err := c.clickHouseSink(to)
+		if err != nil {
+			return err
+		}
+		return clickhouse.Check(ctx, config)
+	}
+	return nil
+}
+
+func (c *connections) clickHouseSink(to destination) (clickhouse.Config, error) {
+	config, err := c.clickHouse(to.Connection)
+	config.Database, config.Table = cmp.Or(to.Database, config.Database), to.Table
+	config.Columns, config.OrderBy, config.Create = to.columns, to.OrderBy, clickhouse.TableOptions(to.Create)
+	config.AtLeastOnce, config.FixTarget = to.atLeastOnce, c.config.FixTarget
+	return config, err
+}
+
+func (c *connections) kafkaSink(to destination, stateID string) (config kafka.SinkConfig, err error) {
+	config = kafka.SinkConfig{Topic: to.Topic, Columns: to.columns, Key: to.Key, ID: stateID, AtLeastOnce: to.atLeastOnce}
+	if to.letters {
+		config.ID += "-letters"
+	}
+	config.Brokers, config.Security, err = c.kafka(to.Connection)
+	return config, err
+}
