@@ -61,7 +61,8 @@ func (r *table) expect(want string) {
 			_, reason, _ := strings.Cut(err.Error(), `": `)
 			got = append(got, reason)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			r.Fatal(err)
 		} else if len(chunks) == 0 {
 			break

@@ -97,30 +97,34 @@ func newReader(sample []byte, whole bool, o Options) (r *Reader, delimiters stri
 // rest of the file cannot be read.
 func (r *Reader) Next(dst, data []byte, atEnd bool) ([]byte, Row, error) {
 	row := r.cut(data, atEnd)
+	var err error
 	if errors.Is(row.Fault, errTooLong) {
-		return dst, row, row.Fault
+		err = row.Fault
+	} else if row.Size > 0 && row.Fault == nil && filled(r.cells) > 0 {
+		var repeated bool
+		if repeated, err = r.repeatsHeader(); !repeated {
+			dst, row.Fault = r.appendObject(dst)
+		}
 	}
-	if row.Size == 0 || row.Fault != nil || filled(r.cells) == 0 {
-		return dst, row, nil
+	return dst, row, err
+}
+
+// appendObject appends the row at hand, or nothing.
+func (r *Reader) appendObject(dst []byte) (_ []byte, err error) {
+	if err := r.checkWidth(); err != nil {
+		return dst, err
 	}
-	if repeated, err := r.repeatsHeader(); repeated {
-		return dst, row, err
-	}
-	if row.Fault = r.checkWidth(); row.Fault != nil {
-		return dst, row, nil
-	}
-	out := append(dst, '{')
+	start := len(dst)
+	dst = append(dst, '{')
 	for i := range r.targets {
 		t := &r.targets[i]
-		var err error
-		if out, err = r.appendValue(append(out, t.label...), t, r.cells[t.cell]); err != nil {
-			row.Fault = fmt.Errorf("column %q: %w", t.name, err)
-			return dst, row, nil
+		if dst, err = r.appendValue(append(dst, t.label...), t, r.cells[t.cell]); err != nil {
+			return dst[:start], fmt.Errorf("column %q: %w", t.name, err)
 		}
-		out = append(out, ',')
+		dst = append(dst, ',')
 	}
-	out[len(out)-1] = '}'
-	return out, row, nil
+	dst[len(dst)-1] = '}'
+	return dst, nil
 }
 
 // cut is split, with cells that are UTF-8.

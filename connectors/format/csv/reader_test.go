@@ -117,7 +117,7 @@ func TestQuotesAndBadRows(t *testing.T) {
 func TestFilesThatCannotBeRead(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                   "it has no header, and no rows",
-		"Title\nuser_id;nmae;age\n1;a;2\n":   `no header has "name" (the nearest is "nmae"): line 2 is "user_id;nmae;age"; ...`,
+		"Title\nuser_id;nome;age\n1;a;2\n":   `no header has "name" (the nearest is "nome"): line 2 is "user_id;nome;age"; ...`,
 		"1,Ann\n":                            `no header has "user_id" or "name": line 1 is "1,Ann"; name each column as the file does, or give it a PATH such as '$["Unit price"]'; for a file with no header, set header = 'false'`,
 		"user_id,name,name\n":                `line 1: the header has two columns for "name"...`,
 		"user_id,name\n1,\xc8\xe2\xe0\xed\n": "it is not UTF-8...",
@@ -208,7 +208,7 @@ func TestNextDoesNotAllocate(t *testing.T) {
 // FuzzRows checks that rows are valid JSON, and the same wherever a buffer ends.
 func FuzzRows(f *testing.F) {
 	f.Add([]byte("1,\"a\r\n\"\"b\"\"\" ,3/13/2026 1:00 pm\r\n\"x\"y\r\"1,5\",\xe9,20260101\n\"open"), uint8(9))
-	fields := append(users[:2:2], column.Field{Name: "at", Type: timestamp})
+	fields := []column.Field{users[0], users[1], {Name: "at", Type: timestamp}}
 	f.Fuzz(func(t *testing.T, data []byte, cut uint8) {
 		_, _ = Infer(data, true, Options{})
 		_, _ = Detect(data, true, Options{Fields: fields, Header: "false"})
@@ -219,7 +219,7 @@ func FuzzRows(f *testing.F) {
 		for len(data) > 0 {
 			object, row, _ := r.Next(nil, data, true)
 			early, part, _ := r.Next(nil, data[:min(int(cut), len(data))], false)
-			if row.Size == 0 || len(object) > 0 && !json.Valid(object) || part.Size > 0 && fmt.Sprint(early, part) != fmt.Sprint(object, row) {
+			if row.Size == 0 || len(object) > 0 && !json.Valid(object) || part.Size > 0 && fmt.Sprint(string(early), part) != fmt.Sprint(string(object), row) {
 				t.Fatalf("%q gives %s %+v, and its start %s %+v", data, object, row, early, part)
 			}
 			data = data[row.Size:]

@@ -54,7 +54,8 @@ func (t *Transcoder) AppendJSON(dst, record []byte) ([]byte, error) {
 	if err != nil {
 		return dst, err
 	}
-	out, objects := append(dst, '['), 0
+	out, objects := dst, 0
+	out = append(out, '[')
 	for record, line := record[r.Start:], r.Line; len(record) > 0; {
 		var row Row
 		size := len(out)
