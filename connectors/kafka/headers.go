@@ -30,8 +30,8 @@ func (w *headerWriter) object(r *reader) []byte {
 	}
 	slices.SortStableFunc(w.headers, func(a, b header) int { return bytes.Compare(a.name, b.name) })
 
-	start := len(w.text)
-	text := append(w.text, '{')
+	text, start := w.text, len(w.text)
+	text = append(text, '{')
 	for i, h := range w.headers {
 		if i+1 < len(w.headers) && bytes.Equal(h.name, w.headers[i+1].name) {
 			continue

@@ -105,7 +105,7 @@ func (p *producer) write(ctx context.Context, records []kgo.Record) error {
 	for i := range records {
 		p.client.Produce(context.Background(), &records[i], settle)
 	}
-	go p.client.Flush(ctx) //nolint:errcheck // it only ends the lingering; settle gets the errors
+	go p.client.Flush(ctx) // this only ends the lingering; settle gets the errors
 	for tries := 0; ; tries++ {
 		select {
 		case <-done:
@@ -213,16 +213,22 @@ func (p *producer) lastReceipt(ctx context.Context) (last receipt, err error) {
 }
 
 // persist repeats a request for as long as a coordinator says that it is not ready.
+// If time runs out, that is the error.
 func persist(ctx context.Context, request func() error) error {
+	var notReady error
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		err := request()
 		switch code, _ := errors.AsType[*kerr.Error](err); code {
 		case kerr.ConcurrentTransactions, kerr.UnstableOffsetCommit, kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable, kerr.NotCoordinator:
+			notReady = err
 		default:
+			if timedOut(err) {
+				return cmp.Or(notReady, err)
+			}
 			return err
 		}
 		if sleep(ctx, backoff, nil); ctx.Err() != nil {
-			return err
+			return notReady
 		}
 	}
 }

@@ -153,6 +153,9 @@ func (s *Sink) classify(cause error) error {
 			return connectors.Retryable(err)
 		}
 	}
+	if errors.Is(err, kerr.CoordinatorNotAvailable) {
+		return fmt.Errorf("%w If this lasts on a cluster of under three brokers, set their transaction.state.log.replication.factor and transaction.state.log.min.isr to 1", err)
+	}
 	refused := errors.Is(err, kerr.TransactionalIDAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.TopicAuthorizationFailed)
 	if refused && !s.cfg.AtLeastOnce {
 		return fmt.Errorf("%w Exactly once needs Write and Read on the topic, and Write on the transactional id and Read on the group %q; allow those, or set delivery = 'at_least_once'", err, s.cfg.name())

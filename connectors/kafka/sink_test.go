@@ -312,3 +312,14 @@ func TestSinkWithoutPermissionOrBroker(t *testing.T) {
 		f.wantError(s.Deliver(t.Context(), f.block(s, 1)), connectors.ErrRetryable, f.broker.Addr, "connection refused")
 	}
 }
+
+// One broker with Kafka's default settings can never create the log of transactions.
+func TestSinkExplainsAMissingCoordinator(t *testing.T) {
+	f := onFake(t, 1)
+	answers := []error{kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable, context.DeadlineExceeded}
+	err := persist(t.Context(), func() (err error) {
+		err, answers = answers[0], answers[1:]
+		return err
+	})
+	f.wantError(f.openSink(f.sinkConfig()).classify(err), connectors.ErrRetryable, "transaction.state.log.replication.factor")
+}
