@@ -167,7 +167,11 @@ func (e *Engine) clearGroups(ctx context.Context, from *catalog, pipelines []obj
 	var clearing sync.WaitGroup
 	for _, o := range pipelines {
 		clearing.Go(func() {
-			if err := e.connections(from.names).clearGroup(ctx, o.plan); err != nil {
+			stateID := ""
+			if state := e.find(o.Name).monitor.watched(); state != nil {
+				stateID = state.ID()
+			}
+			if err := e.connections(from.names).clearGroup(ctx, o.plan, stateID); err != nil {
 				notify(api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("the Kafka group %s was not cleared: %v", o.plan.Options.Group, err)})
 			}
 		})

@@ -204,8 +204,21 @@ func (c *connections) sample(ctx context.Context, source *planner.Source, count 
 	return nil
 }
 
-// clearGroup removes a plan's Kafka groups from the clusters that it reads.
-func (c *connections) clearGroup(ctx context.Context, plan *planner.Plan) error {
+// clearGroup removes what a plan keeps in Kafka: its groups, and for a state that is
+// named, any transaction that it left open.
+func (c *connections) clearGroup(ctx context.Context, plan *planner.Plan, stateID string) error {
+	for _, to := range destinationsOf(plan) {
+		if to.Kind != planner.Kafka || stateID == "" {
+			continue
+		}
+		config, err := c.kafkaSink(to, stateID)
+		if err == nil && len(config.Brokers) > 0 {
+			err = kafka.ClearSink(ctx, config)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	for i, source := range plan.Sources {
 		if source.Kafka == nil {
 			continue

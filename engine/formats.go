@@ -55,8 +55,6 @@ func (c *connections) openTranscoders(ctx context.Context, source *planner.Sourc
 		return nil, nil
 	case name == "csv":
 		return func() format.Transcoder { return csv.NewTranscoder(*csvOptions(source)) }, nil
-	case name == "json":
-		return func() format.Transcoder { return registry.NewTranscoder(ctx, nil, name) }, nil
 	case source.Format.Proto != nil:
 		schema, err := c.compileProto(source)
 		if err != nil {
@@ -65,7 +63,7 @@ func (c *connections) openTranscoders(ctx context.Context, source *planner.Sourc
 		return schema.NewTranscoder, nil
 	}
 	client, err := c.registry(source.Kafka.Connection)
-	if err == nil && client == nil {
+	if err == nil && client == nil && name != "json" {
 		err = errNoRegistry(source)
 	}
 	return func() format.Transcoder { return registry.NewTranscoder(ctx, client, name) }, err

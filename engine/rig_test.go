@@ -190,7 +190,7 @@ func (r *rig) openSink(context.Context, *pipeline, destination) (connectors.Sink
 }
 
 func (r *rig) openFormat(ctx context.Context, source *planner.Source) (func() connectors.Decoder, error) {
-	return new(connections).openFormat(ctx, source)
+	return (&connections{config: &r.config, catalog: planner.NewCatalog()}).openFormat(ctx, source)
 }
 
 func (r *rig) openSource(_ context.Context, p *pipeline, source int, resume map[int32]connectors.Position) (connectors.Source, error) {

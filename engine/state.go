@@ -112,13 +112,17 @@ func (e *Engine) reset(ctx context.Context, p *pipeline, connections *connection
 	if err != nil && !errors.Is(err, storage.ErrCorrupt) {
 		return err
 	}
+	stateID, err := e.store.StateID(stateName(p.plan.Name))
+	if err != nil && !errors.Is(err, storage.ErrCorrupt) {
+		return err
+	}
 	err = p.retry(ctx, "group "+p.plan.Options.Group, func() error {
 		if found {
-			if err := connections.clearGroup(ctx, stored.Plan); err != nil {
+			if err := connections.clearGroup(ctx, stored.Plan, stateID); err != nil {
 				return err
 			}
 		}
-		return connections.clearGroup(ctx, p.plan)
+		return connections.clearGroup(ctx, p.plan, "")
 	})
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 )
@@ -43,6 +44,12 @@ func (s *Store) headOf(name string) (space prefix, h head, err error) {
 	space = prefix{pipelineSpace}.with(id...)
 	err = (&Pipeline{store: s, space: space}).read(headSpace, &h)
 	return space, h, err
+}
+
+// StateID is what Pipeline.ID would give, or empty for a name with no state.
+func (s *Store) StateID(name string) (string, error) {
+	id, _, _, err := s.lookUp(name)
+	return hex.EncodeToString(id), err
 }
 
 // Pipelines lists the names that have a state.

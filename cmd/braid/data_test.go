@@ -162,3 +162,14 @@ func TestPipelinesFeedEachOtherThroughKafka(t *testing.T) {
 		equal(t, query("SELECT count(), uniqExact(id), countIf(k = toString(id) AND sender = 'test') FROM $db.t"), "4000\t4000\t4000")
 	})
 }
+
+func TestTruncateStopsUnlessItIsSkipped(t *testing.T) {
+	w := newWorkspace(t)
+	w.write("changes.jsonl", `{"op":"c","after":{"id":1},"source":{}}`+"\n"+`{"op":"t","source":{}}`+"\n"+`{"op":"c","after":{"id":2},"source":{}}`)
+	sql := `CREATE STREAM s (id INT) WITH (connector = 'file', path = 'changes.jsonl', envelope = 'debezium', on_truncate = '%s');
+		CREATE PIPELINE p AS SELECT id FROM s INTO discard`
+	w.write("p.sql", fmt.Sprintf(sql, "fail"))
+	w.run(exitFailed, "run", "p.sql").says("on_truncate")
+	w.write("p.sql", fmt.Sprintf(sql, "skip"))
+	w.run(exitDone, "run", "p.sql").says("3 read = 2 passed", "1 skipped")
+}
