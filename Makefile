@@ -38,6 +38,9 @@ test-programs:
 		echo "The tests need $${pair%:*}, which is not on the PATH." >&2; \
 		packages="$$packages $${pair#*:}"; \
 	done; \
+	[ -f "$${BRAID_TEST_ZOOKEEPER_JAR:-/usr/share/java/zookeeper.jar}" ] || { \
+		echo "The tests need ZooKeeper's jar, in BRAID_TEST_ZOOKEEPER_JAR or /usr/share/java." >&2; \
+		packages="$$packages libzookeeper-java"; }; \
 	[ -z "$$packages" ] || { echo "On Debian: apt-get install$$packages" >&2; exit 1; }
 
 lint: ## Run go vet, golangci-lint with the import rules, and tsc on the console

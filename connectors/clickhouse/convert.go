@@ -38,7 +38,7 @@ func (t *dataType) routeFrom(from column.Type) route {
 	case kind == column.Null, text,
 		t.family == texts, t.family == fixedTexts,
 		t.family == enums && kind.IsInteger(),
-		kind.IsNumber() && (own.IsNumber() || own == column.Timestamp),
+		kind.IsNumber() && (own.IsNumber() || own == column.Timestamp || t.family == wideIntegers),
 		kind == column.Date && own == column.Timestamp,
 		kind == column.Timestamp && own == column.Date:
 		return byText

@@ -81,13 +81,22 @@ func (cfg *Config) definition() (string, error) {
 		sql += " TTL " + keepingNulls(cfg.Create.TTL, nullable)
 	}
 	if cfg.Create.PartitionBy != "" {
-		sql += " PARTITION BY (" + cfg.Create.PartitionBy + ")"
+		sql += " PARTITION BY " + enclosed(cfg.Create.PartitionBy)
 	}
-	sql += fmt.Sprintf(" ORDER BY (%s) SETTINGS %s = %d", cmp.Or(cfg.Create.OrderBy, key), plainWindow, ampleWindow)
+	sql += fmt.Sprintf(" ORDER BY %s SETTINGS %s = %d", enclosed(cmp.Or(cfg.Create.OrderBy, key)), plainWindow, ampleWindow)
 	if slices.Contains(nullable, cfg.OrderBy) || cfg.Create.OrderBy != "" || cfg.Create.PartitionBy != "" {
 		sql += ", allow_nullable_key = 1"
 	}
 	return sql, nil
+}
+
+// enclosed puts a key in brackets, unless it is one name, call or list already.
+func enclosed(key string) string {
+	outside := slices.DeleteFunc(tokensOf(key), func(t token) bool { return t.depth > 0 })
+	if n := len(outside); n == 1 || (n == 2 || n == 3) && outside[n-1].text == ")" {
+		return key
+	}
+	return "(" + key + ")"
 }
 
 // keepingNulls rewrites the rules of a TTL so that a row whose time is NULL stays.

@@ -222,6 +222,8 @@ func (r *reader) value(v *column.Vector, t *dataType) {
 			r.take(t.width - 16)
 		}
 		v.AppendDecimal(d)
+	case wideIntegers:
+		v.AppendBytes(formatWide(r.take(t.width), t.min < 0))
 	case texts, documents:
 		v.AppendBytes(r.string())
 	case fixedTexts:

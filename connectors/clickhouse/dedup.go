@@ -40,9 +40,21 @@ type audit struct {
 	// remembers, and the least time. A memory of 0 has no limit.
 	window int
 	memory time.Duration
-	// ledger is equal for hosts that remember tokens in the same place. It is empty
-	// where there is but one place.
-	ledger string
+	ledger ledger
+}
+
+// ledger says where each table's tokens are kept, for those that have a choice: a
+// Keeper path, or the shards of a cluster.
+type ledger map[tableName]string
+
+// moved returns a table that both have, in different places.
+func (l ledger) moved(other ledger) (tableName, bool) {
+	for id, place := range l {
+		if otherPlace, ok := other[id]; ok && otherPlace != place {
+			return id, true
+		}
+	}
+	return tableName{}, false
 }
 
 // flaw has either a statement that fixes it, or advice as part of its problem.
@@ -68,7 +80,7 @@ func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error
 	if err != nil {
 		return nil, err
 	}
-	a := &audit{volatile: map[string]bool{}, seen: map[tableName]bool{}, window: ampleWindow}
+	a := &audit{volatile: map[string]bool{}, seen: map[tableName]bool{}, ledger: ledger{}, window: ampleWindow}
 	for _, f := range functions {
 		if f.Deterministic != nil && *f.Deterministic == 0 {
 			a.volatile[f.Name] = true
@@ -124,19 +136,18 @@ func (a *audit) checkTable(ctx context.Context, c catalog, t *table, subject str
 	// Two shards have the same definition, and differ in what its macros stand for.
 	paths, err := c.namedValues(ctx, "SELECT table AS name, concat(zookeeper_name, ':', zookeeper_path) AS setting FROM system.replicas "+
 		"WHERE database = "+literal(t.id.database)+" AND table = "+literal(t.id.name))
-	a.ledger = strings.Join(slices.Sorted(slices.Values(append(strings.Split(a.ledger, "\n"), cmp.Or(paths[t.id.name], t.UUID)))), "\n")
+	a.ledger[t.id] = cmp.Or(paths[t.id.name], t.UUID)
 	return err
 }
-
-var settingPattern = regexp.MustCompile(`(?:^|, )(\w+) = '?(\w+)`)
 
 // setting returns a table's number or flag, or else the server's default for it.
 func (a *audit) setting(t *table, name string) int {
 	value := a.defaults[name]
-	_, own, _ := strings.Cut(t.EngineFull, " SETTINGS ")
-	for _, match := range settingPattern.FindAllStringSubmatch(own, -1) {
-		if match[1] == name {
-			value = match[2]
+	tokens, inSettings := tokensOf(t.EngineFull), false
+	for i, token := range tokens {
+		inSettings = inSettings || token.text == "SETTINGS" && token.depth == 0
+		if inSettings && token.text == name && i+2 < len(tokens) {
+			value = strings.Trim(tokens[i+2].text, "'")
 		}
 	}
 	if strings.EqualFold(value, "true") {

@@ -61,6 +61,7 @@ func (a *audit) checkDistributed(ctx context.Context, c *client, t *table, m *ma
 		return nil
 	}
 
+	a.ledger[t.id] = fmt.Sprint(d, replicas)
 	shards := catalog{c, d.cluster}
 	if a.defaults, err = shards.tableDefaults(ctx); err != nil {
 		return err
@@ -93,7 +94,6 @@ func (a *audit) checkSharding(t *table, d distribution, replicas []replica, m *m
 		a.refuse("table %s leaves the database of %q to each replica, where braid cannot check it; name the database, or %s", t.id, d.local.name, instead)
 		return false
 	}
-	a.ledger += fmt.Sprint(d, replicas)
 	for i, r := range replicas {
 		for _, other := range replicas[:i] {
 			if r.Shard == other.Shard && r.InternalReplication != 0 {
@@ -130,8 +130,14 @@ func (a *audit) checkShards(t *table, locals []*table, m *mapping) {
 	merged := &table{id: locals[0].id, columns: slices.Clone(locals[0].columns)}
 	for i, c := range merged.columns {
 		for _, own := range t.columns {
-			if own.Name == c.Name && own.DefaultKind == "DEFAULT" {
+			if own.Name != c.Name {
+				continue
+			}
+			if own.DefaultKind == "DEFAULT" {
 				merged.columns[i].Default = own.Default
+			}
+			if own.Type != c.Type {
+				a.warnings = append(a.warnings, fmt.Sprintf("column %q is %q in table %s and %q in %s; ClickHouse casts between them unchecked", c.Name, own.Type, t.id, c.Type, merged.id))
 			}
 		}
 	}

@@ -92,15 +92,14 @@ func (c *columnEncoder) copyObject(dst, object []byte, depth int, typed bool) (_
 		}
 		dst = append(dst, ':')
 		level := slices.IndexFunc(c.names, func(name string) bool { return name == string(p.current) })
+		p.add(p.current)
 		switch {
 		case typed && level >= 0:
-			p.add(p.current)
 			dst, err = c.levels[level].appendTyped(dst, value)
 		case value[0] == '{' && depth < deepestDocument:
 			p.current = append(p.current, '.')
 			dst, err = c.copyObject(dst, value, depth+1, typed)
 		default:
-			p.add(p.current)
 			dst, err = c.copyValue(dst, value, depth+1)
 		}
 		if err != nil {

@@ -60,6 +60,7 @@ var passing = map[proto.Error]string{
 // remedies says what to do about the exceptions that users meet most.
 var remedies = map[proto.Error]string{
 	proto.ErrAuthenticationFailed: "check the user and password",
+	proto.ErrWrongPassword:        "check the user and password",
 	proto.ErrRequiredPassword:     "give the user's password",
 	proto.ErrUnknownTable:         "restore the table, or start again to have it created",
 	proto.ErrUnknownDatabase:      "create the database",
@@ -113,6 +114,9 @@ func (c *client) failure(err error) error {
 		return fmt.Errorf("%s does not speak ClickHouse's native protocol; use its native port (usually 9000, or 9440 for clickhouses), or http://", c.address)
 	case errors.Is(err, context.Canceled):
 		return connectors.Retryable(context.Canceled)
+	case c.native && strings.HasPrefix(reason, "handshake:"):
+		// This is also how an HTTP port behaves: it waits for the rest of a request.
+		reason = "no greeting came; check that this is the native port (usually 9000, or 9440 for clickhouses)"
 	case errors.Is(err, context.DeadlineExceeded):
 		reason = "timed out"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

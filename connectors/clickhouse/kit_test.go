@@ -32,7 +32,11 @@ type fixture struct {
 
 // newFixture aims at table t, with a result of one column, n, of the given type.
 func newFixture(t *testing.T, typ column.Type, statements ...string) *fixture {
-	f := &fixture{T: t, server: localch.Shared(t)}
+	return newFixtureOn(t, localch.Shared(t), typ, statements...)
+}
+
+func newFixtureOn(t *testing.T, server *localch.Server, typ column.Type, statements ...string) *fixture {
+	f := &fixture{T: t, server: server}
 	f.proxy = localch.NewProxy(t, f.server)
 	f.cfg = Config{
 		URL: f.proxy.URL, Database: f.server.Database(t), Table: "t",
@@ -118,6 +122,7 @@ func (f *fixture) wantError(err, mark error, words ...string) {
 
 func (f *fixture) wantRefusal(words ...string) string {
 	f.Helper()
+	f.wantError(Check(f.Context(), f.cfg), connectors.ErrMisconfigured, words...)
 	_, err := Open(f.Context(), f.cfg)
 	f.wantError(err, connectors.ErrMisconfigured, words...)
 	return err.Error()

@@ -27,6 +27,11 @@ var insertSettings = driver.Settings{
 	"materialized_views_ignore_errors":                   0,
 	"distributed_foreground_insert":                      1,
 	"insert_distributed_one_random_shard":                0,
+	// By default a replica that has lost Keeper holds an insert for minutes, which
+	// another host could take.
+	"insert_keeper_max_retries": 3,
+	// Over the native protocol, the server then reads a statement's own data.
+	"send_table_structure_on_insert_with_inline_data": 0,
 	// The server then takes a Native block whole, whatever its size.
 	"use_strict_insert_block_limits": 0,
 	// NULL into a column that is not Nullable stores the column's DEFAULT.
@@ -52,7 +57,7 @@ type Sink struct {
 	settled  map[*host]driver.Settings
 	settings driver.Settings
 	// ledger says where auditedOn remembers tokens, as the latest audit found.
-	ledger    string
+	ledger    ledger
 	auditedOn *host
 	// window and memory are those of the latest audit.
 	window int
@@ -208,14 +213,14 @@ func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
 	if err != nil || len(a.flaws) > 0 && !a.fixable() {
 		return a, err
 	}
-	if s.auditedOn != nil && a.ledger != s.ledger {
+	if id, moved := a.ledger.moved(s.ledger); moved {
 		if s.auditedOn != s.client.host {
 			return nil, fmt.Errorf("table %s on %s and on %s are not replicas of each other, so a retry after a failover could store rows twice; "+
-				"list the replicas of one shard, or write through a Distributed table", s.id, s.auditedOn.address, s.client.address)
+				"list the replicas of one shard, or write through a Distributed table", id, s.auditedOn.address, s.client.address)
 		}
 		if !s.doubtSince.IsZero() {
 			return nil, fmt.Errorf("the shards or replicas of table %s changed while a block was in doubt, so sending it could store its rows twice; "+
-				"undo the change, or start again to send it all the same", s.id)
+				"undo the change, or start again to send it all the same", id)
 		}
 	}
 	s.ledger, s.auditedOn = a.ledger, s.client.host

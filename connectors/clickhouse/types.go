@@ -18,7 +18,8 @@ const (
 	integers family = iota // of up to 64 bits, and Bool, Date and Date32
 	instants
 	floats
-	decimals // and integers of 128 and 256 bits
+	decimals
+	wideIntegers // of 128 and 256 bits, which braid holds as text
 	texts
 	fixedTexts
 	enums
@@ -44,7 +45,7 @@ type dataType struct {
 	value column.Type
 	// width is the size of a value in bytes, or 0 for String.
 	width int
-	// min and max bound a stored word. A decimal with a min of 0 has no sign, and
+	// min and max bound a stored word. A wide integer with a min of 0 has no sign, and
 	// an enum's min is its first member.
 	min, max int64
 	members  map[string]int64
@@ -89,10 +90,10 @@ var simpleTypes = map[string]dataType{
 	"UInt64":   {value: column.Of(column.Uint64), width: 8, max: math.MaxInt64},
 	"Date":     {value: column.Of(column.Date), width: 2, max: math.MaxUint16},
 	"Date32":   {value: column.Of(column.Date), width: 4, min: firstDay, max: lastDay},
-	"Int128":   {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 16, min: -1},
-	"Int256":   {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 32, min: -1},
-	"UInt128":  {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 16},
-	"UInt256":  {family: decimals, value: column.DecimalOf(column.MaxDecimalPrecision, 0), width: 32},
+	"Int128":   {family: wideIntegers, value: column.Of(column.String), width: 16, min: -1},
+	"Int256":   {family: wideIntegers, value: column.Of(column.String), width: 32, min: -1},
+	"UInt128":  {family: wideIntegers, value: column.Of(column.String), width: 16},
+	"UInt256":  {family: wideIntegers, value: column.Of(column.String), width: 32},
 	"Float32":  {family: floats, value: column.Of(column.Float32), width: 4},
 	"Float64":  {family: floats, value: column.Of(column.Float64), width: 8},
 	"String":   {family: texts, value: column.Of(column.String)},
@@ -198,7 +199,7 @@ func dateTime64(digits int) (dataType, bool) {
 }
 
 func decimal(precision, scale int) dataType {
-	t := dataType{family: decimals, width: 32, min: -1}
+	t := dataType{family: decimals, width: 32}
 	t.value = column.DecimalOf(uint8(min(precision, column.MaxDecimalPrecision)), uint8(scale))
 	switch {
 	case precision <= 9:

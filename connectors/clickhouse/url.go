@@ -52,7 +52,7 @@ func parseURL(text string) (*location, error) {
 
 	for one := range strings.SplitSeq(rest[start:end], ",") {
 		h, err := url.Parse("//" + one)
-		if err != nil || h.Hostname() == "" {
+		if err != nil || h.Hostname() == "" || strings.HasSuffix(one, ":") {
 			return nil, errURL
 		}
 		port, err := strconv.ParseUint(cmp.Or(h.Port(), defaultPorts[at.scheme]), 10, 16)

@@ -29,6 +29,8 @@ func (c *columnEncoder) appendValues(v *column.Vector, from, to int) {
 		c.putFloats(out, v, from, to)
 	case decimals:
 		c.putDecimals(out, v, from, to)
+	case wideIntegers:
+		c.putWideIntegers(out, v, from, to)
 	case fixedTexts:
 		c.putFixedTexts(out, v, from, to)
 	case enums:
@@ -114,7 +116,7 @@ func (c *columnEncoder) putFloats(out []byte, v *column.Vector, from, to int) {
 func (c *columnEncoder) putDecimals(out []byte, v *column.Vector, from, to int) {
 	for i := range to - from {
 		d := v.Decimal(from + i)
-		if !d.FitsDigits(int(c.value.Precision)) || c.min == 0 && d.Hi < 0 {
+		if !d.FitsDigits(int(c.value.Precision)) {
 			c.refuse(v, from+i)
 		}
 		if c.width <= 8 {

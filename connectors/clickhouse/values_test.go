@@ -36,6 +36,9 @@ func TestValuesReadBack(t *testing.T) {
 		{unsigned, "Int128", "18446744073709551615"},
 		{bigint, "Int256", "-5|5"},
 		{bigint, "UInt256", "1|2|3|-5>rejected|5"},
+		{text, "UInt128", "340282366920938463463374607431768211455|340282366920938463463374607431768211456>rejected|-0>0|42.0>42|1e3>1000|1.5>rejected|>rejected|->rejected|NULL>0"},
+		{json, "Int128", "-170141183460469231731687303715884105728|170141183460469231731687303715884105728>rejected|-170141183460469231731687303715884105729>rejected"},
+		{text, "UInt256", "115792089237316195423570985008687907853269984665640564039457584007913129639935|" + strings.Repeat("9", 78) + ">rejected"},
 		{bigint, "Bool", "1>true|0>false|2>rejected"},
 		{column.Of(column.Bool), "UInt8", "true>1|false>0"},
 		{double, "Float64", "0.1|-1e300"},
@@ -137,6 +140,11 @@ func TestValuesReadBack(t *testing.T) {
 				t.Errorf("kept %d rows and rejected %v, want %v", block.Rows, rejected, wantRejected)
 			}
 			f.deliver(s, block)
+			f.want("SELECT * FROM @.t ORDER BY n", stored...)
+
+			f.query("TRUNCATE TABLE @.t")
+			f.cfg.URL, block.Token = f.server.NativeURL, "native"
+			f.deliver(f.open(), block)
 			f.want("SELECT * FROM @.t ORDER BY n", stored...)
 
 			sealed, err := parseBlock(block.Data)

@@ -14,6 +14,8 @@ import (
 const (
 	libraryVariable = "BRAID_LOCALCH_LIBRARY"
 	folderVariable  = "BRAID_LOCALCH_FOLDER"
+	// keeperVariable, if set, is the port of a ZooKeeper on loopback.
+	keeperVariable = "BRAID_LOCALCH_KEEPER"
 )
 
 // The child takes over before main, so that any program or test binary that
@@ -31,24 +33,38 @@ func init() {
 	syscall.Exit(0)
 }
 
-// serveUntilOrphaned prints the address it serves on, and returns when standard
+// serveUntilOrphaned prints the addresses it serves on, and returns when standard
 // input closes, which the kernel sees to however the parent ends.
 func serveUntilOrphaned(library, dir string) error {
-	engine, err := loadEngine(library, filepath.Join(dir, "data"))
-	if err != nil {
-		return err
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	ended := make(chan error, 2)
-	go func() { ended <- http.Serve(listener, &front{engine: engine}) }()
+	native, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	args := []string{"--path=" + filepath.Join(dir, "data")}
+	if keeper := os.Getenv(keeperVariable); keeper != "" {
+		config := filepath.Join(dir, "config.xml")
+		if err := os.WriteFile(config, replicaConfig(keeper, portOf(native)), 0o600); err != nil {
+			return err
+		}
+		args = append(args, "--config-file="+config)
+	}
+	engine, err := loadEngine(library, args)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 3)
+	front := &front{engine: engine}
+	go func() { ended <- http.Serve(listener, front) }()
+	go func() { ended <- front.serveNative(native) }()
 	go func() {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		ended <- err
 	}()
-	fmt.Println(listener.Addr())
+	fmt.Println(listener.Addr(), native.Addr())
 	if err := <-ended; err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ import (
 
 // engine is libchdb's C interface, opened on one data folder.
 type engine struct {
-	dir string
+	// args name the folder, and a configuration file if there is one.
+	args []string
 	// connecting orders the opening and closing of sessions, which share the
 	// library's count of its users. Their queries run side by side.
 	connecting sync.Mutex
@@ -22,6 +23,7 @@ type engine struct {
 	connect           func(argc int32, argv **byte) *uintptr
 	disconnect        func(conn *uintptr)
 	query             func(conn uintptr, sql, format string, names, values **byte, n uintptr) uintptr
+	queryBytes        func(conn uintptr, sql *byte, n int, format string, formatLength int) uintptr
 	resultError       func(result uintptr) string
 	resultBuffer      func(result uintptr) *byte
 	resultLength      func(result uintptr) int
@@ -33,17 +35,18 @@ type engine struct {
 	destroyInsert     func(insert uintptr)
 }
 
-func loadEngine(library, dir string) (*engine, error) {
+func loadEngine(library string, args []string) (*engine, error) {
 	handle, err := purego.Dlopen(library, purego.RTLD_NOW)
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", library, err)
 	}
-	e := &engine{dir: dir}
+	e := &engine{args: append([]string{"clickhouse"}, args...)}
 	for name, function := range map[string]any{
 		"chdb_set_signal_handlers_enabled": &e.setSignalHandlers,
 		"chdb_connect":                     &e.connect,
 		"chdb_close_conn":                  &e.disconnect,
 		"chdb_query_with_params":           &e.query,
+		"chdb_query_n":                     &e.queryBytes,
 		"chdb_result_error":                &e.resultError,
 		"chdb_result_buffer":               &e.resultBuffer,
 		"chdb_result_length":               &e.resultLength,
@@ -73,10 +76,10 @@ func (e *engine) open() (*session, error) {
 	runtime.LockOSThread()
 	e.connecting.Lock()
 	defer e.connecting.Unlock()
-	conn := e.connect(2, cStrings([]string{"clickhouse", "--path=" + e.dir}))
+	conn := e.connect(int32(len(e.args)), cStrings(e.args))
 	if conn == nil {
 		runtime.UnlockOSThread()
-		return nil, errors.New("the engine cannot open " + e.dir)
+		return nil, fmt.Errorf("the engine cannot open with %q", e.args[1:])
 	}
 	return &session{e, conn}, nil
 }
@@ -95,6 +98,11 @@ func (s *session) run(sql, format string, params map[string]string) ([]byte, err
 		names, values = append(names, name), append(values, value)
 	}
 	return s.take(s.query(*s.conn, sql, format, cStrings(names), cStrings(values), uintptr(len(names))))
+}
+
+// runBinary is run for a statement that may hold any bytes, as inline data does.
+func (s *session) runBinary(sql, format string) ([]byte, error) {
+	return s.take(s.queryBytes(*s.conn, unsafe.StringData(sql), len(sql), format, len(format)))
 }
 
 // insert feeds data to an INSERT that has no FORMAT clause.

@@ -91,12 +91,11 @@ func (f *front) answer(r *http.Request) ([]byte, error) {
 	if err := authenticate(r, args); err != nil {
 		return nil, err
 	}
-	if id := args.Get("query_id"); id != "" {
-		if _, taken := f.running.LoadOrStore(id, true); taken {
-			return nil, exception(216, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING", "Query with id = "+id+" is already running")
-		}
-		defer f.running.Delete(id)
+	release, err := f.claim(args.Get("query_id"))
+	if err != nil {
+		return nil, err
 	}
+	defer release()
 	body, err := readBody(r, args.Get("decompress") == "1")
 	if err != nil {
 		return nil, exception(33, "CANNOT_READ_ALL_DATA", "Cannot read the request: "+err.Error())
@@ -126,7 +125,7 @@ func (f *front) answer(r *http.Request) ([]byte, error) {
 	}
 	out, err := session.run(sql, format, params)
 	if err == nil && format == "Native" && args.Has("client_protocol_version") {
-		out, err = reframe(out)
+		out, err = reframe(out, nil)
 	}
 	if err == nil && args.Get("compress") == "1" && len(out) > 0 {
 		frame := compress.NewWriter(0, compress.LZ4)
@@ -136,20 +135,40 @@ func (f *front) answer(r *http.Request) ([]byte, error) {
 	return out, err
 }
 
+// claim refuses a query whose id is that of a running one.
+func (f *front) claim(id string) (release func(), err error) {
+	if id == "" {
+		return func() {}, nil
+	}
+	if _, taken := f.running.LoadOrStore(id, true); taken {
+		return nil, exception(216, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING", "Query with id = "+id+" is already running")
+	}
+	return func() { f.running.Delete(id) }, nil
+}
+
 func authenticate(r *http.Request, args url.Values) error {
 	user, password, _ := r.BasicAuth()
 	user = cmp.Or(user, r.Header.Get("X-ClickHouse-User"), args.Get("user"), "default")
 	password = cmp.Or(password, r.Header.Get("X-ClickHouse-Key"), args.Get("password"))
+	return admit(user, password)
+}
+
+func admit(user, password string) error {
 	if user != "default" || password != "" {
 		return exception(516, "AUTHENTICATION_FAILED", user+": Authentication failed")
 	}
 	return nil
 }
 
+var escape = strings.NewReplacer(`\`, `\\`, `'`, `\'`, "`", "\\`").Replace
+
+func assignment(setting, value string) string {
+	return fmt.Sprintf("`%s` = '%s'", escape(setting), escape(value))
+}
+
 // sessionSetup returns the statements that give a session the request's database
 // and settings, and the values of the query's parameters.
 func sessionSetup(r *http.Request, args url.Values) (statements []string, params map[string]string) {
-	escape := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "`", "\\`").Replace
 	if database := cmp.Or(args.Get("database"), r.Header.Get("X-ClickHouse-Database")); database != "" {
 		statements = append(statements, "USE `"+escape(database)+"`")
 	}
@@ -160,7 +179,7 @@ func sessionSetup(r *http.Request, args url.Values) (statements []string, params
 		if name, ok := strings.CutPrefix(key, "param_"); ok {
 			params[name] = args.Get(key)
 		} else if !notSettings[key] {
-			settings = append(settings, fmt.Sprintf("`%s` = '%s'", escape(key), escape(args.Get(key))))
+			settings = append(settings, assignment(key, args.Get(key)))
 		}
 	}
 	if r.Method != http.MethodPost {
@@ -202,8 +221,8 @@ func readBody(r *http.Request, framed bool) ([]byte, error) {
 }
 
 // reframe turns the library's plain Native blocks into those of the protocol
-// revision that clickhouse-go asks for.
-func reframe(plain []byte) ([]byte, error) {
+// revision that clickhouse-go asks for, and puts a prefix before each.
+func reframe(plain, prefix []byte) ([]byte, error) {
 	var out chproto.Buffer
 	in := chproto.NewReader(bytes.NewReader(plain))
 	for {
@@ -213,6 +232,7 @@ func reframe(plain []byte) ([]byte, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		out.PutRaw(prefix)
 		if err := block.Encode(&out, proto.DBMS_TCP_PROTOCOL_VERSION); err != nil {
 			return nil, err
 		}

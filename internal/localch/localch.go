@@ -3,7 +3,8 @@
 //
 // The engine comes as a library, libchdb, which cannot listen on a port. Start
 // therefore runs the calling program a second time, as a child that loads the
-// library and serves ClickHouse's HTTP interface over it.
+// library and serves ClickHouse's HTTP interface, and part of its native protocol,
+// over it.
 package localch
 
 import (
@@ -24,6 +25,8 @@ import (
 type Server struct {
 	// URL is the address of the HTTP interface, as in http://127.0.0.1:40123.
 	URL string
+	// NativeURL is that of the native protocol, as in clickhouse://127.0.0.1:40124.
+	NativeURL string
 	// PID is the engine's process, or 0 for a server that Start did not start.
 	PID int
 
@@ -34,15 +37,20 @@ type Server struct {
 // folder. The engine ends, and its folder goes, when Close is called or the
 // calling process ends in any way. ctx bounds only the start.
 //
-// If BRAID_TEST_CLICKHOUSE holds a URL, Start returns that server instead.
+// If BRAID_TEST_CLICKHOUSE holds a URL, Start returns that server instead, with the
+// NativeURL in BRAID_TEST_CLICKHOUSE_NATIVE.
 func Start(ctx context.Context) (*Server, error) {
 	if url := os.Getenv("BRAID_TEST_CLICKHOUSE"); url != "" {
-		s := &Server{URL: strings.TrimSuffix(url, "/"), stop: func() error { return nil }}
+		s := &Server{URL: strings.TrimSuffix(url, "/"), NativeURL: os.Getenv("BRAID_TEST_CLICKHOUSE_NATIVE"), stop: func() error { return nil }}
 		if _, err := s.Query(ctx, "SELECT 1"); err != nil {
 			return nil, fmt.Errorf("BRAID_TEST_CLICKHOUSE: %w", err)
 		}
 		return s, nil
 	}
+	return start(ctx, "")
+}
+
+func start(ctx context.Context, keeperPort string) (*Server, error) {
 	library, err := fetchLibrary(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("fetch the ClickHouse engine: %w", err)
@@ -51,7 +59,7 @@ func Start(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := startChild(ctx, library, dir)
+	s, err := startChild(ctx, library, dir, keeperPort)
 	if err != nil {
 		os.RemoveAll(dir)
 		return nil, fmt.Errorf("start the ClickHouse engine: %w", err)
@@ -59,7 +67,7 @@ func Start(ctx context.Context) (*Server, error) {
 	return s, nil
 }
 
-func startChild(ctx context.Context, library, dir string) (*Server, error) {
+func startChild(ctx context.Context, library, dir, keeperPort string) (*Server, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -71,7 +79,7 @@ func startChild(ctx context.Context, library, dir string) (*Server, error) {
 	defer log.Close()
 
 	child := exec.Command(self)
-	child.Env = append(os.Environ(), libraryVariable+"="+library, folderVariable+"="+dir, "TZ=UTC")
+	child.Env = append(os.Environ(), libraryVariable+"="+library, folderVariable+"="+dir, keeperVariable+"="+keeperPort, "TZ=UTC")
 	child.Dir = dir
 	child.Stderr = log
 	// Ctrl-C must not take the engine from a parent that is still flushing.
@@ -89,7 +97,7 @@ func startChild(ctx context.Context, library, dir string) (*Server, error) {
 	}
 
 	cancel := context.AfterFunc(ctx, func() { _ = child.Process.Kill() })
-	address, err := bufio.NewReader(stdout).ReadString('\n')
+	addresses, err := bufio.NewReader(stdout).ReadString('\n')
 	if !cancel() {
 		_ = child.Wait()
 		return nil, ctx.Err()
@@ -99,9 +107,11 @@ func startChild(ctx context.Context, library, dir string) (*Server, error) {
 		said, _ := os.ReadFile(log.Name())
 		return nil, fmt.Errorf("%w: %s", err, strings.TrimSpace(string(said)))
 	}
+	address, native, _ := strings.Cut(strings.TrimSpace(addresses), " ")
 	return &Server{
-		URL: "http://" + strings.TrimSpace(address),
-		PID: child.Process.Pid,
+		URL:       "http://" + address,
+		NativeURL: "clickhouse://" + native,
+		PID:       child.Process.Pid,
 		stop: sync.OnceValue(func() error {
 			lifeline.Close()
 			defer os.RemoveAll(dir)
