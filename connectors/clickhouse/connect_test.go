@@ -105,7 +105,7 @@ func TestTLS(t *testing.T) {
 			f := newFixture(t, bigint)
 			p := newTunnel(t, plain)
 			f.cfg.URL = scheme + "://" + p.address
-			f.wantRefusal("unknown authority", "give the connection its CA")
+			f.wantRefusal("unknown authority", "tls_ca")
 			f.cfg.CA = "not PEM"
 			f.wantRefusal("holds no certificate")
 			f.cfg.CA, f.cfg.Password = p.ca, "hunter2"

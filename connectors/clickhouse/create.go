@@ -34,7 +34,7 @@ func confine(option, text, nowhere, onlyInBrackets string) error {
 	tokens := tokensOf(text)
 	for i, t := range tokens {
 		first, rest := t.text[0], text[t.at:]
-		called := i+1 < len(tokens) && tokens[i+1].text == "("
+		function := t.is("EMPTY FORMAT") && i+1 < len(tokens) && tokens[i+1].text == "("
 		switch {
 		case first == '(' || first == '[':
 			open = append(open, first)
@@ -47,9 +47,9 @@ func confine(option, text, nowhere, onlyInBrackets string) error {
 			return refuse("leaves a quote open")
 		case strings.HasPrefix(rest, "--") || strings.HasPrefix(rest, "/*") || strings.HasPrefix(rest, "//") || first == '#':
 			return refuse("has a comment")
-		case first < ' ' || first > '~' || strings.Contains(`;${}\`, t.text):
+		case first < ' ' || first > '~' || strings.IndexByte(`;${}\`, first) >= 0:
 			return refuse("has " + column.Quote([]byte(t.text)) + " outside quotes")
-		case t.is(nowhere), t.depth == 0 && t.is(onlyInBrackets) && !(called && t.is("EMPTY FORMAT")):
+		case t.is(nowhere), t.depth == 0 && t.is(onlyInBrackets) && !function:
 			return refuse("has the word " + t.text + ", which starts another clause unless it is in backticks")
 		}
 	}

@@ -107,7 +107,7 @@ func (c *client) failure(err error) error {
 		}
 		reason = fmt.Sprintf("HTTP status %d", code)
 	case errors.As(err, &certificate):
-		return fmt.Errorf("ClickHouse at %s: %s; give the connection its CA, or name that in SSL_CERT_FILE", c.address, c.oneLine(certificate.Error()))
+		return fmt.Errorf("ClickHouse at %s: %s; give the certificate's authority in the connection's tls_ca, or in SSL_CERT_FILE", c.address, c.oneLine(certificate.Error()))
 	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, &tls.RecordHeaderError{}):
 		return fmt.Errorf("ClickHouse at %s does not speak TLS; use http:// or clickhouse://, or its secure port (usually 8443 for https, 9440 for clickhouses)", c.address)
 	case c.native && strings.Contains(reason, "[handshake] unexpected packet"):
