@@ -18,7 +18,12 @@ func Unquote(dst, quoted []byte) ([]byte, error) {
 	if len(quoted) < 2 || quoted[0] != '"' || quoted[len(quoted)-1] != '"' {
 		return dst, errNotAString
 	}
-	start, text := len(dst), quoted[1:len(quoted)-1]
+	return Unescape(dst, quoted[1:len(quoted)-1])
+}
+
+// Unescape is Unquote for what is between the quotes.
+func Unescape(dst, text []byte) ([]byte, error) {
+	start := len(dst)
 	if !utf8.Valid(text) {
 		return dst, errBrokenText
 	}
@@ -45,6 +50,13 @@ func Unquote(dst, quoted []byte) ([]byte, error) {
 
 // shortEscapes maps the letter after a backslash to the byte that it stands for.
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// EscapeSize is the length of the JSON escape that text starts with, or 0 if there is
+// no valid one.
+func EscapeSize(text []byte) int {
+	_, size := readEscape(text)
+	return size
+}
 
 // readEscape reads the escape that text starts with. The size is 0 if there is no valid one.
 func readEscape(text []byte) (r rune, size int) {

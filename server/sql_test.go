@@ -63,8 +63,10 @@ func TestFailureAfterOutputIsTheLastLine(t *testing.T) {
 	r := newRig(t, Config{})
 	r.sql(defineNumbers+"SELECT n FROM numbers").is(http.StatusBadRequest, "numbers.jsonl")
 	r.sql("PRINT missing").is(http.StatusBadRequest, "missing")
+	r.sql(defineNumbers+"PRINT missing").is(http.StatusBadRequest, "missing")
 
-	applied := r.sql(defineNumbers + "PRINT missing").is(http.StatusOK)
+	// VALIDATE is there to try what has been applied.
+	applied := r.sql("CREATE CONNECTION k TO KAFKA WITH (brokers = '" + r.broker.Addr + "', tls = true); VALIDATE CONNECTION k").is(http.StatusOK)
 	contains(t, applied.line(), `"result":"created"`)
 	contains(t, applied.line(), `{"error":{"kind":"invalid"`)
 

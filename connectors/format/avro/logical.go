@@ -1,12 +1,10 @@
 package avro
 
 import (
-	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hamba/avro/v2"
@@ -81,14 +79,6 @@ type connectType struct {
 	plain      *node
 }
 
-// connectColumns has the types that are not read as a STRING, by the end of their name.
-var connectColumns = map[string]column.Type{
-	"Date": column.Of(column.Date), "IsoDate": column.Of(column.Date),
-	"Timestamp": column.TimestampOf(3), "MicroTimestamp": column.TimestampOf(6), "NanoTimestamp": column.TimestampOf(9),
-	"ZonedTimestamp": column.TimestampOf(6), "IsoTimestamp": column.TimestampOf(6),
-	"Json": column.Of(column.JSON), "Uuid": column.Of(column.UUID),
-}
-
 func (n *node) takeConnectType(properties avro.PropertySchema) {
 	name, _ := properties.Prop("connect.name").(string)
 	given, _ := properties.Prop("connect.parameters").(map[string]any)
@@ -101,7 +91,7 @@ func (n *node) takeConnectType(properties avro.PropertySchema) {
 	}
 	plain := *n
 	n.step, n.connect = asConnect, &connectType{name, parameters, &plain}
-	n.typ = cmp.Or(connectColumns[name[strings.LastIndex(name, ".")+1:]], column.Of(column.String))
+	n.typ = debezium.ColumnOf(name)
 	if scale, err := strconv.Atoi(parameters["scale"]); err == nil {
 		n.typ = decimalType(column.MaxDecimalPrecision, scale)
 	}

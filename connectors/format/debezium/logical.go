@@ -47,6 +47,9 @@ var logicalTypes = map[string]struct {
 	"io.debezium.data.Uuid": {appendAsIs, column.Of(column.UUID)},
 }
 
+// ColumnOf is the type of a column for a logical type that AppendLogical knows.
+func ColumnOf(connectName string) column.Type { return logicalTypes[connectName].column }
+
 // AppendLogical appends the JSON that a valid JSON value of a Kafka Connect or Debezium
 // logical type stands for: a number for a decimal, ISO 8601 for a date or time, and
 // the document itself for Json. A null and the placeholder for an unchanged value stay

@@ -3,6 +3,8 @@ package json
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"braid/column"
 )
 
 // The scan functions check the syntax of what starts at data[i]. They return the
@@ -226,7 +228,7 @@ func scanRestOfString(data []byte, i int) (int, kind, expected) {
 		case c == '"':
 			return i + 1, k, nothing
 		case c == '\\':
-			size := escapeSize(data[i:])
+			size := column.EscapeSize(data[i:])
 			if size == 0 {
 				return i, k, anEscape
 			}
