@@ -104,8 +104,7 @@ func (n *inference) infer(source planner.Source) (planner.Source, error) {
 	return source, nil
 }
 
-func placeOf(source *planner.Source) string {
-	place := ""
+func placeOf(source *planner.Source) (place string) {
 	if source.File != nil {
 		place = "file " + source.File.Path
 	} else {

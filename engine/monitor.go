@@ -242,11 +242,12 @@ func (m *monitor) statusLocked() api.Pipeline {
 	for _, what := range slices.Sorted(maps.Keys(m.troubles)) {
 		reasons = append(reasons, what+": "+m.troubles[what].reason)
 	}
-	if m.failure != nil {
+	switch {
+	case m.failure != nil:
 		status.Reason = m.failure.Error()
-	} else if m.phase == api.Paused && status.Target.OutboxRows > 0 {
+	case m.phase == api.Paused && status.Target.OutboxRows > 0:
 		status.Reason = fmt.Sprintf("%d rows could not be delivered before the pause, and go out first when it is resumed", status.Target.OutboxRows)
-	} else if len(reasons) > 0 {
+	case len(reasons) > 0:
 		status.State = api.Waiting
 		status.Reason = strings.Join(reasons, "; ") + ". Check that server; braid keeps trying, and goes on by itself"
 	}

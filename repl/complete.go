@@ -99,7 +99,7 @@ func (n *names) complete(before, word, after string) []suggestion {
 		n.offerConnections(m, "kafka", n.offerTopics)
 	case strings.HasSuffix(start, " CROSS JOIN"):
 		m.offer("UNNEST(", "")
-	case strings.HasSuffix(start, " FROM") && len(word) > 1 && strings.HasPrefix(planner.DeadLettersName, strings.ToLower(word)):
+	case strings.HasSuffix(start, " FROM") && len(word) > 1 && strings.HasPrefix(planner.DeadLettersName, strings.ToLower(word)): //nolint:gocritic // The word is what has been typed of the name.
 		n.offerDefined(m, kindsAfter(start))
 		m.offer(planner.DeadLettersName, "rejected records")
 	case nextKeywords[start] != "":

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"braid/api"
+	"braid/internal/localch"
 	"braid/internal/localkafka/kafkatest"
 )
 
@@ -66,9 +67,11 @@ func TestFailureAfterOutputIsTheLastLine(t *testing.T) {
 	r.sql(defineNumbers+"PRINT missing").is(http.StatusBadRequest, "missing")
 
 	// VALIDATE is there to try what has been applied.
-	applied := r.sql("CREATE CONNECTION k TO KAFKA WITH (brokers = '" + r.broker.Addr + "', tls = true); VALIDATE CONNECTION k").is(http.StatusOK)
+	down := localch.NewProxy(t, localch.Shared(t))
+	down.Down(true)
+	applied := r.sql("CREATE CONNECTION c TO CLICKHOUSE WITH (url = '" + down.URL + "'); VALIDATE CONNECTION c").is(http.StatusOK)
 	contains(t, applied.line(), `"result":"created"`)
-	contains(t, applied.line(), `{"error":{"kind":"invalid"`)
+	contains(t, applied.line(), `{"error":{"kind":"unavailable"`)
 
 	topic := kafkatest.Topic(t, r.broker, 1)
 	r.produce(topic, `{"n":1}`)
