@@ -75,7 +75,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 
 	// From here the script goes through, even if its client has left.
 	ctx = context.WithoutCancel(ctx)
-	if err := d.inference.save(store, func(name string) bool { return d.infers(name) || old.infers(name) }); err != nil {
+	if err := d.inference.save(store, false); err != nil {
 		return err
 	}
 	e.stop(stopping)
@@ -100,7 +100,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 		d.started = append(d.started, e.supervise(d.catalog, o, orders))
 	}
 	e.publish(d.catalog)
-	return d.inference.save(store, d.infers)
+	return d.inference.save(store, true)
 }
 
 // wiring is all that a running pipeline was started with.

@@ -111,14 +111,10 @@ func (c *catalog) lookUp(kind parser.Kind, name parser.Name) (*object, error) {
 	return nil, err.Hintf("SHOW %sS lists them", strings.ToUpper(what))
 }
 
-// infers reports whether a source of that name has no column list, or is a bare topic
-// that something reads.
-func (c *catalog) infers(name string) bool {
-	if o := c.find(parser.StreamKind, name); o != nil {
-		source, isSource := o.definition.(*parser.CreateSource)
-		return isSource && len(source.Columns) == 0
-	}
-	return slices.ContainsFunc(c.objects, func(o object) bool { return c.names.Uses(o.definition, parser.StreamKind, name) })
+// readsBareTopic reports whether something stored reads a topic that has no definition.
+func (c *catalog) readsBareTopic(name string) bool {
+	return c.find(parser.StreamKind, name) == nil &&
+		slices.ContainsFunc(c.objects, func(o object) bool { return c.names.Uses(o.definition, parser.StreamKind, name) })
 }
 
 func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.objects) }

@@ -159,7 +159,7 @@ func (d *draft) checkSecrets(s *parser.CreateConnection, names *planner.Catalog)
 	for _, option := range slices.Sorted(maps.Keys(connection.Options)) {
 		value := connection.Options[option]
 		isAddress := slices.Contains([]string{"url", "brokers", "schema_registry", "oauth_token_url"}, option)
-		if !value.Secret && (planner.Confidential(option) && value.Text != "" || isAddress && mayHoldPassword(value.Text)) {
+		if !value.Secret && (planner.Confidential(option) && value.Text != "" || strings.Contains(value.Text, "PRIVATE KEY") || isAddress && mayHoldPassword(value.Text)) {
 			return value.At.Errorf("a stored connection cannot hold a password or key, or a URL that might").
 				Hintf("write password = SECRET '%s' or the like, and set BRAID_SECRET_%s where braid runs",
 					strings.ToLower(connection.Name), strings.ToUpper(connection.Name))

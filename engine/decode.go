@@ -9,6 +9,7 @@ import (
 
 	"braid/connectors"
 	"braid/exec"
+	"braid/storage"
 )
 
 // decode takes the round's ith chunk through the dataflow.
@@ -26,22 +27,26 @@ func (p *pipeline) decode(worker, i int) error {
 		return err
 	}
 	for i := range w.chunk.Records {
-		if err := p.take(w.reader, worker, intake, &w.chunk.Records[i], 0); err != nil {
+		if err := p.take(w.reader, worker, intake, &w.chunk.Records[i], nil); err != nil {
 			return err
 		}
 	}
 	return intake.Flush()
 }
 
-// take decodes a record into an intake. Where event is not zero, only that one of the
-// record's rows is wanted.
-func (p *pipeline) take(r *reader, worker int, intake *exec.Intake, record *connectors.Record, event int) error {
+// take decodes a record into an intake. On a retry, its letter may want only one of the
+// record's rows.
+func (p *pipeline) take(r *reader, worker int, intake *exec.Intake, record *connectors.Record, retried *storage.DeadLetter) error {
 	if r.decoders[worker] == nil {
 		r.decoders[worker] = r.newDecoder()
 	}
 	decoder, isTable := r.decoders[worker], r.plan.Table != nil
 	taken := exec.Record{Key: record.Key, Value: record.Value, Headers: record.Headers, Offset: record.Offset, Stamp: record.Time}
-	if record.Value == nil && (!isTable || intake.AfterDelete()) {
+	event := 0
+	if taken.Final = record.Fault != nil; retried != nil {
+		event, taken.Order = retried.Event, retried.Order
+	}
+	if record.Value == nil && (!isTable || retried == nil && intake.FollowsDelete(record.Key)) {
 		intake.Skip()
 		return nil
 	}
@@ -54,7 +59,7 @@ func (p *pipeline) take(r *reader, worker int, intake *exec.Intake, record *conn
 		if reason, err = p.awaitSchema(r, decoder, intake, record, reason); err != nil {
 			return err
 		} else if reason != nil {
-			return intake.Reject(&taken, reason)
+			return intake.Reject(&taken, event, reason)
 		}
 	}
 
@@ -111,7 +116,18 @@ func (p *pipeline) awaitSchema(r *reader, decoder connectors.Decoder, intake *ex
 	return reason, nil
 }
 
-func (p *pipeline) rateMark() rateMark { return rateMark{p.records, p.monitor.letterCount()} }
+// rateMark counts rows, of which a record or a join may give many.
+func (p *pipeline) rateMark() rateMark {
+	stats, letters := p.monitor.counts(), p.monitor.letterCount()
+	var read, joined int64
+	for _, source := range stats.Sources {
+		read += source.Tallies[0].In + source.Tallies[0].Unnested
+	}
+	for _, stage := range stats.Stages {
+		joined = max(joined, stage.Out.In+stage.Out.Unnested)
+	}
+	return rateMark{max(read, joined), letters}
+}
 
 // checkInput looks for signs that the records are not what the SQL takes them for.
 func (p *pipeline) checkInput(atEnd bool) error {
@@ -129,7 +145,9 @@ func (p *pipeline) checkInput(atEnd bool) error {
 		p.monitor.setUnseen(warnings, !atEnd)
 	}
 	if limit := p.plan.Options.MaxErrorRate; limit > 0 {
-		return p.rate.check(limit, p.rateMark(), atEnd)
+		if err := p.rate.check(limit, p.rateMark(), atEnd); err != nil {
+			return fmt.Errorf("%w. The last was %s", err, p.monitor.lastRejection())
+		}
 	}
 	return nil
 }

@@ -133,7 +133,7 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	d.redefined = d.redefined || result != "unchanged"
 	if o.plan != nil {
 		d.created[stateName(o.Name)] = head.Name.Pos
-	} else if old != nil || o.Kind == parser.ConnectionKind {
+	} else if old != nil || o.Kind == parser.ConnectionKind || d.readsBareTopic(o.Name) {
 		d.replaced = head.Name.Pos
 	}
 	d.names = names
@@ -211,6 +211,7 @@ func (d *draft) control(c *parser.Command) error {
 }
 
 func (d *draft) drop(o *object, at parser.Name) error {
+	dropped, before := o.definition, d.names
 	if d.redefined = true; o.Kind == parser.PipelineKind {
 		d.wiped[stateName(o.Name)] = true
 	} else {
@@ -222,6 +223,14 @@ func (d *draft) drop(o *object, at parser.Name) error {
 	}
 	d.note(o, "dropped")
 	d.remove(o)
+	d.inference.forget(func() {
+		// Planning it a last time asks for the columns that it had. It has planned before.
+		if pipeline, ok := dropped.(*parser.CreatePipeline); ok {
+			_, _ = before.PlanPipeline(pipeline)
+		} else {
+			_, _ = redefine(before, dropped)
+		}
+	}, func(name string) bool { return d.find(parser.StreamKind, name) == nil && !d.readsBareTopic(name) })
 	return nil
 }
 

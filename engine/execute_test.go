@@ -275,6 +275,17 @@ func TestRetryAndPurgeInAScript(t *testing.T) {
 	l.want("PURGE DEAD LETTERS FOR p; SHOW DEAD LETTERS FOR p", "purged\n(end)")
 }
 
+func TestBareTopicKeepsItsColumns(t *testing.T) {
+	l := newLive(t)
+	const pipeline = `CREATE PIPELINE p AS SELECT * FROM "$topic" INTO discard WITH (flush_interval = '20ms', group = '$topic');`
+	l.want(pipeline+`DESCRIBE "$topic"`, "inferred the columns (id BIGINT)", `"column":"id"`)
+	l.awaitWritten(2)
+	l.produce(`{"id":3,"added":true}`)
+	l.want("CREATE STREAM other (n INT);"+pipeline, "pipeline p: unchanged")
+	l.want(`CREATE STREAM "$topic" (id STRING)`, "changes the rows or the state")
+	l.want("DROP PIPELINE p;"+pipeline, "inferred the columns (id BIGINT, added BOOLEAN)")
+}
+
 func TestLookingAtServers(t *testing.T) {
 	l := newLive(t)
 	l.query("CREATE TABLE $db.listed (a UInt8, b UInt8 MATERIALIZED a) ENGINE = MergeTree ORDER BY a")

@@ -69,6 +69,20 @@ func (c *connections) openTranscoders(ctx context.Context, source *planner.Sourc
 	return func() format.Transcoder { return registry.NewTranscoder(ctx, client, name) }, err
 }
 
+// checkRegistry makes one request of a connection's registry, if it has one.
+func (c *connections) checkRegistry(ctx context.Context, connection string) error {
+	client, err := c.registry(connection)
+	if client == nil || err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if _, err := client.FormatOf(ctx, "braid-validation"); !errors.Is(err, registry.ErrNoSubject) {
+		return err
+	}
+	return nil
+}
+
 func errNoRegistry(source *planner.Source) error {
 	return connectors.Misconfigured(fmt.Errorf("format = '%s' needs a schema registry: pass --schema-registry URL, or give the connection %s the option schema_registry",
 		source.Format.Name, source.Kafka.Connection))

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -26,10 +28,9 @@ import (
 )
 
 // inferred is what was found of a source with no column list. The state folder holds
-// a JSON object of these by the source's name, so that they never change by themselves.
+// a JSON object of these, by all that says what the source reads, so that they never
+// change by themselves and no source takes another's.
 type inferred struct {
-	// From is the topic or file. A source that names another is inferred anew.
-	From   string
 	Format string
 	Fields []column.Field
 }
@@ -41,17 +42,23 @@ type inference struct {
 	connections func() *connections
 	// stored says whether to go by the state folder.
 	stored bool
+	// anew says to infer again what the state folder has, as for a reset.
+	anew bool
 
 	mu    sync.Mutex
 	known map[string]inferred
 	// look is nil once the script has been planned, when all that is needed is known.
 	look    func(planner.Source) (inferred, error)
 	notices []api.Notice
-	changed bool
+	// found and forgotten are the keys that the script has added and dropped, and asked
+	// has the source's name for each key that planning has needed.
+	found     map[string]bool
+	forgotten []string
+	asked     map[string]string
 }
 
 func (e *Engine) newInference(ctx context.Context, stored bool, connections func() *connections) *inference {
-	n := &inference{engine: e, connections: connections, stored: stored}
+	n := &inference{engine: e, connections: connections, stored: stored, found: map[string]bool{}, asked: map[string]string{}}
 	n.look = func(source planner.Source) (inferred, error) {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
@@ -86,9 +93,10 @@ func (n *inference) infer(source planner.Source) (planner.Source, error) {
 	if err := n.load(); err != nil {
 		return source, err
 	}
-	name, from := strings.ToLower(source.Name), placeOf(&source)
-	found, known := n.known[name]
-	if !known || found.From != from || source.Format.Name != "" && found.Format != source.Format.Name {
+	key := n.keyOf(&source)
+	n.asked[key] = source.Name
+	found, known := n.known[key]
+	if !known || (n.anew || slices.Contains(n.forgotten, key)) && !n.found[key] {
 		if n.look == nil {
 			return source, fmt.Errorf("no columns are stored for %s", source.Name)
 		}
@@ -96,24 +104,37 @@ func (n *inference) infer(source planner.Source) (planner.Source, error) {
 		if found, err = n.look(source); err != nil {
 			return source, err
 		}
-		found.From, n.changed = from, true
-		n.known[name] = found
+		n.known[key], n.found[key] = found, true
 		n.notices = append(n.notices, api.Notice{Pipeline: source.Name, Text: "inferred the columns (" + columnList(found.Fields) + ")"})
 	}
 	source.Fields, source.Format.Name = slices.Clone(found.Fields), found.Format
 	return source, nil
 }
 
-func placeOf(source *planner.Source) (place string) {
-	if source.File != nil {
-		place = "file " + source.File.Path
-	} else {
-		place = "topic " + source.Kafka.Topic + " on " + strings.ToLower(source.Kafka.Connection)
+func (n *inference) keyOf(source *planner.Source) string {
+	key := []string{stateName(source.Name), source.Format.Name, strconv.FormatBool(source.Format.Debezium)}
+	if source.Kafka != nil {
+		return fmt.Sprintf("%q", append(key, "topic", stateName(source.Kafka.Connection), source.Kafka.Topic))
 	}
-	if source.Format.Debezium {
-		place += ", from Debezium"
+	// From the state folder, a file's stays the same when a project is moved as a whole.
+	dir, errDir := filepath.Abs(source.File.Dir)
+	state, errState := filepath.Abs(n.engine.config.StateDir)
+	if dir, _ = filepath.Rel(state, dir); source.File.Dir == "" || errDir != nil || errState != nil {
+		dir = source.File.Dir
 	}
-	return place
+	return fmt.Sprintf("%q", append(key, "file", dir, source.File.Path))
+}
+
+// forget drops the columns of those sources that plan needs and gone names.
+func (n *inference) forget(plan func(), gone func(name string) bool) {
+	clear(n.asked)
+	plan()
+	for key, name := range n.asked {
+		if gone(name) {
+			n.forgotten = append(n.forgotten, key)
+			delete(n.found, key)
+		}
+	}
 }
 
 func columnList(fields []column.Field) string {
@@ -132,16 +153,15 @@ func (n *inference) finish() []api.Notice {
 	return n.notices
 }
 
-// save stores the columns of the sources that keep says are still defined.
-func (n *inference) save(store *storage.Store, keep func(name string) bool) error {
+// save stores what was found. What was forgotten goes only once the catalog that needed
+// it has.
+func (n *inference) save(store *storage.Store, forgetting bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.load(); err != nil {
-		return err
-	}
-	before := len(n.known)
-	if maps.DeleteFunc(n.known, func(name string, _ inferred) bool { return !keep(name) }); !n.changed && len(n.known) == before {
+	if forgetting && len(n.forgotten) == 0 || !forgetting && len(n.found) == 0 {
 		return nil
+	} else if forgetting {
+		maps.DeleteFunc(n.known, func(key string, _ inferred) bool { return slices.Contains(n.forgotten, key) && !n.found[key] })
 	}
 	encoded, err := json.Marshal(n.known)
 	if err != nil {

@@ -71,24 +71,24 @@ func (p *pipeline) limitLetters() error {
 	return err
 }
 
-// errorRate follows the share of recent records that are rejected.
+// errorRate follows the share of recent rows that are rejected.
 type errorRate struct {
 	// The window is from the older of the two marks to now.
 	older, newer rateMark
 }
 
-type rateMark struct{ records, letters int64 }
+type rateMark struct{ rows, letters int64 }
 
 // check fails where the share is above limit. Short of the end it waits for enough
-// records that a few bad ones together are not taken for a trend.
+// rows that a few bad ones together are not taken for a trend.
 func (r *errorRate) check(limit float64, now rateMark, atEnd bool) error {
-	records, letters := now.records-r.older.records, now.letters-r.older.letters
+	rows, letters := now.rows-r.older.rows, now.letters-r.older.letters
 	enough := max(100, int64(10/limit))
-	if (records >= enough || atEnd) && float64(letters) > limit*float64(records) {
-		return fmt.Errorf("%s of the last %s records were rejected, which is over max_error_rate = %g; mend the cause, or raise the option",
-			humanize.Comma(letters), humanize.Comma(records), limit)
+	if (rows >= enough || atEnd) && float64(letters) > limit*float64(rows) {
+		return fmt.Errorf("%s of the last %s rows were rejected, which is over max_error_rate = %g; mend the cause, or raise the option",
+			humanize.Comma(letters), humanize.Comma(rows), limit)
 	}
-	if now.records-r.newer.records >= enough {
+	if now.rows-r.newer.rows >= enough {
 		r.older, r.newer = r.newer, now
 	}
 	return nil
@@ -111,6 +111,8 @@ func (p *pipeline) retrySome() error {
 	const batch = 5000
 	r, count := p.retrial, 0
 	before := p.monitor.letterCount()
+	p.dataflow.Retrying = true
+	defer func() { p.dataflow.Retrying = false }()
 	err := r.letters.From(r.next, func(letter storage.DeadLetter) (err error) {
 		if count++; count > batch {
 			return storage.ErrStopScan
@@ -159,7 +161,7 @@ func (p *pipeline) retryRecord(letter *storage.DeadLetter) error {
 	}
 	intake.Reopen()
 	record := connectors.Record{Key: letter.Key, Value: letter.Record, Headers: letter.Headers, Offset: letter.Offset, Time: letter.Stamp}
-	if err := p.take(p.readers[source], 0, intake, &record, letter.Event); err != nil {
+	if err := p.take(p.readers[source], 0, intake, &record, letter); err != nil {
 		return err
 	}
 	return intake.Flush()

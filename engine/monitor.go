@@ -34,9 +34,11 @@ type monitor struct {
 	reminded           map[string]time.Time
 	unseen             []string
 	letters            int64
-	lastLetter         time.Time
-	warned             bool
-	latency            api.Latency
+	// rejection is the last letter, without its bytes.
+	rejection  storage.DeadLetter
+	lastLetter time.Time
+	warned     bool
+	latency    api.Latency
 }
 
 // trouble is a failure that is being retried.
@@ -186,6 +188,19 @@ func (m *monitor) setUnseen(warnings []string, tell bool) {
 	})
 }
 
+func (m *monitor) counts() exec.Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}
+
+// lastRejection is for a run that has had one.
+func (m *monitor) lastRejection() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.describe(m.rejection)
+}
+
 // letterCount is the number of dead letters in this run.
 func (m *monitor) letterCount() int64 {
 	m.mu.Lock()
@@ -197,6 +212,9 @@ func (m *monitor) letterCount() int64 {
 func (m *monitor) deadLetter(letter storage.DeadLetter) {
 	m.locked(true, func() string {
 		m.letters++
+		m.rejection = storage.DeadLetter{
+			Source: letter.Source, File: letter.File, Partition: letter.Partition, Offset: letter.Offset, Event: letter.Event, Reason: letter.Reason,
+		}
 		if m.letters > lettersTold && time.Since(m.lastLetter) < reminderInterval {
 			return ""
 		}

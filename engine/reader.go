@@ -31,9 +31,16 @@ type reader struct {
 func newReader(plan *planner.Source, workers int) *reader {
 	r := &reader{plan: plan, decoders: make([]connectors.Decoder, workers)}
 	if plan.Table != nil {
+		// A computed part of the key is made from the columns that it reads.
+		needed := slices.Clone(plan.Table.Key)
+		for _, derived := range slices.Backward(plan.Derived) {
+			if slices.Contains(needed, derived.Field) {
+				needed = append(needed, derived.Value.Columns()...)
+			}
+		}
 		decoded := exec.DecodedFields(plan)
-		for _, field := range plan.Table.Key {
-			if i := slices.Index(decoded, field); i >= 0 {
+		for _, field := range needed {
+			if i := slices.Index(decoded, field); i >= 0 && !slices.Contains(r.key, i) {
 				r.key = append(r.key, i)
 			}
 		}

@@ -53,6 +53,11 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 		return isPipeline && changesCatalog(s)
 	})
 	inference := e.newInference(ctx, keepsState, func() *connections { return e.connections(catalog) })
+	// Columns may change only where nothing in the file goes on with the old ones.
+	inference.anew = !slices.ContainsFunc(statements, func(s parser.Statement) bool {
+		pipeline, ok := s.(*parser.CreatePipeline)
+		return ok && changesCatalog(s) && !containsFold(options.Reset, pipeline.Name.Text)
+	})
 	catalog.Infer = inference.infer
 	jobs, err := planFile(file, statements, catalog)
 	for _, notice := range inference.finish() {
@@ -65,7 +70,7 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 		return err
 	}
 	if keepsState {
-		if err := inference.save(e.store, func(string) bool { return true }); err != nil {
+		if err := inference.save(e.store, false); err != nil {
 			return err
 		}
 	}

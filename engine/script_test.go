@@ -21,6 +21,7 @@ import (
 //
 //	topic NAME N        give a topic N partitions
 //	send NAME/P JSON    produce a record, stamped with the clock
+//	keyed NAME/P KEY JSON   the same with a key, which has no spaces
 //	delete NAME/P KEY   produce a record with no value
 //	clock TIME          set the clock, while nothing is read
 //	wait DURATION       let time pass while the pipeline runs
@@ -76,6 +77,9 @@ func (r *rig) obey(line string, want []string) (problem string) {
 		r.createTopic(topic, count)
 	case "send":
 		r.produce(topic, partition, r.now, nil, []byte(words[2]))
+	case "keyed":
+		key, value, _ := strings.Cut(words[2], " ")
+		r.produce(topic, partition, r.now, []byte(key), []byte(value))
 	case "delete":
 		r.produce(topic, partition, r.now, []byte(words[2]), nil)
 	case "stall", "unstall":

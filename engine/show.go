@@ -25,6 +25,9 @@ func (d *draft) checkRead(c *parser.Command) error {
 		_, err := d.lookUp(c.Kind, c.Name)
 		return err
 	case parser.Describe:
+		if c.Kind == "" && d.readsBareTopic(c.Name.Text) {
+			return nil
+		}
 		_, err := d.lookUp(c.Kind, c.Name)
 		if _, isConnection := d.names.Connection(c.Name.Text); isConnection && (c.Kind == "" || c.Kind == parser.ConnectionKind) {
 			return nil
@@ -220,6 +223,9 @@ func (e *Engine) listDeadLetters(ctx context.Context, command *parser.Command) (
 
 func (e *Engine) describe(c *catalog, command *parser.Command) (*listing, error) {
 	o, err := c.lookUp(command.Kind, command.Name)
+	if command.Kind == "" && c.readsBareTopic(command.Name.Text) {
+		o, err = &object{Kind: parser.StreamKind, Name: command.Name.Text}, nil
+	}
 	if connection, found := c.names.Connection(command.Name.Text); found && (o == nil || o.Kind == parser.ConnectionKind) {
 		return e.listConnections([]planner.Connection{connection}), nil
 	} else if err != nil {
@@ -283,7 +289,9 @@ func (e *Engine) validate(ctx context.Context, c *catalog, name string) (*listin
 	connection, _ := c.names.Connection(name)
 	var err error
 	if connection.System == planner.KafkaSystem {
-		_, err = e.topics(ctx, c, name)
+		if _, err = e.topics(ctx, c, name); err == nil {
+			err = e.connections(c.names).checkRegistry(ctx, name)
+		}
 	} else {
 		_, err = e.tables(ctx, c, name)
 	}

@@ -42,6 +42,7 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 	if err == nil {
 		p.monitor.update(p.dataflow.Stats())
 		p.monitor.committed()
+		p.rate = errorRate{older: p.rateMark(), newer: p.rateMark()}
 		close(p.loaded)
 	}
 	return err

@@ -40,6 +40,10 @@ type Result interface {
 
 // Dataflow is a plan at work on its state.
 type Dataflow struct {
+	// Retrying is set while dead letters are tried again. One that fails again then
+	// stays a letter, even under on_error = 'fail'.
+	Retrying bool
+
 	plan    *planner.Plan
 	state   *storage.Pipeline
 	config  Config

@@ -3,6 +3,8 @@ package exec
 import (
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"braid/column"
 	"braid/exec/expr"
 	"braid/planner"
@@ -20,6 +22,10 @@ type Record struct {
 	// that is negative.
 	Delete    bool
 	DeletedAt int64
+	// Order is set on a retry, to the place in time that a table's record first had.
+	Order int64
+	// Final is set for bytes that the source could not make a record of.
+	Final bool
 }
 
 // Intake takes one source's records on one worker. The caller decodes each record
@@ -123,7 +129,10 @@ func (in *Intake) Pending() int { return len(in.origins) }
 
 // Add takes the rows that a record has just given.
 func (in *Intake) Add(record *Record) error {
-	if in.partition.summary.AfterDelete = record.Delete; in.Decoded.Rows == len(in.origins)+1 {
+	if in.partition.summary.Deleted = 0; record.Delete {
+		in.partition.summary.Deleted = keyHash(record.Key)
+	}
+	if in.Decoded.Rows == len(in.origins)+1 {
 		in.origins = append(in.origins, origin{Record: *record})
 	}
 	for event := 1; len(in.origins) < in.Decoded.Rows; event++ {
@@ -135,36 +144,60 @@ func (in *Intake) Add(record *Record) error {
 	return in.Flush()
 }
 
-// AfterDelete reports whether the partition's last record was a database's delete.
-func (in *Intake) AfterDelete() bool { return in.partition.summary.AfterDelete }
+func keyHash(key []byte) uint64 { return xxh3.Hash(key) | 1 }
+
+// FollowsDelete reports whether the partition's last record was a database's delete of
+// a key, or one that had no key to tell by.
+func (in *Intake) FollowsDelete(key []byte) bool {
+	deleted := in.partition.summary.Deleted
+	return deleted == keyHash(key) || deleted == keyHash(nil)
+}
 
 // Skip counts a record that holds no row for this source, and drops any that it gave.
 func (in *Intake) Skip() {
 	in.Decoded.Truncate(len(in.origins))
-	in.partition.summary.AfterDelete = false
+	in.partition.summary.Deleted = 0
 	in.partition.summary.Read++
 	in.partition.summary.Skipped++
 }
 
-// Reject sets aside a record as a whole, and drops any row that it gave.
-func (in *Intake) Reject(record *Record, reason error) error {
+// Reject sets aside a record that could not be decoded, and drops any row that it gave.
+// event is zero, but on the retry of one of a record's rows.
+func (in *Intake) Reject(record *Record, event int, reason error) error {
+	if err := in.noteGap(record); err != nil {
+		return err
+	}
+	return in.reject(record, event, reason)
+}
+
+func (in *Intake) reject(record *Record, event int, reason error) error {
 	in.Decoded.Truncate(len(in.origins))
-	in.partition.summary.AfterDelete = false
+	o := origin{*record, event}
+	if in.source.isCurrentTable() {
+		// The record keeps its place among the others, for a retry.
+		if err := in.Flush(); err != nil {
+			return err
+		}
+		in.place(&o)
+	}
+	in.partition.summary.Deleted = 0
 	in.partition.summary.Read++
-	return in.setAside(&origin{Record: *record}, reason)
+	return in.setAside(&o, reason)
 }
 
 func (in *Intake) setAside(o *origin, reason error) error {
 	in.partition.summary.Rejected++
 	letter := in.letterOf(o)
-	letter.Retry = storage.RetryRecord
+	if !o.Final {
+		letter.Retry = storage.RetryRecord
+	}
 	return in.dataflow.setAside(in.source.index, letter, reason)
 }
 
 func (in *Intake) letterOf(o *origin) storage.DeadLetter {
 	return storage.DeadLetter{
 		File: in.file, Partition: in.partition.id, Offset: o.Offset, Event: o.event,
-		Record: o.Value, Key: o.Key, Headers: o.Headers, Stamp: o.Stamp,
+		Record: o.Value, Key: o.Key, Headers: o.Headers, Stamp: o.Stamp, Order: o.Order,
 	}
 }
 

@@ -71,6 +71,7 @@ func (in *Intake) fillTrailer() error {
 	in.accepted = in.accepted[:0]
 	for row := range in.origins {
 		o := &in.origins[row]
+		in.place(o)
 		var time int64
 		var late bool
 		reason := in.checkDerived(row)
@@ -114,20 +115,28 @@ func (in *Intake) checkDerived(row int) error {
 
 func nanosOf(milliseconds int64) int64 { return min(milliseconds, math.MaxInt64/1_000_000) * 1_000_000 }
 
+// place takes in a record's timestamp. The highest so far orders the records of a table
+// with no WATERMARK.
+func (in *Intake) place(o *origin) {
+	s := &in.partition.summary
+	untimed := in.source.plan.Time.Kind == planner.Untimed
+	if o.Stamp >= 0 {
+		s.HighestStamp = max(s.HighestStamp, nanosOf(o.Stamp))
+	} else if untimed {
+		s.HighestStamp = max(s.HighestStamp, in.dataflow.now)
+	}
+	if untimed && o.Order == 0 {
+		o.Order = s.HighestStamp
+	}
+}
+
 // timeRow finds a row's time and moves its partition's watermark. It gives a reason
 // for a row that cannot go on.
 func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
 	p, plan, now, o := in.partition, &in.source.plan.Time, in.dataflow.now, &in.origins[row]
-	if o.Stamp >= 0 {
-		p.summary.HighestStamp = max(p.summary.HighestStamp, nanosOf(o.Stamp))
-	}
 	switch {
 	case plan.Kind == planner.Untimed:
-		// This orders the records of a table with no WATERMARK.
-		if o.Stamp < 0 {
-			p.summary.HighestStamp = max(p.summary.HighestStamp, now)
-		}
-		return p.summary.HighestStamp, false, nil
+		return o.Order, false, nil
 	case plan.Kind == planner.ProcessingTime:
 		return max(now, p.summary.Watermark), false, nil
 	case plan.Kind == planner.ColumnTime && !o.removes():

@@ -53,7 +53,7 @@ func (d *Dataflow) setAside(source int, letter storage.DeadLetter, reason error)
 	letter.Time, letter.Source, letter.Reason = time.Unix(0, d.now), plan.Name, reason.Error()
 	if errors.Is(reason, errLate) {
 		letter.Retry = storage.NoRetry
-	} else if plan.FailOnError {
+	} else if plan.FailOnError && !d.Retrying {
 		return &RejectedError{Letter: letter}
 	}
 	if d.config.OnDeadLetter != nil {

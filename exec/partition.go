@@ -42,10 +42,14 @@ type partitionSummary struct {
 	// record timestamp.
 	HighestTime, HighestStamp int64
 	Watermark                 int64
-	// AfterDelete is set after a database's delete, whose tombstone follows.
-	AfterDelete bool `json:",omitempty"`
+	// Deleted is, straight after a database's delete, the hash of its record's key. Its
+	// tombstone follows.
+	Deleted uint64 `json:",omitempty"`
+	// GapAt is the offset of the last change with no key that could not be decoded.
+	GapAt int64 `json:",omitempty"`
 	// LoadedAt is, for a file that is refreshed, the time of its last whole reading.
 	LoadedAt int64 `json:",omitempty"`
+	Load     load  `json:",omitzero"`
 
 	Read, Skipped, Rejected, Late int64
 	// Flows has an element for each of the source's readers.

@@ -84,7 +84,12 @@ func (t *table) warm(batch *column.Batch, k key, rows []int32) {
 
 // get returns the version of a row's key, which is valid until the next save.
 func (t *table) get(p *probe) (version, error) {
-	t.key = p.key.encode(t.key[:0], p.ref)
+	return t.getKey(p.key.encode(t.key[:0], p.ref))
+}
+
+// getKey is get for a key's bytes.
+func (t *table) getKey(key []byte) (version, error) {
+	t.key = append(t.key[:0], key...)
 	if value, found := t.cache.get(t.key); found || t.complete {
 		return value, nil
 	}

@@ -15,15 +15,11 @@ func unreadColumns(width int, next []planner.Step) []bool {
 	for c := range width {
 		unread[c] = true
 	}
-	var read func(exprs []*planner.Expr)
-	read = func(exprs []*planner.Expr) {
-		for _, e := range exprs {
-			if read(e.Args); e.Op == planner.OpColumn {
-				unread[e.Column] = false
-			}
+	for _, e := range next[0].Project {
+		for _, c := range e.Columns() {
+			unread[c] = false
 		}
 	}
-	read(next[0].Project)
 	return unread
 }
 

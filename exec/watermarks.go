@@ -55,9 +55,8 @@ const backlogRecords = 10_000
 // Observe takes in news of a partition, after the records that came with it.
 func (d *Dataflow) Observe(p *Partition, news News) {
 	p.lag, p.finished, p.caughtUp = news.Lag, news.Finished, news.CaughtUp || news.Finished
-	if news.CaughtUp && news.Load > 0 {
-		p.summary.LoadedAt = nanosOf(news.Load)
-		p.finished = true // a refresh does not keep a run going
+	if news.Load > 0 {
+		p.observeLoad(news)
 	}
 	atEnd := news.Drained || news.Records > 0 && news.Lag == 0
 	if atEnd && p.liveSince == 0 {
@@ -85,6 +84,21 @@ func (d *Dataflow) Observe(p *Partition, news News) {
 		d.RestartIdleTimers()
 	}
 }
+
+// observeLoad follows the readings of a file that is refreshed. One in which every row
+// is rejected replaces nothing.
+func (p *Partition) observeLoad(news News) {
+	s := &p.summary
+	if taken := s.Read - s.Rejected - s.Skipped; s.Load.At != news.Load {
+		s.Load = load{At: news.Load, Taken: taken, Rejected: s.Rejected}
+	} else if news.CaughtUp && (taken > s.Load.Taken || s.Rejected == s.Load.Rejected) {
+		s.LoadedAt = nanosOf(news.Load)
+	}
+	p.finished = news.CaughtUp // a refresh does not keep a run going
+}
+
+// load is when a reading of a file began, and its partition's counts at that time.
+type load struct{ At, Taken, Rejected int64 }
 
 // RestartIdleTimers makes every partition that is not finished active again, as
 // after a time in which the pipeline was not reading. Otherwise a backlog that

@@ -31,13 +31,17 @@ func (c *Catalog) Source(name string) (Source, bool) {
 	return source, true
 }
 
-// Columns returns those of a stream, table or view. It fails for a view that a
-// later change has broken.
+// Columns returns those of a stream, table, view or undeclared topic. It fails for a
+// view that a later change has broken.
 func (c *Catalog) Columns(name parser.Name) ([]column.Field, error) {
 	def, found := c.inputs[nameKey(name.Text)]
 	if !found {
-		return nil, c.unknownInput(name)
-	} else if def.source != nil {
+		var err error
+		if def.source, err = newBinder(c).undeclared(name); err != nil {
+			return nil, err
+		}
+	}
+	if def.source != nil {
 		return slices.Clone(def.source.Fields[:def.source.own]), nil
 	}
 	r, err := newBinder(c).subquery(def.view)
@@ -116,6 +120,12 @@ func reads(q *parser.Query, wanted func(input string) bool) bool {
 		return in.Query == nil && wanted(in.Name.Text) || in.Query != nil && reads(in.Query, wanted)
 	}
 	return is(q.From) || slices.ContainsFunc(q.Joins, func(j parser.Join) bool { return j.Unnest == nil && is(j.Input) })
+}
+
+// Columns lists those that an expression, which may be nil, reads.
+func (e *Expr) Columns() (columns []int) {
+	visitColumns(e, func(c *Expr) { columns = append(columns, c.Column) })
+	return columns
 }
 
 // Summary gives the title and lines that Explain has for a source, a stage or the

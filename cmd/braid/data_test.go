@@ -126,6 +126,9 @@ func TestRefreshReplacesTheWholeTable(t *testing.T) {
 	w.write("names.csv", "something else\n")
 	p.awaitSaying("retrying")
 	lookUp(1, `"new"`)
+	w.write("names.csv", "id,name\nno number,other\n")
+	p.awaitSaying("rejected")
+	lookUp(1, `"new"`)
 	p.stop(syscall.SIGINT)
 }
 
@@ -172,4 +175,24 @@ func TestTruncateStopsUnlessItIsSkipped(t *testing.T) {
 	w.run(exitFailed, "run", "p.sql").says("on_truncate")
 	w.write("p.sql", fmt.Sprintf(sql, "skip"))
 	w.run(exitDone, "run", "p.sql").says("3 read = 2 passed", "1 skipped")
+}
+
+func TestSourcesOfOneNameKeepTheirOwnColumns(t *testing.T) {
+	w := newWorkspace(t)
+	for _, name := range []string{"a", "b"} {
+		w.must(os.Mkdir(w.dir+"/"+name, 0o700))
+		w.write(name+"/x.jsonl", `{"`+name+`":1}`+"\n")
+		w.write(name+"/p.sql", "CREATE STREAM s WITH (connector = 'file', path = 'x.jsonl'); CREATE PIPELINE "+name+" AS SELECT * FROM s INTO discard")
+		w.run(exitDone, "run", name+"/p.sql").says("(" + name + " BIGINT)")
+	}
+	w.append("a/x.jsonl", `{"a":2,"c":3}`)
+	w.run(exitDone, "run", "a/p.sql").says("2 written")
+	w.run(exitDone, "run", "a/p.sql", "--reset", "a").says("(a BIGINT, c BIGINT)")
+}
+
+func TestErrorRateGoesByRows(t *testing.T) {
+	w := newWorkspace(t)
+	w.write("events.jsonl", strings.Repeat(`[`+strings.Repeat(`{"id":1,"note":"1"},`, 99)+`{"id":1,"note":"x"}]`+"\n", 200))
+	w.write("p.sql", eventsFile+"CREATE PIPELINE p AS SELECT CAST(note AS INT) AS n FROM events INTO discard WITH (max_error_rate = '5%')")
+	w.run(exitDone, "run", "p.sql").says("200 rejected")
 }

@@ -60,6 +60,38 @@ func TestAvroTopicWaitsForItsRegistry(t *testing.T) {
 	p.stop(syscall.SIGTERM).says("3 read = 3 passed")
 }
 
+func TestRetriedTableRecordsKeepTheirPlace(t *testing.T) {
+	w, broker, registry := newWorkspace(t), kafkatest.Fake(t), localregistry.Start()
+	defer registry.Close()
+	w.useKafka(broker)
+	w.env = append(w.env, "BRAID_SCHEMA_REGISTRY="+registry.URL)
+	query, _ := w.useClickHouse()
+	topic := kafkatest.Topic(t, broker, 1)
+	const schema = `{"type":"record","name":"%s","fields":[{"name":"id","type":"int"},{"name":"v","type":"string"}]}`
+	second := 0
+	send := func(id int, v string, known bool) {
+		value := w.framed(registry, topic+"-value", fmt.Sprintf(schema, "Known"), map[string]any{"id": id, "v": v})
+		if second++; !known {
+			value[4]++ // the id that the next schema will get
+		}
+		w.must(broker.Produce(t.Context(), &kgo.Record{Topic: topic, Value: value, Timestamp: time.Unix(1767225600+int64(second), 0)}))
+	}
+	send(1, "old", false)
+	send(2, "only", false)
+	send(1, "new", true)
+	send(3, "later", true)
+	sql := eventsFile + fmt.Sprintf(`CREATE TABLE t (id INT, v STRING, PRIMARY KEY (id)) WITH (topic = '%s', format = 'avro');
+		CREATE PIPELINE p AS SELECT id, v FROM events JOIN t ON id INTO clickhouse.t WITH (group = '%[1]s');`, topic)
+	w.write("events.jsonl", "")
+	w.write("p.sql", sql)
+	w.run(exitDone, "run", "p.sql", "--until-end").says("2 rejected")
+	registry.Register("other", localregistry.Schema{Text: fmt.Sprintf(schema, "Late")})
+	w.write("events.jsonl", `{"id":1}`+"\n"+`{"id":2}`)
+	w.write("p.sql", sql+"RETRY DEAD LETTERS FOR p")
+	w.run(exitDone, "run", "p.sql", "--until-end").says("of which 0 are")
+	equal(t, query("SELECT * FROM $db.t ORDER BY id"), "1\tnew\n2\tonly")
+}
+
 func TestDebeziumOverAvro(t *testing.T) {
 	w, broker, registry := newWorkspace(t), kafkatest.Fake(t), localregistry.Start()
 	defer registry.Close()
