@@ -8,19 +8,6 @@ import (
 	"braid/storage"
 )
 
-// operator is the keyed logic of one shard. It takes no locks and reads no clock.
-type operator interface {
-	// push takes some rows of a batch from one input. hashes has the hash of the
-	// key of every row of the batch.
-	push(input int, batch *column.Batch, rows []int32, hashes []uint64) error
-	// advance acts on the passing of time, and passes on every row written so far.
-	advance(inputs []progress) error
-	// save adds the operator's changes, all but its summary, to the task's writes.
-	save() error
-	// report adds to a stage's statistics.
-	report(stats *StageStats)
-}
-
 // stage is a keyed operator, split into shards.
 type stage struct {
 	plan   *planner.Stage
@@ -78,16 +65,7 @@ func (d *Dataflow) openStage(index int) (*stage, error) {
 		if s.flow, err = newFlow(reader, fields, d.endOf(reader, i), &s.letters); err != nil {
 			return err
 		}
-		switch {
-		case plan.Deduplicate != nil:
-			s.operator, err = openDeduplicator(s, plan)
-		case plan.Join.Form == planner.WindowJoin || plan.Join.Form == planner.TumblingJoin:
-			s.operator, err = openWindowJoin(s, plan, fields)
-		case plan.Join.Form == planner.CurrentJoin:
-			s.operator, err = openCurrentJoin(s, plan, fields)
-		default:
-			s.operator, err = openAsOfJoin(s, plan, fields)
-		}
+		s.operator, err = openOperator(s, plan, fields)
 		return err
 	})
 }
@@ -108,26 +86,6 @@ func (st *stage) advance(workers int) error {
 		}
 		return s.flush()
 	})
-}
-
-// outputTime is the lowest time of a row that a stage may still write once its
-// inputs have passed the given times. A pair has its left row's time.
-func outputTime(plan *planner.Stage, left, right int64) int64 {
-	join := plan.Join
-	switch {
-	case join == nil:
-		return left
-	case join.Form == planner.CurrentJoin:
-		return shift(left, -join.Ahead)
-	}
-	w := windowOf(join)
-	earliestLeft, _ := w.span(rightSide, right)
-	lowest := min(left, earliestLeft)
-	if join.KeepRight {
-		earliestRight, _ := w.span(leftSide, left)
-		lowest = min(lowest, earliestRight)
-	}
-	return lowest
 }
 
 // flushIfFull passes on the rows written, once there are enough.
