@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"time"
 
 	"braid/connectors"
@@ -27,6 +28,10 @@ type Config struct {
 	Topic    string
 	// Headers asks for each record's headers.
 	Headers bool
+	// BufferBytes is about the most that the source holds, fetched and decoded. Zero
+	// means DefaultBufferBytes. A batch cannot be split, so large ones take it further,
+	// as does a share of less than minReplyBytes for each broker.
+	BufferBytes int
 
 	// Start applies only where Resume is empty. The zero value means Earliest.
 	Start     Start
@@ -53,6 +58,15 @@ type Config struct {
 	// Wake is called, from any goroutine, when Poll has more to return. It must
 	// not block.
 	Wake func()
+}
+
+// DefaultBufferBytes is enough to read at full speed.
+const DefaultBufferBytes = 18 << 20
+
+// stepBytes is the size of a round of replies, and about the most that one Poll decodes.
+// The queues hold up to three steps, and the decoder up to one and a half.
+func (cfg Config) stepBytes() int {
+	return max(cmp.Or(cfg.BufferBytes, DefaultBufferBytes)/9*2, minReplyBytes)
 }
 
 // firstStampFrom returns the lowest record timestamp that is not before t.

@@ -16,8 +16,8 @@ import (
 const (
 	// maxBatchBytes is the most that one batch may expand to.
 	maxBatchBytes = 128 << 20
-	// maxArenaBytes leaves room for the batch that takes a Poll past pollBytes.
-	maxArenaBytes = pollBytes + 2<<20
+	// shrinkDelay is how long a decoder keeps memory that it makes little use of.
+	shrinkDelay = 10 * time.Second
 
 	recordSize = int(unsafe.Sizeof(connectors.Record{}))
 )
@@ -35,11 +35,16 @@ type decoder struct {
 
 	headers *headerWriter // or nil, to leave them out
 	endTime time.Time     // or zero
+	step    int           // the size at which a Poll stops
 
 	// The arena holds expanded batches. It grows with demand, so a quiet source
 	// keeps a small one.
 	arena    []byte
 	expanded int // bytes since reset, whether or not they fitted the arena
+
+	// The largest size that it has had since a time.
+	peak      int
+	peakSince time.Time
 }
 
 // options makes a client's decompressor fit to be d.codecs.
@@ -55,15 +60,33 @@ func (d *decoder) PutDecompressBytes([]byte) {}
 
 func (d *decoder) free() []byte { return d.arena[len(d.arena):cap(d.arena)] }
 
+// maxArenaBytes leaves room for the batch that takes a Poll past its step.
+func (d *decoder) maxArenaBytes() int { return d.step + d.step/2 }
+
 func (d *decoder) reset() {
-	if want := min(d.expanded+d.expanded/8, maxArenaBytes); want > cap(d.arena) {
-		d.arena = make([]byte, 0, min(2*want, maxArenaBytes))
+	if want := min(d.expanded+d.expanded/8, d.maxArenaBytes()); want > cap(d.arena) {
+		d.arena = make([]byte, 0, min(2*want, d.maxArenaBytes()))
 	}
+	d.peak = max(d.peak, d.size)
 	clear(d.records) // they would keep fetch replies alive
 	d.records, d.arena, d.size, d.expanded = d.records[:0], d.arena[:0], 0, 0
 	if d.headers != nil {
 		d.headers.text = d.headers.text[:0]
 	}
+}
+
+// shrink follows reset, and lets go of the memory that a backlog left behind.
+func (d *decoder) shrink(now time.Time) {
+	if now.Sub(d.peakSince) < shrinkDelay {
+		return
+	}
+	if d.peak < (cap(d.arena)+cap(d.records)*recordSize)/8 {
+		d.arena, d.records = nil, nil
+		if d.headers != nil {
+			d.headers.text = nil
+		}
+	}
+	d.peak, d.peakSince = 0, now
 }
 
 // cut drops the first record of endTime or later, looking from index i on, and all

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/pierrec/lz4/v4"
@@ -57,7 +58,7 @@ func makeBatch(base int64, count int, attributes int16, payload []byte) batch {
 }
 
 func newDecoder() *decoder {
-	d := &decoder{}
+	d := &decoder{step: Config{}.stepBytes()}
 	d.codecs = kgo.DefaultDecompressor(d)
 	return d
 }
@@ -66,7 +67,7 @@ func TestDecodeAllocatesNothing(t *testing.T) {
 	d, b := newDecoder(), makeBatch(0, 80, int16(kgo.CodecLz4), lz4Frame(logRecords(80)))
 	poll := func() {
 		d.reset()
-		for d.size < pollBytes {
+		for d.size < d.step {
 			if err := d.decode(b, true, 0, noLimit); err != nil {
 				t.Fatal(err)
 			}
@@ -78,12 +79,36 @@ func TestDecodeAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestDecoderShrinksOnceQuiet(t *testing.T) {
+	d, b, now := newDecoder(), makeBatch(0, 80, int16(kgo.CodecLz4), lz4Frame(logRecords(80))), noon
+	pollFor := func(seconds, batches int) (held int) {
+		for range seconds {
+			for range batches {
+				if err := d.decode(b, true, 0, noLimit); err != nil {
+					t.Fatal(err)
+				}
+			}
+			now = now.Add(time.Second)
+			d.reset()
+			d.shrink(now)
+		}
+		return cap(d.arena) + cap(d.records)*recordSize
+	}
+	busy := pollFor(21, 100)
+	if held := pollFor(5, 1); busy < 1<<20 || held != busy {
+		t.Errorf("holds %d bytes when busy, and %d after a short lull", busy, held)
+	}
+	if held := pollFor(20, 1); held > busy/20 {
+		t.Errorf("still holds %d bytes of %d", held, busy)
+	}
+}
+
 func TestLimitAndCompactedGaps(t *testing.T) {
 	batches := slices.Concat(makeBatch(0, 4, 0, logRecords(4)), makeBatch(10, 4, 0, logRecords(4)))
 	for limit, want := range map[int64][]int64{3: {2}, 7: {2, 3}, 12: {2, 3, 10, 11}} {
 		p := newPartition(0, connectors.Position{Offset: 2}, extent{stable: limit}, true)
 		p.queue = []segment{newSegment(batches, nil, &reply{fetcher: &fetcher{}, segments: 1})}
-		records, err := p.decode(newDecoder(), pollBytes)
+		records, err := p.decode(newDecoder(), 1<<20)
 		var got []int64
 		for _, r := range records {
 			got = append(got, r.Offset)

@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	// The fetchers of a source share fetchBytes as the size of their replies, and
+	// The fetchers of a source share one step as the size of their replies, and
 	// each stops while it has two replies' worth in the queues.
-	fetchBytes     = 4 << 20
-	minReplyBytes  = 256 << 10
+	minReplyBytes  = 64 << 10
 	partitionBytes = 1 << 20
 	// entryBytes is charged for each partition in a reply, so that tiny replies count.
 	entryBytes = 256
@@ -112,7 +111,7 @@ func (f *fetcher) plan(cancel context.CancelFunc) (r *round, unverified []ask) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	r = &round{maxBytes: max(fetchBytes/len(s.fetchers), minReplyBytes), wait: time.Hour, cancel: cancel}
+	r = &round{maxBytes: max(s.cfg.stepBytes()/len(s.fetchers), minReplyBytes), wait: time.Hour, cancel: cancel}
 	f.inFlight = nil
 	if f.held >= 2*r.maxBytes {
 		return r, nil
@@ -153,7 +152,7 @@ func (f *fetcher) request(r *round) *kmsg.FetchRequest {
 		p := &topic.Partitions[i]
 		p.Default()
 		p.Partition, p.CurrentLeaderEpoch = a.id, a.of.epoch
-		p.FetchOffset, p.PartitionMaxBytes = a.from.Offset, partitionBytes
+		p.FetchOffset, p.PartitionMaxBytes = a.from.Offset, int32(min(partitionBytes, r.maxBytes))
 	}
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel = readCommitted

@@ -20,12 +20,8 @@ import (
 	"braid/connectors"
 )
 
-const (
-	// pollBytes is about the most that one Poll decodes.
-	pollBytes = 4 << 20
-	// complaintInterval spaces the retryable errors of one outage.
-	complaintInterval = 10 * time.Second
-)
+// complaintInterval spaces the retryable errors of one outage.
+const complaintInterval = 10 * time.Second
 
 // Source reads the committed records of one topic.
 type Source struct {
@@ -70,7 +66,7 @@ func Open(ctx context.Context, cfg Config) (*Source, error) {
 		return nil, err
 	}
 	s.decoder.codecs = s.cluster.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	s.decoder.endTime = cfg.EndTime
+	s.decoder.endTime, s.decoder.step = cfg.EndTime, cfg.stepBytes()
 	if cfg.Headers {
 		s.decoder.headers = &headerWriter{}
 	}
@@ -95,6 +91,7 @@ func (s *Source) Poll() ([]connectors.Chunk, error) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	s.decoder.reset()
+	s.decoder.shrink(now)
 	s.chunks = s.chunks[:0]
 
 	if s.announce(now); len(s.chunks) > 0 {
@@ -123,7 +120,7 @@ func (s *Source) announce(now time.Time) {
 }
 
 // collect adds a chunk for each partition with news. Those that have batches
-// share pollBytes evenly; where batches are too large for that, they take turns.
+// share one step evenly; where batches are too large for that, they take turns.
 func (s *Source) collect(now time.Time) {
 	waiting := 0
 	for _, p := range s.partitions {
@@ -140,7 +137,7 @@ func (s *Source) collect(now time.Time) {
 			}
 			continue
 		}
-		room := pollBytes - s.decoder.size
+		room := s.cfg.stepBytes() - s.decoder.size
 		if room <= 0 {
 			continue
 		}

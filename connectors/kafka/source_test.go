@@ -242,7 +242,12 @@ func TestMissingTopicNamesTheNearest(t *testing.T) {
 // Records that compress well must not swell memory, and a backlog in one
 // partition must not starve another.
 func TestBacklogIsBoundedAndShared(t *testing.T) {
-	const partitions, each = 6, 2000
+	t.Run("default", func(t *testing.T) { testBacklog(t, 0, 2000, 4<<20) })
+	t.Run("small", func(t *testing.T) { testBacklog(t, 9<<19, 1000, 1<<20) })
+}
+
+func testBacklog(t *testing.T, bufferBytes, each, step int) {
+	const partitions, batchBytes = 6, 1 << 20
 	onBoth(t, partitions, func(f *fixture) {
 		values := make([]string, each)
 		for i := range values {
@@ -254,7 +259,7 @@ func TestBacklogIsBoundedAndShared(t *testing.T) {
 		for p := range int32(partitions) {
 			f.produce(p, values...)
 		}
-		f.cfg.UntilEnd = true
+		f.cfg.UntilEnd, f.cfg.BufferBytes = true, bufferBytes
 		r := f.open()
 		held := func() (bytes int) {
 			r.source.mu.Lock()
@@ -264,7 +269,7 @@ func TestBacklogIsBoundedAndShared(t *testing.T) {
 			}
 			return bytes
 		}
-		for held() < 2*fetchBytes {
+		for held() < 2*step {
 			select {
 			case <-r.woken:
 			case <-time.After(patience):
@@ -273,7 +278,7 @@ func TestBacklogIsBoundedAndShared(t *testing.T) {
 		}
 		for p := range int32(partitions) {
 			r.until("the end", func() bool {
-				if held() > 3*fetchBytes+partitionBytes || r.source.decoder.size > maxArenaBytes {
+				if held() > 3*step+batchBytes || r.source.decoder.size > step+2*batchBytes {
 					f.Fatalf("holds %d bytes and decoded %d", held(), r.source.decoder.size)
 				}
 				return r.last[p].Supply == connectors.Finished
