@@ -34,7 +34,7 @@ func (f *engineFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the connection kafka's schema registry (default $BRAID_SCHEMA_REGISTRY)")
 	flags.StringVar(&f.secrets, "secrets", "", "`folder` with a file for each SECRET (default $BRAID_SECRETS)")
-	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that lets a ClickHouse table drop repeated blocks")
+	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
 }
 
 func (f *engineFlags) config() engine.Config {

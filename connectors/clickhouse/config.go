@@ -27,7 +27,8 @@ type Config struct {
 	Create TableOptions
 	// AtLeastOnce accepts a table that cannot drop a block that is sent twice.
 	AtLeastOnce bool
-	// FixTarget runs the statements that make a table drop such blocks.
+	// FixTarget runs the statements that make a table drop such blocks, and that add
+	// the result columns that it lacks.
 	FixTarget bool
 	// Notify, if set, is told of a created table, a fix that was run, or a warning.
 	Notify func(message string)

@@ -120,8 +120,10 @@ func keepingNulls(ttl string, nullable []string) string {
 	return strings.Join(rules, ", ")
 }
 
+func (s *Sink) createTable() string { return "CREATE TABLE IF NOT EXISTS " + s.id.String() }
+
 func (s *Sink) create(ctx context.Context) error {
-	if err := s.define(ctx, "CREATE TABLE IF NOT EXISTS "+s.id.String()); err != nil {
+	if err := s.define(ctx, s.createTable()); err != nil {
 		return err
 	}
 	s.cfg.Notify("created table " + s.id.String())

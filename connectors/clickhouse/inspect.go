@@ -3,34 +3,64 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 )
 
 // Check reports what Open would refuse, and creates and alters nothing that lasts.
 func Check(ctx context.Context, cfg Config) error {
+	_, err := Preview(ctx, cfg)
+	return err
+}
+
+// Statement is DDL that Open would run.
+type Statement struct {
+	SQL string
+	// Fix marks one that is run only under FixTarget.
+	Fix bool
+}
+
+// Preview is Check, and also gives the statements that Open would run.
+func Preview(ctx context.Context, cfg Config) (all []Statement, err error) {
 	cfg.Notify = nil
 	s, err := newSink(cfg)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer s.Close()
-	return s.onEveryHost(ctx, s.check)
+	err = s.onEveryHost(ctx, func(ctx context.Context) error {
+		statements, err := s.preview(ctx)
+		for _, statement := range statements {
+			if !slices.Contains(all, statement) {
+				all = append(all, statement)
+			}
+		}
+		return err
+	})
+	return all, err
 }
 
-func (s *Sink) check(ctx context.Context) error {
+func (s *Sink) preview(ctx context.Context) (statements []Statement, err error) {
 	if err := s.meetServer(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	t, err := s.remap(ctx)
+	fixes, _, err := s.survey(ctx, s.cfg.FixTarget)
 	if errors.Is(err, errNoTable) {
-		return s.rehearseCreate(ctx)
-	} else if err != nil || s.cfg.AtLeastOnce {
-		return err
+		if err := s.rehearseCreate(ctx); err != nil {
+			return nil, err
+		}
+		definition, err := s.cfg.definition()
+		if err != nil {
+			return nil, fmt.Errorf("create table %s: %w", s.id, err)
+		}
+		return []Statement{{SQL: s.createTable() + " " + definition}}, nil
+	} else if err != nil {
+		return nil, err
 	}
-	a, err := s.audit(ctx, t)
-	if err == nil && (!s.cfg.FixTarget || !a.fixable()) {
-		err = a.err()
+	for _, fix := range fixes {
+		statements = append(statements, Statement{SQL: fix, Fix: true})
 	}
-	return err
+	return statements, nil
 }
 
 // Column is one that an INSERT can fill.

@@ -186,25 +186,44 @@ func checkVersion(version string) error {
 // inspect maps the result to the table as it is now, and checks that the table
 // drops a repeated block.
 func (s *Sink) inspect(ctx context.Context, fix bool) (warnings []string, err error) {
-	t, err := s.remap(ctx)
-	if err != nil || s.cfg.AtLeastOnce {
-		return nil, err
+	fixes, warnings, err := s.survey(ctx, fix)
+	if err != nil || len(fixes) == 0 {
+		return warnings, err
+	}
+	for _, statement := range fixes {
+		if err := s.client.exec(ctx, statement); err != nil {
+			return nil, fmt.Errorf("%s: %w", statement, err)
+		}
+		s.cfg.Notify("ran " + statement)
+	}
+	return s.inspect(ctx, false)
+}
+
+// survey is the part of inspect that alters nothing. With fix, it judges the table as
+// its fixes would leave it, so that none is run on a table that is refused anyway.
+func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, err error) {
+	t, err := s.client.describe(ctx, s.id)
+	if err != nil {
+		return nil, nil, err
+	}
+	if fix {
+		fixes = t.widen(s.cfg.Columns)
+	}
+	if err := s.mapTo(ctx, t); err != nil || s.cfg.AtLeastOnce {
+		return fixes, nil, err
 	}
 	a, err := s.audit(ctx, t)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if fix && a.fixable() {
 		for _, f := range a.flaws {
-			if err := s.client.exec(ctx, f.fix); err != nil {
-				return nil, fmt.Errorf("%s: %w", f.fix, err)
-			}
-			s.cfg.Notify("ran " + f.fix)
+			fixes = append(fixes, f.fix)
 		}
-		return s.inspect(ctx, false)
+		return fixes, nil, nil
 	}
 	s.window, s.memory = a.window, a.memory
-	return a.warnings, a.err()
+	return fixes, a.warnings, a.err()
 }
 
 // audit also checks that a retry would meet the tokens of earlier attempts.
@@ -227,23 +246,27 @@ func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
 	return a, nil
 }
 
-func (s *Sink) remap(ctx context.Context) (*table, error) {
+func (s *Sink) remap(ctx context.Context) error {
 	t, err := s.client.describe(ctx, s.id)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	return s.mapTo(ctx, t)
+}
+
+func (s *Sink) mapTo(ctx context.Context, t *table) error {
 	if err := s.client.evaluateDefaults(ctx, t); err != nil {
-		return nil, err
+		return err
 	}
 	m, err := t.mapColumns(s.cfg.Columns)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if s.current != nil && !bytes.Equal(s.current.signature, m.signature) {
 		s.cfg.Notify(fmt.Sprintf("table %s was altered; each block is encoded a second time until the pipeline restarts", s.id))
 	}
 	s.current = m
-	return t, nil
+	return nil
 }
 
 // NewEncoder returns an empty encoder.
@@ -283,7 +306,7 @@ func (s *Sink) attempt(ctx context.Context, block *storedBlock, token string) (e
 	case s.suspect:
 		_, err = s.inspect(ctx, false)
 	case slices.ContainsFunc(s.current.targets, target.changesUnnoticed):
-		_, err = s.remap(ctx)
+		err = s.remap(ctx)
 	}
 	if err != nil {
 		return err

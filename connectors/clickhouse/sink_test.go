@@ -34,7 +34,7 @@ func TestCreatesAMissingTable(t *testing.T) {
 
 func TestRefusesColumnsThatDoNotFit(t *testing.T) {
 	for columns, words := range map[string][]string{
-		"m Int64":                          {"has no column", "ADD COLUMN `nn` Nullable(Int64)"},
+		"m Int64":                          {"has no column", "ADD COLUMN IF NOT EXISTS `nn` Nullable(Int64)"},
 		"m Int64, nn Int64 MATERIALIZED m": {"REMOVE MATERIALIZED"},
 		"m Int64, nn Int64 ALIAS m":        {"REMOVE ALIAS"},
 		"nn Date":                          {"BIGINT", `"Date"`, "MODIFY COLUMN `nn` Nullable(Int64)"},

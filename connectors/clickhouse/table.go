@@ -166,20 +166,50 @@ func (t *table) mapColumns(fields []column.Field) (*mapping, error) {
 	return m, errors.Join(problems...)
 }
 
-func (t *table) targetOf(f column.Field) (target, error) {
-	var matches []tableColumn
+// columnsNamed returns the column of exactly that name, or else those that differ in case.
+func (t *table) columnsNamed(name string) (matches []tableColumn) {
 	for _, c := range t.columns {
-		if c.Name == f.Name {
-			matches = []tableColumn{c}
-			break
+		if c.Name == name {
+			return []tableColumn{c}
 		}
-		if strings.EqualFold(c.Name, f.Name) {
+		if strings.EqualFold(c.Name, name) {
 			matches = append(matches, c)
 		}
 	}
+	return matches
+}
+
+// addColumn tolerates a column that is there, as it is when another replica was altered first.
+func (t *table) addColumn(f column.Field) string {
+	return fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s %s", t.id, identifier(f.Name), typeFor(f))
+}
+
+// standsAlone is false for an engine such as Distributed or Buffer, whose rows go on to
+// a table that needs a new column first.
+func (t *table) standsAlone() bool {
+	return strings.HasSuffix(t.Engine, "MergeTree") || t.Engine == "Memory" || t.Engine == "Null"
+}
+
+// widen adds to t, and not to the server, the fields that it lacks. It returns the
+// statements that do the same there.
+func (t *table) widen(fields []column.Field) (statements []string) {
+	for _, f := range fields {
+		if t.standsAlone() && len(t.columnsNamed(f.Name)) == 0 {
+			t.columns = append(t.columns, tableColumn{Name: f.Name, Type: typeFor(f)})
+			statements = append(statements, t.addColumn(f))
+		}
+	}
+	return statements
+}
+
+func (t *table) targetOf(f column.Field) (target, error) {
+	matches := t.columnsNamed(f.Name)
 	if len(matches) == 0 {
-		return target{}, fmt.Errorf("result column %q has no column in %s; rename it with AS, or run: ALTER TABLE %[2]s ADD COLUMN %s %s",
-			f.Name, t.id, identifier(f.Name), typeFor(f))
+		remedy := "pass --fix-target, or run"
+		if !t.standsAlone() {
+			remedy = fmt.Sprintf("or add it to any table behind this %s one and then run", t.Engine)
+		}
+		return target{}, fmt.Errorf("result column %q has no column in %s; rename it with AS, %s: %s", f.Name, t.id, remedy, t.addColumn(f))
 	}
 	c := matches[0]
 	if len(matches) > 1 {
