@@ -41,6 +41,9 @@ func (s *Source) Describe(tally Tally) string {
 
 // Describe spells out the sum, given what to call the rows that came in.
 func (t Tally) Describe(verb string) string {
+	if t.Retracted > 0 {
+		verb += fmt.Sprintf(" + %s retracted", humanize.Comma(t.Retracted))
+	}
 	if t.Unnested > 0 {
 		verb += fmt.Sprintf(" + %s unnested", humanize.Comma(t.Unnested))
 	}

@@ -59,7 +59,7 @@ type Detail struct {
 // Node is a source, a stage or the target.
 type Node struct {
 	ID string `json:"id"`
-	// Kind is stream, table, join, deduplicate or target.
+	// Kind is stream, table, join, deduplicate, changes or target.
 	Kind  string `json:"kind"`
 	Title string `json:"title"`
 	// Details are a few short lines, such as the topic or the window.
@@ -113,8 +113,8 @@ type Partition struct {
 	Paused    bool      `json:"paused"`
 }
 
-// Tally follows the rows of a source or join as far as the next join or the
-// target: In + Unnested = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
+// Tally follows the rows of a source or join as far as the next join or the target:
+// In + Unnested + Retracted = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In        int64 `json:"in"`
 	Passed    int64 `json:"passed"`
@@ -124,7 +124,10 @@ type Tally struct {
 	Skipped   int64 `json:"skipped"`
 	// Unnested counts the rows that UNNEST has added.
 	Unnested int64 `json:"unnested,omitempty"`
-	// Waiting counts the rows of a join that a deduplication has yet to decide on.
+	// Retracted counts the old rows that a table's updates have taken back.
+	Retracted int64 `json:"retracted,omitempty"`
+	// Waiting counts the rows of a join that a deduplication has yet to decide on, and
+	// a table's records that wait for the end of their epoch.
 	Waiting int64 `json:"waiting,omitempty"`
 	// To is the name under which the rows enter that join, or empty.
 	To string `json:"to,omitempty"`

@@ -151,6 +151,9 @@ func (p *pipeline) advance() (err error) {
 
 // commit follows an advance, and hands the epoch to the deliverer.
 func (p *pipeline) commit() error {
+	if err := p.settleChanges(); err != nil {
+		return err
+	}
 	for _, r := range p.results() {
 		if err := r.endEpoch(); err != nil {
 			return err

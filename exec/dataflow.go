@@ -52,6 +52,8 @@ type Dataflow struct {
 	// now is the wall clock in Unix nanoseconds.
 	now     int64
 	silence silence
+	// versions numbers the rows of a changing result.
+	versions versions
 }
 
 // Sources are the task groups from zero, and stages those from here.

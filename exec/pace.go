@@ -21,7 +21,7 @@ const (
 // event time, and resumes it when that has caught up, so that a backfill holds about
 // one window of state. It calls set for each change.
 func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
-	if len(d.stages) == 0 {
+	if len(d.stages) == 0 || d.plan.OverTables() {
 		return
 	}
 	slowest := afterAll
@@ -50,7 +50,9 @@ func (d *Dataflow) allowedLead(readers []reader) time.Duration {
 		var window time.Duration
 		for ; r.stage != toResult; r = d.readersOf(r.stage, true)[0] {
 			stage := &d.plan.Stages[r.stage]
-			if stage.Join == nil {
+			if stage.Changes {
+				break
+			} else if stage.Join == nil {
 				window = stage.Deduplicate.Within
 				continue
 			}

@@ -39,15 +39,15 @@ type shardSummary struct {
 	Sides      [2]SideStats
 	Duplicates int64 `json:",omitempty"`
 	Flow       flowCounts
+	// Retracted counts the old rows that a table's updates took back, and Version is,
+	// in the last stage's first shard, the highest that a change has been given.
+	Retracted, Version int64 `json:",omitempty"`
 }
 
 func (d *Dataflow) openStage(index int) (*stage, error) {
 	plan := &d.plan.Stages[index]
 	st := &stage{plan: plan, inputs: make([]progress, len(plan.Inputs))}
-	var fields []column.Field
-	for _, input := range plan.Inputs {
-		fields = append(fields, input.Flow.Columns...)
-	}
+	fields := plan.Columns()
 	reader := d.readersOf(index, true)[0]
 	st.shards = make([]*shard, d.plan.Options.Shards)
 	return st, ForEach(d.config.Workers, len(st.shards), func(_, i int) (err error) {

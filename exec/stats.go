@@ -35,12 +35,15 @@ type PartitionStats struct {
 }
 
 // Tally follows the rows of a source or join as far as the next join or the
-// result: In + Unnested = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
+// result: In + Unnested + Retracted = Passed + Filtered + Duplicate + Rejected + Skipped + Waiting.
 type Tally struct {
 	In, Passed, Filtered, Duplicate, Rejected, Skipped int64
 	// Unnested counts the rows that UNNEST has added.
 	Unnested int64
-	// Waiting counts the rows of a join that a deduplication has yet to decide on.
+	// Retracted counts the old rows that a table's updates have taken back.
+	Retracted int64
+	// Waiting counts the rows of a join that a deduplication has yet to decide on, and
+	// a table's records that wait for the end of their epoch.
 	Waiting int64
 	// To is the name under which the rows enter that join, or empty.
 	To string
@@ -51,9 +54,9 @@ type StageStats struct {
 	// A deduplication has only the first side's In and Waiting, and no Out.
 	Sides [2]SideStats
 	Out   Tally
-	// Duplicates is a deduplication's.
-	Duplicates          int64
-	HeldRows, HeldBytes int64
+	// Duplicates is a deduplication's, or counts a table's records that changed nothing.
+	Duplicates, Retracted int64
+	HeldRows, HeldBytes   int64
 }
 
 func (s *StageStats) hold(log *rowLog) {
@@ -137,6 +140,7 @@ func (d *Dataflow) Stats() Stats {
 				return tally
 			}
 			tally.Duplicate += stats.Stages[r.stage].Duplicates
+			tally.Retracted += stats.Stages[r.stage].Retracted
 			tally.Waiting += stats.Stages[r.stage].Sides[0].Waiting
 			r, counts = d.readersOf(r.stage, true)[0], flows[r.stage]
 		}

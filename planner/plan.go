@@ -23,6 +23,8 @@ type Plan struct {
 	Stages []Stage
 	Output Flow
 	Target Target
+	// Changing is set where the result is changes: Output then ends in ChangeFields.
+	Changing bool `json:",omitempty"`
 	// Limit ends a bare query after that many rows.
 	Limit   *int64 `json:",omitempty"`
 	Options Options
@@ -186,15 +188,17 @@ type Step struct {
 	Project []*Expr `json:",omitempty"`
 }
 
-// Stage is one keyed operator: a Join of two inputs, which gives the columns of
-// the first and then those of the second, or a Deduplicate of one, which gives
-// its input's columns.
+// Stage is one keyed operator: a Join of two inputs, or a Deduplicate or Changes of
+// one. Columns says what it gives.
 type Stage struct {
 	// ID is unique in the plan and shown to users, as in "join 1".
 	ID          string
 	Inputs      []Input
 	Join        *Join        `json:",omitempty"`
 	Deduplicate *Deduplicate `json:",omitempty"`
+	// Changes turns a table's records into changes: each takes back the row that its
+	// primary key had, and adds the new one. The input's last column flags a delete.
+	Changes bool `json:",omitempty"`
 }
 
 // Input is one side of a stage.
@@ -224,6 +228,9 @@ const (
 	VersionedJoin JoinForm = "versioned"
 	// CurrentJoin takes a table's current row, and waits Ahead for a missing one.
 	CurrentJoin JoinForm = "current"
+	// TableJoin keeps the join of two tables current. Its inputs are changes, whose
+	// last columns are _row and _deleted.
+	TableJoin JoinForm = "table"
 )
 
 // Join pairs the rows of two inputs that have equal keys.

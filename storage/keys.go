@@ -16,6 +16,7 @@ const FormatVersion = 1
 //	'p' id[8] 'h'                        the head: what the last commit made live
 //	'p' id[8] 'o' number[8]              an outbox block
 //	'p' id[8] 's' task[6]                a task's summary
+//	'p' id[8] 't' task[6] 'j' number[8]  a segment of the journal of a task's table
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
 //	'p' id[8] 't' task[6] 'l' log[1] number[8]
 //	                                     a segment of one of a task's row logs
@@ -34,8 +35,9 @@ const (
 	summarySpace    = 's'
 	taskSpace       = 't'
 
-	entrySpace = 'k'
-	logSpace   = 'l'
+	journalSpace = 'j'
+	entrySpace   = 'k'
+	logSpace     = 'l'
 )
 
 // prefix is the start of a key. Extending it never changes it.
