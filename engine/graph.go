@@ -29,6 +29,9 @@ func graphOf(plan *planner.Plan, status *api.Pipeline) []api.Node {
 	}
 	for i, stage := range plan.Stages {
 		n := node(nodeID(i, true), "deduplicate", planner.Part{Kind: planner.StagePart, Index: i})
+		if stage.Changes {
+			n.Kind = "changes"
+		}
 		for side, input := range stage.Inputs {
 			var labels []string
 			var rows int64

@@ -160,7 +160,7 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 	passed, entered := int64(0), status.Target.Written+status.Target.OutboxRows
 	letters := int64(0)
 	tally := func(c api.Tally) {
-		balanced = balanced && c.In+c.Unnested == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped+c.Waiting
+		balanced = balanced && c.In+c.Unnested+c.Retracted == c.Passed+c.Filtered+c.Duplicate+c.Rejected+c.Skipped+c.Waiting
 		passed, letters = passed+c.Passed, letters+c.Rejected
 	}
 	shared := false

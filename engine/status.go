@@ -69,7 +69,7 @@ func stageStatus(plan *planner.Stage, stats exec.StageStats) api.Stage {
 	stage.Out = new(api.Tally(stats.Out))
 	for i, s := range stats.Sides {
 		side := api.Side{Name: plan.Inputs[i].Name, In: s.In, Matched: s.Matched, Waiting: s.Waiting, SetAside: s.SetAside}
-		side.Table = i == 1 && (plan.Join.Form == planner.CurrentJoin || plan.Join.Form == planner.VersionedJoin)
+		side.Table = plan.Join.OfTables() || i == 1 && (plan.Join.Form == planner.CurrentJoin || plan.Join.Form == planner.VersionedJoin)
 		for cause, u := range s.Unmatched {
 			if side.Unmatched += u.Rows; u.Rows > 0 {
 				side.Causes = append(side.Causes, api.Cause{Name: exec.Cause(cause).String(), Rows: u.Rows, Keys: u.Keys})
@@ -87,7 +87,7 @@ func matchWarnings(status *api.Pipeline, finished bool) []string {
 	const fewRows, almostNoneIn = 100, 50
 	var warnings []string
 	for _, stage := range status.Stages {
-		if stage.Sides == nil {
+		if stage.Sides == nil || stage.Sides[0].Table {
 			continue
 		}
 		left, right := stage.Sides[0], stage.Sides[1]

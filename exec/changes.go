@@ -1,6 +1,25 @@
 package exec
 
-import "sync"
+import (
+	"bytes"
+	"encoding/binary"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+
+	"braid/column"
+)
+
+// digest is a hash so long that it stands for what was hashed. A change's _row is one.
+// Digests are stored, here and in targets, so how they are made must never change.
+type digest [16]byte
+
+func digestOf(b []byte) (d digest) {
+	hash := xxh3.Hash128(b)
+	binary.BigEndian.PutUint64(d[:], hash.Hi)
+	binary.BigEndian.PutUint64(d[8:], hash.Lo)
+	return d
+}
 
 // versions numbers the changes of a result, in the order in which it takes them.
 type versions struct {
@@ -33,3 +52,85 @@ func (d *Dataflow) Settle(floor int64) error {
 	*stored = d.versions.last
 	return nil
 }
+
+// endChange completes a row whose values have been written. Should it become a dead
+// letter, that names the record which caused it.
+func endChange(to *column.Batch, row *digest, deleted bool, cause order) {
+	own, t := to.Columns[width(to)-2:], trailerOf(to)
+	own[0].AppendBytes(row[:])
+	own[1].AppendBool(deleted)
+	t.time.AppendWord(cause.time)
+	t.origin.AppendWord(cause.origin)
+	t.offset.AppendWord(cause.offset)
+	t.late.EndValue()
+	to.Rows++
+}
+
+// changeWriter is the end of one task's flow into a changing result.
+type changeWriter struct {
+	result   Result
+	versions *versions
+	// row is the column _row, which _version and _deleted follow.
+	row       int
+	kept      *column.Batch
+	selection []int32
+}
+
+func newChangeWriter(result Result, versions *versions, fields []column.Field) *changeWriter {
+	return &changeWriter{result: result, versions: versions, row: len(fields) - 3, kept: column.NewBatch(withTrailer(fields))}
+}
+
+// dropIdleUpdates leaves out the updates whose old and new rows have come to be the
+// same, as when they differed only in a column of the WHERE. A stage writes the two
+// one after the other, in one batch.
+func (w *changeWriter) dropIdleUpdates(rows *column.Batch, counts *flowCounts) *column.Batch {
+	deleted := rows.Columns[w.row+2].Words
+	w.selection = w.selection[:0]
+	for i := 0; i < rows.Rows; i++ {
+		if deleted[i] == 1 && i+1 < rows.Rows && deleted[i+1] == 0 && sameValues(rows.Columns[:w.row+1], i, i+1) {
+			i++
+		} else {
+			w.selection = append(w.selection, int32(i))
+		}
+	}
+	if len(w.selection) == rows.Rows {
+		return rows
+	}
+	counts.Filtered += int64(rows.Rows - len(w.selection))
+	w.kept.Reset()
+	w.kept.Gather(rows, w.selection)
+	return w.kept
+}
+
+func sameValues(vectors []*column.Vector, i, j int) bool {
+	for _, v := range vectors {
+		if v.IsNull(i) != v.IsNull(j) || !v.Equal(i, v, j) {
+			return false
+		}
+	}
+	return true
+}
+
+// Append fills in the batch's _version, which the flow computes for it to overwrite, so
+// that a dead letter has it too. Tasks take turns, so that the target gets the changes
+// in the order of their versions.
+func (w *changeWriter) Append(rows *column.Batch, reject func(int, error)) error {
+	w.versions.mu.Lock()
+	defer w.versions.mu.Unlock()
+	versions := rows.Columns[w.row+1].Words[:rows.Rows]
+	for i := range versions {
+		w.versions.last++
+		versions[i] = w.versions.last
+	}
+	return w.result.Append(rows, reject)
+}
+
+// edit is the net change to one row in an epoch. Its values are as storage.AppendValue
+// has them, and nil where there was or is no row.
+type edit struct {
+	row      digest
+	old, new []byte
+	cause    order
+}
+
+func (e *edit) changesNothing() bool { return bytes.Equal(e.old, e.new) }

@@ -32,6 +32,8 @@ type flow struct {
 	// fields names the columns that reach the end.
 	fields   []column.Field
 	failures expr.Failures
+	// changes is set where the end is a changing result.
+	changes *changeWriter
 
 	// refused lists the rows that the end has just rejected.
 	refused []refusal
@@ -59,6 +61,10 @@ type step struct {
 func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*flow, error) {
 	f := &flow{end: end, toTarget: r.stage == toResult, letters: letters, fields: r.flow.Columns}
 	f.refuse = func(row int, reason error) { f.refused = append(f.refused, refusal{row, reason}) }
+	if f.toTarget && letters.dataflow.plan.Changing {
+		f.changes = newChangeWriter(end, &letters.dataflow.versions, f.fields)
+		f.end = f.changes
+	}
 	for n, planned := range r.flow.Steps {
 		s := &step{fields: fields}
 		var err error
@@ -101,6 +107,9 @@ func (f *flow) runSteps(steps []*step, rows *column.Batch, counts *flowCounts) (
 		if rows, err = f.apply(s, rows, counts); err != nil || rows.Rows == 0 {
 			return err
 		}
+	}
+	if f.changes != nil {
+		rows = f.changes.dropIdleUpdates(rows, counts)
 	}
 	if invariants {
 		checkBatch(rows)

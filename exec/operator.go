@@ -20,10 +20,14 @@ type operator interface {
 
 func openOperator(s *shard, plan *planner.Stage, fields []column.Field) (operator, error) {
 	switch {
+	case plan.Changes:
+		return openChangeTracker(s, plan)
 	case plan.Deduplicate != nil:
 		return openDeduplicator(s, plan)
 	case plan.Join.Form == planner.WindowJoin || plan.Join.Form == planner.TumblingJoin:
 		return openWindowJoin(s, plan, fields)
+	case plan.Join.Form == planner.TableJoin:
+		return openTableJoin(s, plan, fields)
 	case plan.Join.Form == planner.CurrentJoin:
 		return openCurrentJoin(s, plan, fields)
 	}
@@ -35,7 +39,7 @@ func openOperator(s *shard, plan *planner.Stage, fields []column.Field) (operato
 func outputTime(plan *planner.Stage, left, right int64) int64 {
 	join := plan.Join
 	switch {
-	case join == nil:
+	case join == nil || join.Form == planner.TableJoin:
 		return left
 	case join.Form == planner.CurrentJoin:
 		return shift(left, -join.Ahead)

@@ -112,6 +112,9 @@ func (b *branch) describeDelivery(p *Plan) {
 	if t.Kind == ClickHouse && t.Create.OrderBy == "" && t.OrderBy != "" {
 		t.Create.OrderBy = parser.QuoteName(t.OrderBy)
 	}
+	if t.Kind == ClickHouse && p.Changing && !strings.Contains(t.Create.OrderBy, rowField.Name) {
+		t.Create.OrderBy = strings.TrimPrefix(t.Create.OrderBy+", "+rowField.Name, ", ")
+	}
 	b.addIfSet("a new table is ordered by", t.Create.OrderBy)
 	b.addIfSet("a new table is partitioned by", t.Create.PartitionBy)
 	b.addIfSet("a new table's ttl", t.Create.TTL)
@@ -188,7 +191,7 @@ func (e explainer) withFlow(b branch, f Flow, part Part) branch {
 			continue
 		}
 		for i, value := range step.Project {
-			if value.Op != OpColumn {
+			if isVersion := e.plan.Changing && part.Kind == OutputPart && names[i] == versionField.Name; value.Op != OpColumn && !isVersion {
 				b.addf("compute: %s AS %s", value, parser.QuoteName(names[i]))
 			}
 		}
@@ -206,9 +209,7 @@ func (e explainer) withFlow(b branch, f Flow, part Part) branch {
 // widthBefore counts the columns that go into one of a flow's steps.
 func (e explainer) widthBefore(f Flow, step int) (width int) {
 	if f.FromStage {
-		for _, in := range e.plan.Stages[f.From].Inputs {
-			width += len(in.Flow.Columns)
-		}
+		width = len(e.plan.Stages[f.From].Columns())
 	} else {
 		width = len(e.plan.Sources[f.From].Fields) // not a table, as only streams are unnested
 	}
@@ -242,9 +243,12 @@ func (e explainer) stage(index int) branch {
 	s := e.plan.Stages[index]
 	var b branch
 	sides := []string{"left", "right"}
-	if s.Join != nil {
+	switch {
+	case s.Join != nil:
 		b = describeJoin(s.ID, s.Join)
-	} else {
+	case s.Changes:
+		b.title, sides = s.ID+": the old and the new row of each key", []string{"input"}
+	default:
 		b.title, sides = fmt.Sprintf("%s: within %s", s.ID, parser.FormatSpan(s.Deduplicate.Within)), []string{"input"}
 	}
 	b.addf("shards: %d", e.plan.Options.Shards)
@@ -281,6 +285,7 @@ func describeJoin(id string, j *Join) branch {
 		LatestJoin:    "the latest right row " + window,
 		VersionedJoin: "the table's row as of the left row's time",
 		CurrentJoin:   "the table's current row",
+		TableJoin:     "every pair, kept current",
 	}[j.Form]
 
 	b := branch{title: fmt.Sprintf("%s: %s, %s", id, kind, pairs)}

@@ -65,15 +65,16 @@ func (b *binder) join(left *relation, j parser.Join) (*relation, error) {
 		leftKeys, rightKeys = append(leftKeys, l), append(rightKeys, r)
 	}
 	stage.inputs = []*stageInput{b.keyedInput(left, leftKeys), b.keyedInput(right, rightKeys)}
-	if stage.join.Condition, err = allOf(j.Pos, terms.further); err != nil {
-		return nil, err
-	}
 
 	joined := &relation{node: stage, scope: left.scope.beside(right.scope, terms.shared), timedBy: left.timedBy, sketch: "..."}
 	if !stage.join.KeepRight {
 		joined.timeColumn = left.timeColumn
 	}
-	return joined, nil
+	if stage.join.Form == TableJoin {
+		return joined, b.keepCurrent(j.Pos, joined, left, terms.further)
+	}
+	stage.join.Condition, err = allOf(j.Pos, terms.further)
+	return joined, err
 }
 
 func checkDistinctNames(left, right *relation, in parser.Input) error {

@@ -11,10 +11,9 @@ func joinForm(j parser.Join, left, right *relation) (*Join, error) {
 	}
 	l, r := left.sketch, right.sketch
 	switch {
-	case left.table != nil && right.table != nil:
-		return nil, j.Errorf("joining two tables is not supported yet").
-			Hintf("start from a stream, and look up each table: FROM stream JOIN %s ON ... JOIN %s ON ...", l, r)
-	case left.table != nil:
+	case left.isTable() && right.isTable():
+		return join, tableForm(join, j, left, right)
+	case left.isTable():
 		words := "JOIN"
 		if join.KeepRight {
 			words = "LEFT JOIN"
@@ -88,7 +87,7 @@ func lookupForm(join *Join, j parser.Join, l string, table *relation) error {
 
 // checkJoinTime makes sure that the sides of a join have times that it can compare.
 func (b *binder) checkJoinTime(j parser.Join, join *Join, left, right *relation) error {
-	if join.Form == CurrentJoin && join.Ahead == 0 {
+	if left.isTable() || join.Form == CurrentJoin && join.Ahead == 0 {
 		return nil
 	}
 	b.timed = true

@@ -111,16 +111,20 @@ func (p *planBuilder) unnest(n *unnestNode) *flowBuilder {
 }
 
 func (p *planBuilder) stage(n *stageNode) *flowBuilder {
-	stage := Stage{Join: n.join, Deduplicate: n.deduplicate}
+	stage := Stage{Join: n.join, Deduplicate: n.deduplicate, Changes: n.changes}
 	out := &flowBuilder{}
 	for side, in := range n.inputs {
 		f := p.flow(in.node)
 		f.keep(in.needed, nil)
+		if in.row != nil {
+			f.moveLast(in.row)
+			f.moveLast(in.deleted)
+		}
 		stage.Inputs = append(stage.Inputs, Input{Name: in.name, Flow: f.finish(), Key: mapSlice(in.key, f.position)})
-		if in.deleted != nil {
+		if in.deleted != nil && n.own == nil {
 			stage.Join.Deleted = f.position(in.deleted)
 		}
-		for _, s := range f.slots {
+		for _, s := range f.slots[:len(stage.Values(side))] {
 			if n.join != nil {
 				padded := side == 0 && n.join.KeepRight || side == 1 && n.join.KeepLeft
 				s = s.afterJoin(in.name, padded)
@@ -129,8 +133,12 @@ func (p *planBuilder) stage(n *stageNode) *flowBuilder {
 		}
 	}
 
+	out.slots = append(out.slots, n.own...)
+
 	kind := "deduplicate"
-	if n.join != nil {
+	if n.changes {
+		kind = "changes"
+	} else if n.join != nil {
 		kind = "join"
 		stage.Join.Condition = out.place(n.join.Condition)
 	}

@@ -59,11 +59,14 @@ type unnestNode struct {
 	needed  columnSet
 }
 
-// stageNode is a join or a deduplication.
+// stageNode is a join, a deduplication or a table's changes.
 type stageNode struct {
 	inputs      []*stageInput
 	join        *Join
 	deduplicate *Deduplicate
+	changes     bool
+	// own are the columns that the stage adds to those of its inputs.
+	own []slot
 	// firstRight is the lowest id of a join's right side.
 	firstRight int
 }
@@ -72,9 +75,9 @@ type stageInput struct {
 	name string
 	node node
 	key  []*Expr // each a plain column
-	// deleted is a table's delete flag.
-	deleted *Expr
-	needed  columnSet
+	// deleted is a table's delete flag, and row the id of a change.
+	row, deleted *Expr
+	needed       columnSet
 }
 
 func (n *scanNode) prune(needed columnSet) {
@@ -103,7 +106,7 @@ func (n *stageNode) prune(needed columnSet) {
 		needed = needed.with(n.join.Condition)
 	}
 	for _, in := range n.inputs {
-		in.needed = needed.with(in.key...).with(in.deleted)
+		in.needed = needed.with(in.key...).with(in.row, in.deleted)
 		in.node.prune(in.needed)
 	}
 }

@@ -95,10 +95,6 @@ func (b *binder) planRows(q *parser.Query, target Target) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.table != nil {
-		return nil, q.From.Errorf("a query over the table %q alone is not supported yet", r.timedBy.Name).
-			Hintf("join a stream to it, or declare it with CREATE STREAM to read its records as they come")
-	}
 	for _, v := range r.scope.columns {
 		switch {
 		case v.unnamed != nil && target.Kind == ClickHouse:
@@ -111,6 +107,14 @@ func (b *binder) planRows(q *parser.Query, target Target) (*Plan, error) {
 	}
 	plan := &Plan{Target: target}
 	plan.Target.OrderBy, _ = r.nameOf(r.timeColumn)
+	if plan.Changing = r.changes != nil; plan.Changing {
+		if plan.Target.OrderBy == "" {
+			plan.Target.OrderBy, _ = r.nameOf(r.changes.sortBy)
+		}
+		if err := b.addChangeFields(q, r); err != nil {
+			return nil, err
+		}
+	}
 	b.layOut(plan, r)
 	return plan, nil
 }

@@ -200,11 +200,17 @@ func (c *shapeChecker) derived(s planner.Source) {
 }
 
 func (c *shapeChecker) stage(s planner.Stage) {
-	var output []column.Type
+	output := column.Types(s.Columns())
 	keys := make([][]column.Type, len(s.Inputs))
 	for side, in := range s.Inputs {
 		types := c.flow(in.Flow)
-		output = append(output, types...)
+		var hidden []string
+		for _, f := range in.Flow.Columns[len(s.Values(side)):] {
+			hidden = append(hidden, f.Name)
+		}
+		if !strings.HasSuffix("_row _deleted", strings.Join(hidden, " ")) {
+			c.failf("%s keeps %v to itself", s.ID, hidden)
+		}
 		for _, i := range in.Key {
 			keys[side] = append(keys[side], types[i])
 		}

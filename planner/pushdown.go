@@ -71,7 +71,7 @@ func (n *stageNode) filterableInput(condition *Expr) *stageInput {
 	if n.join == nil {
 		return nil
 	}
-	allPairs := n.join.Form == WindowJoin || n.join.Form == TumblingJoin
+	allPairs := n.join.Form == WindowJoin || n.join.Form == TumblingJoin || n.join.Form == TableJoin
 	switch side := n.sideOf(condition); {
 	case side == leftSide && !n.join.KeepRight:
 		return n.inputs[0]

@@ -30,7 +30,7 @@ type binder struct {
 
 func newBinder(c *Catalog) *binder { return &binder{catalog: c} }
 
-// relation is a stream or a lookup table, and the names of its columns.
+// relation is a stream, a lookup table or the changes of tables, and the names of its columns.
 type relation struct {
 	node  node
 	scope scope
@@ -39,11 +39,12 @@ type relation struct {
 	// timeColumn is the column that holds every row's time, or nil.
 	timeColumn *Expr
 	table      *lookupTable
+	changes    *changeColumns
 	// sketch stands for it in the SQL of a hint.
 	sketch string
 }
 
-// lookupTable is what a relation has if it is a table.
+// lookupTable is what a relation has if it is a table's records.
 type lookupTable struct {
 	key     []*Expr
 	deleted *Expr
@@ -299,11 +300,14 @@ func (b *binder) named(name parser.Name) (*relation, error) {
 		if err != nil {
 			return nil, err
 		}
-		return b.scan(source), nil
+		return b.trackChanges(name.Pos, b.scan(source))
 	case slices.Contains(b.openViews, key):
 		return nil, name.Errorf("the view %q would read itself", name.Text).Hintf("give the new view another name")
 	case def.source != nil:
-		return b.scan(def.source), b.catalog.checkConnection(def.source)
+		if err := b.catalog.checkConnection(def.source); err != nil {
+			return nil, err
+		}
+		return b.trackChanges(name.Pos, b.scan(def.source))
 	}
 	b.openViews = append(b.openViews, key)
 	r, err := b.subquery(def.view)
@@ -344,7 +348,7 @@ func (b *binder) scan(def *sourceDef) *relation {
 }
 
 func (b *binder) deduplicate(r *relation, d *parser.Deduplicate) error {
-	if r.table != nil {
+	if r.isTable() {
 		return d.Errorf("DEDUPLICATE is for streams, and %q is a table", r.name()).
 			Hintf("remove it: a table already has one row for each primary key")
 	}
@@ -374,6 +378,8 @@ func (b *binder) keyedInput(r *relation, keys []*Expr) *stageInput {
 	}
 	if r.table != nil {
 		in.deleted = r.table.deleted
+	} else if r.changes != nil {
+		in.row, in.deleted = r.changes.row, r.changes.deleted
 	}
 	return in
 }

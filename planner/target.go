@@ -54,6 +54,11 @@ func (p *Plan) readTargetOptions(options *optionList) {
 	if t.Kind != Kafka {
 		options.refuse(describeTarget(*t), "remove it: it is for the records of a Kafka topic", "key")
 	}
+	if t.Kind == Kafka && p.Changing {
+		options.refuse("a query over tables", "remove it: each record's key is its _row, which alone is sure to be unique and in order", "key")
+		t.Key = []int{indexOfField(p.Output.Columns, rowField.Name)}
+		return
+	}
 	key, given := options.given["key"]
 	if !given {
 		return

@@ -14,7 +14,7 @@ import (
 
 // TestCases runs braid run pipeline.sql in a folder that holds each archive's files.
 //
-//	want.jsonl    the rows on standard output, in any order
+//	want.jsonl    the rows on standard output, in any order; changes are folded first
 //	want.error    the run exits 2, and standard error has each line, in any letter case
 //	want.stderr   the same, for a run that exits 0
 func TestCases(t *testing.T) {
@@ -64,8 +64,18 @@ func canonicalRows(t *testing.T, text string) (rows []string) {
 		if err := decoder.Decode(&row); err != nil {
 			t.Fatalf("%q: %v", line, err)
 		}
+		deleted := row["_deleted"] == true
+		for _, name := range []string{"_row", "_version", "_deleted"} {
+			delete(row, name)
+		}
 		sorted, _ := json.Marshal(row)
-		rows = append(rows, string(sorted))
+		if at := slices.Index(rows, string(sorted)); !deleted {
+			rows = append(rows, string(sorted))
+		} else if at >= 0 {
+			rows = slices.Delete(rows, at, at+1)
+		} else {
+			t.Fatalf("%q deletes a row that was never written", line)
+		}
 	}
 	slices.Sort(rows)
 	return rows

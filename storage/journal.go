@@ -1,0 +1,134 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Journal holds the changes to a task's table that its entries do not have yet, as
+// numbered segments whose bytes are the task's own. The table is the entries with the
+// segments applied in order.
+//
+// Append is a part of an epoch. Spill and Rewrite are not: they move what has been
+// committed, and leave the table the same after each write. So they write at once, in
+// small batches, and a crash may come at any point.
+type Journal struct {
+	task  *Task
+	space prefix
+	// The segments have the numbers from first to next-1.
+	first, next uint64
+}
+
+// Journal returns the task's journal, which must be read before it is changed.
+func (t *Task) Journal() *Journal { return &Journal{task: t, space: t.space.with(journalSpace)} }
+
+// Read visits the segments in order. The visitor copies what it keeps.
+func (j *Journal) Read(visit func(segment []byte) error) error {
+	return j.task.store.scan(j.space, nil, func(number, segment []byte) error {
+		if len(number) != 8 {
+			return fmt.Errorf("%w: the key of a journal's segment", ErrCorrupt)
+		}
+		n := binary.BigEndian.Uint64(number)
+		if j.next == 0 {
+			j.first = n
+		}
+		j.next = n + 1
+		return visit(segment)
+	})
+}
+
+// Append adds a segment to the task's writes.
+func (j *Journal) Append(segment []byte) {
+	j.task.note(j.task.writes.Set(j.space.numbered(j.next), segment, nil))
+	j.next++
+}
+
+// Rewrite replaces the segments by others that give the same table.
+func (j *Journal) Rewrite(segments func(add func(segment []byte))) (err error) {
+	first := j.next
+	segments(func(segment []byte) {
+		if err == nil {
+			err = j.task.store.db.Set(j.space.numbered(j.next), segment, pebble.NoSync)
+			j.next++
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return j.dropBefore(first)
+}
+
+// Spill writes the sum of the segments to the entries, and drops them. An empty value
+// deletes its key.
+func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
+	const batchBytes = 256 << 10
+	batch := j.task.store.db.NewBatch()
+	defer batch.Close()
+	for key, value := range entries {
+		if len(value) == 0 {
+			err = batch.Delete(j.task.entryKey(key), nil)
+		} else {
+			err = batch.Set(j.task.entryKey(key), value, nil)
+		}
+		if err == nil && batch.Len() >= batchBytes {
+			err = batch.Commit(pebble.NoSync)
+			batch.Reset()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := batch.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	return j.dropBefore(j.next)
+}
+
+func (j *Journal) dropBefore(end uint64) error {
+	first := j.first
+	j.first = end
+	return j.task.store.db.DeleteRange(j.space.numbered(first), j.space.numbered(end), pebble.NoSync)
+}
+
+// EntryReader reads runs of a task's entries, as they were when it was opened. It is
+// fastest where each run lies after the last. What it returns lasts until its next call.
+type EntryReader struct {
+	iter *pebble.Iterator
+	// prefix is that of the run, of which the first space bytes are the task's.
+	prefix []byte
+	space  int
+}
+
+// ReadEntries opens a reader, which must be closed.
+func (j *Journal) ReadEntries() (*EntryReader, error) {
+	entries := j.task.entries
+	iter, err := j.task.store.db.NewIter(&pebble.IterOptions{LowerBound: entries, UpperBound: entries.end()})
+	if err != nil {
+		return nil, err
+	}
+	return &EntryReader{iter: iter, prefix: bytes.Clone(entries), space: len(entries)}, nil
+}
+
+// First starts the run of the entries whose keys begin with a prefix. A nil key ends it.
+func (r *EntryReader) First(prefix []byte) (key, value []byte, err error) {
+	r.prefix = append(r.prefix[:r.space], prefix...)
+	return r.entry(r.iter.SeekGE(r.prefix))
+}
+
+// Next goes on with the run.
+func (r *EntryReader) Next() (key, value []byte, err error) { return r.entry(r.iter.Next()) }
+
+func (r *EntryReader) entry(valid bool) (key, value []byte, err error) {
+	if !valid || !bytes.HasPrefix(r.iter.Key(), r.prefix) {
+		return nil, nil, r.iter.Error()
+	}
+	value, err = r.iter.ValueAndErr()
+	return r.iter.Key()[r.space:], value, err
+}
+
+// Close releases the reader.
+func (r *EntryReader) Close() error { return r.iter.Close() }
