@@ -1,5 +1,27 @@
 package engine
 
+import (
+	"braid/connectors/clickhouse"
+	"braid/planner"
+)
+
+// These follow a target's name: in that of the view of a changing result, and in that of
+// the table behind the view under state = 'destination'.
+const (
+	currentSuffix = "_current"
+	sidesSuffix   = "_sides"
+)
+
+func sidesOf(planned *planner.Sides) *clickhouse.Sides {
+	sides := &clickhouse.Sides{Key: planned.Key, KeepLeft: planned.KeepLeft, KeepRight: planned.KeepRight}
+	for _, c := range planned.Columns {
+		if sides.Columns = append(sides.Columns, c.Name); c.Right {
+			sides.Right = append(sides.Right, c.Name)
+		}
+	}
+	return sides
+}
+
 // settleChanges writes the net change of an epoch, where the result is a changing one.
 func (p *pipeline) settleChanges() error {
 	if !p.plan.Changing {

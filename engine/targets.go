@@ -10,6 +10,7 @@ import (
 	"braid/connectors/kafka"
 	"braid/connectors/stdout"
 	"braid/planner"
+	"braid/storage"
 )
 
 // destination is a target and what is written to it: a pipeline's result, or the
@@ -19,10 +20,12 @@ type destination struct {
 	columns     []column.Field
 	atLeastOnce bool
 	letters     bool
+	// changing is set for a changing result, and fresh where its state has written nothing.
+	changing, fresh bool
 }
 
 func destinationsOf(plan *planner.Plan) []destination {
-	all := []destination{{Target: plan.Target, columns: plan.Output.Columns, atLeastOnce: plan.Options.AtLeastOnce}}
+	all := []destination{{Target: plan.Target, columns: plan.Output.Columns, atLeastOnce: plan.Options.AtLeastOnce, changing: plan.Changing}}
 	if copies := plan.Options.DeadLetters; copies != nil {
 		to := destination{Target: *copies, columns: planner.DeadLetterFields, atLeastOnce: plan.Options.AtLeastOnce, letters: true}
 		to.OrderBy = "time"
@@ -44,6 +47,7 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 		}
 		return kafka.OpenSink(ctx, config)
 	}
+	to.fresh = p.state.Outbox() == storage.OutboxStats{}
 	config, err := c.clickHouseSink(to)
 	if err != nil {
 		return nil, err
@@ -76,11 +80,17 @@ func (c *connections) clickHouseSink(to destination) (clickhouse.Config, error) 
 	config.Database, config.Table = cmp.Or(to.Database, config.Database), to.Table
 	config.Columns, config.OrderBy, config.Create = to.columns, to.OrderBy, clickhouse.TableOptions(to.Create)
 	config.AtLeastOnce, config.FixTarget = to.atLeastOnce, c.config.FixTarget
+	if to.changing {
+		config.Changes = &clickhouse.Changes{View: to.Table + currentSuffix, Fresh: to.fresh}
+	} else if to.Sides != nil {
+		config.Table += sidesSuffix
+		config.Changes = &clickhouse.Changes{View: to.Table, Fresh: to.fresh, Sides: sidesOf(to.Sides)}
+	}
 	return config, err
 }
 
 func (c *connections) kafkaSink(to destination, stateID string) (config kafka.SinkConfig, err error) {
-	config = kafka.SinkConfig{Topic: to.Topic, Columns: to.columns, Key: to.Key, ID: stateID, AtLeastOnce: to.atLeastOnce}
+	config = kafka.SinkConfig{Topic: to.Topic, Columns: to.columns, Key: to.Key, Changes: to.changing, ID: stateID, AtLeastOnce: to.atLeastOnce}
 	if to.letters {
 		config.ID += "-letters"
 	}

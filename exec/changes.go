@@ -56,14 +56,19 @@ func (d *Dataflow) Settle(floor int64) error {
 // endChange completes a row whose values have been written. Should it become a dead
 // letter, that names the record which caused it.
 func endChange(to *column.Batch, row *digest, deleted bool, cause order) {
-	own, t := to.Columns[width(to)-2:], trailerOf(to)
+	own := to.Columns[width(to)-2:]
 	own[0].AppendBytes(row[:])
 	own[1].AppendBool(deleted)
-	t.time.AppendWord(cause.time)
-	t.origin.AppendWord(cause.origin)
-	t.offset.AppendWord(cause.offset)
-	t.late.EndValue()
+	trailerOf(to).appendOrder(cause)
 	to.Rows++
+}
+
+// appendOrder adds the trailer of a row that is on time.
+func (t trailer) appendOrder(o order) {
+	t.time.AppendWord(o.time)
+	t.origin.AppendWord(o.origin)
+	t.offset.AppendWord(o.offset)
+	t.late.EndValue()
 }
 
 // changeWriter is the end of one task's flow into a changing result.

@@ -5,6 +5,7 @@ import (
 
 	"braid/column"
 	"braid/exec/expr"
+	"braid/planner"
 )
 
 // flowCounts says where a flow's rows went.
@@ -26,8 +27,8 @@ func (c *flowCounts) add(other flowCounts) {
 type flow struct {
 	steps []*step
 	end   Result
-	// toTarget is set where the end is the pipeline's result.
-	toTarget bool
+	// mayRetry is set where the end is a target to which a refused row can be offered again.
+	mayRetry bool
 	letters  *letters
 	// fields names the columns that reach the end.
 	fields   []column.Field
@@ -59,11 +60,12 @@ type step struct {
 }
 
 func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*flow, error) {
-	f := &flow{end: end, toTarget: r.stage == toResult, letters: letters, fields: r.flow.Columns}
+	f := &flow{end: end, mayRetry: r.stage == toResult, letters: letters, fields: r.flow.Columns}
 	f.refuse = func(row int, reason error) { f.refused = append(f.refused, refusal{row, reason}) }
-	if f.toTarget && letters.dataflow.plan.Changing {
+	if plan := letters.dataflow.plan; r.stage == toResult && plan.Changing {
 		f.changes = newChangeWriter(end, &letters.dataflow.versions, f.fields)
-		f.end = f.changes
+		// A topic goes by the order of its records, so there an old change would undo newer ones.
+		f.end, f.mayRetry = f.changes, plan.Target.Kind != planner.Kafka
 	}
 	for n, planned := range r.flow.Steps {
 		s := &step{fields: fields}
@@ -121,7 +123,7 @@ func (f *flow) runSteps(steps []*step, rows *column.Batch, counts *flowCounts) (
 	counts.Passed += int64(rows.Rows - len(f.refused))
 	counts.Rejected += int64(len(f.refused))
 	for _, r := range f.refused {
-		if err := f.letters.reject(ref{rows, r.row}, f.fields, r.reason, f.toTarget); err != nil {
+		if err := f.letters.reject(ref{rows, r.row}, f.fields, r.reason, f.mayRetry); err != nil {
 			return err
 		}
 	}

@@ -26,6 +26,8 @@ func openOperator(s *shard, plan *planner.Stage, fields []column.Field) (operato
 		return openDeduplicator(s, plan)
 	case plan.Join.Form == planner.WindowJoin || plan.Join.Form == planner.TumblingJoin:
 		return openWindowJoin(s, plan, fields)
+	case plan.Join.Form == planner.DestinationJoin:
+		return &sideWriter{shard: s, plan: plan}, nil
 	case plan.Join.Form == planner.TableJoin:
 		return openTableJoin(s, plan, fields)
 	case plan.Join.Form == planner.CurrentJoin:
@@ -39,7 +41,7 @@ func openOperator(s *shard, plan *planner.Stage, fields []column.Field) (operato
 func outputTime(plan *planner.Stage, left, right int64) int64 {
 	join := plan.Join
 	switch {
-	case join == nil || join.Form == planner.TableJoin:
+	case join == nil || join.OfTables():
 		return left
 	case join.Form == planner.CurrentJoin:
 		return shift(left, -join.Ahead)

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	"braid/column"
@@ -22,15 +23,17 @@ func (p *Plan) OverTables() bool {
 }
 
 // OfTables reports whether both sides of the join are tables.
-func (j *Join) OfTables() bool { return j.Form == TableJoin }
+func (j *Join) OfTables() bool { return j.Form == TableJoin || j.Form == DestinationJoin }
+
+func (s *Stage) is(form JoinForm) bool { return s.Join != nil && s.Join.Form == form }
 
 // Values lists the columns of one of a stage's inputs that the stage passes on.
 func (s *Stage) Values(input int) []column.Field {
 	columns := s.Inputs[input].Flow.Columns
 	switch {
-	case s.Changes:
+	case s.Changes || s.is(DestinationJoin):
 		return columns[:len(columns)-1]
-	case s.Join != nil && s.Join.Form == TableJoin:
+	case s.is(TableJoin):
 		return columns[:len(columns)-2]
 	}
 	return columns
@@ -41,8 +44,10 @@ func (s *Stage) Columns() (columns []column.Field) {
 	for i := range s.Inputs {
 		columns = append(columns, s.Values(i)...)
 	}
-	if s.Changes || s.Join != nil && s.Join.Form == TableJoin {
+	if s.Changes || s.is(TableJoin) {
 		columns = append(columns, rowField, deleteFlag)
+	} else if s.is(DestinationJoin) {
+		columns = append(columns, sideFields...)
 	}
 	return columns
 }
@@ -65,21 +70,21 @@ func (b *binder) newChangeColumns(stage *stageNode, sortBy *Expr) *changeColumns
 // trackChanges turns a table that was just scanned into its changes, if the query is
 // over tables alone. Its first input tells, since no stream can follow a table. From here
 // on, filters and expressions treat a change as they would any row.
-func (b *binder) trackChanges(at parser.Pos, r *relation) (*relation, error) {
-	if r.table == nil || b.sources[0].def.Table == nil {
-		return r, nil
+func (b *binder) trackChanges(at parser.Pos, r *relation) *relation {
+	if r.table == nil || b.sources[0].def.Table == nil || b.keepsRecords {
+		return r
 	}
 	switch def := r.timedBy; {
 	case def.ttl > 0:
-		return nil, at.Errorf("the table %q has a ttl, which a query over tables alone cannot honour", def.Name).
+		b.cannotChange = at.Errorf("the table %q has a ttl, which a query over tables alone cannot honour", def.Name).
 			Hintf("declare it without ttl, and expire the result's rows with the pipeline's own ttl option")
 	case def.File != nil && def.File.Refresh > 0:
-		return nil, at.Errorf("the table %q is a file with refresh, which does not say which rows have gone", def.Name).
+		b.cannotChange = at.Errorf("the table %q is a file with refresh, which does not say which rows have gone", def.Name).
 			Hintf("declare it without refresh, or put its changes in a topic")
 	}
 	stage := &stageNode{changes: true, inputs: []*stageInput{b.keyedInput(r, r.table.key)}}
 	r.node, r.changes, r.table = stage, b.newChangeColumns(stage, r.table.key[0]), nil
-	return r, nil
+	return r
 }
 
 func (r *relation) isTable() bool { return r.table != nil || r.changes != nil }
@@ -133,7 +138,7 @@ func (b *binder) keepCurrent(at parser.Pos, joined, left *relation, further []*E
 
 // addChangeFields ends the columns of a changing result in ChangeFields.
 func (b *binder) addChangeFields(q *parser.Query, r *relation) error {
-	if err := refuseNames(q, r, ChangeFields); err != nil {
+	if err := cmp.Or(b.cannotChange, refuseNames(q, r.scope.columns, mapSlice(ChangeFields, fieldName))); err != nil {
 		return err
 	}
 	// A change is given its version as the target takes it.
@@ -147,11 +152,11 @@ func (b *binder) addChangeFields(q *parser.Query, r *relation) error {
 }
 
 // refuseNames fails for a result that has a column named like one of braid's own.
-func refuseNames(q *parser.Query, r *relation, own []column.Field) error {
-	for _, f := range own {
-		if i := indexOfName(r.scope.columns, f.Name); i >= 0 {
-			return q.Errorf("the result has a column %q, a name that a query over tables needs for itself", r.scope.columns[i].name).
-				Hintf("rename it with AS, or leave it out of * with EXCEPT (%s)", f.Name)
+func refuseNames(q *parser.Query, columns []namedValue, own []string) error {
+	for _, name := range own {
+		if i := indexOfName(columns, name); i >= 0 {
+			return q.Errorf("the result has a column %q, a name that a query over tables needs for itself", columns[i].name).
+				Hintf("rename it with AS, or leave it out of * with EXCEPT (%s)", name)
 		}
 	}
 	return nil

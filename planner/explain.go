@@ -115,6 +115,10 @@ func (b *branch) describeDelivery(p *Plan) {
 	if t.Kind == ClickHouse && p.Changing && !strings.Contains(t.Create.OrderBy, rowField.Name) {
 		t.Create.OrderBy = strings.TrimPrefix(t.Create.OrderBy+", "+rowField.Name, ", ")
 	}
+	if t.Sides != nil {
+		b.addf("view: %s", nameList(mapSlice(t.Sides.Columns, func(c SideColumn) string { return c.Name })))
+		t.Create.OrderBy = nameList(t.Sides.Key) + ", _side, _row"
+	}
 	b.addIfSet("a new table is ordered by", t.Create.OrderBy)
 	b.addIfSet("a new table is partitioned by", t.Create.PartitionBy)
 	b.addIfSet("a new table's ttl", t.Create.TTL)
@@ -280,12 +284,13 @@ func describeJoin(id string, j *Join) branch {
 		window = "within " + ahead
 	}
 	pairs := map[JoinForm]string{
-		WindowJoin:    "every pair " + window,
-		TumblingJoin:  "every pair in a tumbling window of " + ahead,
-		LatestJoin:    "the latest right row " + window,
-		VersionedJoin: "the table's row as of the left row's time",
-		CurrentJoin:   "the table's current row",
-		TableJoin:     "every pair, kept current",
+		WindowJoin:      "every pair " + window,
+		TumblingJoin:    "every pair in a tumbling window of " + ahead,
+		LatestJoin:      "the latest right row " + window,
+		VersionedJoin:   "the table's row as of the left row's time",
+		CurrentJoin:     "the table's current row",
+		TableJoin:       "every pair, kept current",
+		DestinationJoin: "both sides written under the join key, for a view to pair",
 	}[j.Form]
 
 	b := branch{title: fmt.Sprintf("%s: %s, %s", id, kind, pairs)}

@@ -26,6 +26,9 @@ func (p *Plan) Fingerprint() string {
 	}
 	m.Target.Connection, m.Target.OrderBy = nameKey(m.Target.Connection), nameKey(m.Target.OrderBy)
 	m.Target.Create = TableOptions{}
+	if m.Target.Sides = clonePointer(m.Target.Sides); m.Target.Sides != nil {
+		m.Target.Sides.Joined = nil
+	}
 	m.Options.BatchRows, m.Options.FlushInterval = 0, 0
 	m.Options.MaxErrorRate, m.Options.MaxDeadLetterBytes, m.Options.DeadLetters = 0, 0, nil
 

@@ -5,10 +5,7 @@ import "braid/parser"
 // joinForm decides how a join pairs rows, from its words and from which of its
 // sides are tables. A combination with no meaning gets the form to write instead.
 func joinForm(j parser.Join, left, right *relation) (*Join, error) {
-	join := &Join{
-		KeepLeft:  j.Kind == parser.Left || j.Kind == parser.Full,
-		KeepRight: j.Kind == parser.Right || j.Kind == parser.Full,
-	}
+	join := newJoin(j)
 	l, r := left.sketch, right.sketch
 	switch {
 	case left.isTable() && right.isTable():
@@ -24,6 +21,13 @@ func joinForm(j parser.Join, left, right *relation) (*Join, error) {
 		return join, lookupForm(join, j, l, right)
 	}
 	return join, streamForm(join, j, l, r)
+}
+
+func newJoin(j parser.Join) *Join {
+	return &Join{
+		KeepLeft:  j.Kind == parser.Left || j.Kind == parser.Full,
+		KeepRight: j.Kind == parser.Right || j.Kind == parser.Full,
+	}
 }
 
 // joinWords spells the join's kind as a hint repeats it.

@@ -118,6 +118,8 @@ func (p *planBuilder) stage(n *stageNode) *flowBuilder {
 		f.keep(in.needed, nil)
 		if in.row != nil {
 			f.moveLast(in.row)
+		}
+		if n.own != nil {
 			f.moveLast(in.deleted)
 		}
 		stage.Inputs = append(stage.Inputs, Input{Name: in.name, Flow: f.finish(), Key: mapSlice(in.key, f.position)})
@@ -126,7 +128,7 @@ func (p *planBuilder) stage(n *stageNode) *flowBuilder {
 		}
 		for _, s := range f.slots[:len(stage.Values(side))] {
 			if n.join != nil {
-				padded := side == 0 && n.join.KeepRight || side == 1 && n.join.KeepLeft
+				padded := side == 0 && n.join.KeepRight || side == 1 && n.join.KeepLeft || n.join.Form == DestinationJoin
 				s = s.afterJoin(in.name, padded)
 			}
 			out.slots = append(out.slots, s)

@@ -21,9 +21,9 @@ var pipelineOptions = optionNames{
 	owner: "a pipeline",
 	known: []string{
 		"batch_rows", "flush_interval", "delivery", "shards", "group", "order_by", "partition_by", "ttl", "key",
-		"max_error_rate", "max_dead_letters", "dead_letters",
+		"max_error_rate", "max_dead_letters", "dead_letters", "state",
 	},
-	unsupported: []string{"max_state", "on_state_limit", "state"},
+	unsupported: []string{"max_state", "on_state_limit"},
 }
 
 // PlanQuery plans a bare query, whose rows go to standard output.
@@ -75,16 +75,31 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 		MaxDeadLetterBytes: options.size("max_dead_letters", defaultDeadLetterBytes),
 		DeadLetters:        c.deadLetterTarget(plan, options),
 	}
+	inDestination := options.choice("state", "local", "destination") == "destination"
+	if inDestination {
+		options.refuse("state = 'destination'", "remove it: the table is laid out by the join key", "order_by", "partition_by", "ttl")
+	}
 	plan.readTargetOptions(options)
 	if options.err != nil {
 		return nil, options.err
 	}
-	return plan, nil
+	if !inDestination {
+		return plan, nil
+	}
+	sides, err := c.planDestination(s.Query, plan, options.given["state"].Name.Pos)
+	if err != nil {
+		return nil, err
+	}
+	sides.Name, sides.Options = plan.Name, plan.Options
+	return sides, nil
 }
 
 // AsQuery returns a plan that shows p's rows as a bare query would.
 func (p *Plan) AsQuery() *Plan {
 	query := *p
+	if p.Target.Sides != nil {
+		query = *p.Target.Sides.Joined
+	}
 	query.Target, query.Options.FlushInterval, query.Options.DeadLetters = Target{Kind: Stdout}, queryFlushInterval, nil
 	return &query
 }

@@ -231,6 +231,9 @@ const (
 	// TableJoin keeps the join of two tables current. Its inputs are changes, whose
 	// last columns are _row and _deleted.
 	TableJoin JoinForm = "table"
+	// DestinationJoin pairs nothing: it passes on the records of two tables for the target
+	// to pair. Each input's Key is its primary key, and its last column flags a delete.
+	DestinationJoin JoinForm = "destination"
 )
 
 // Join pairs the rows of two inputs that have equal keys.
@@ -276,6 +279,8 @@ type Target struct {
 	OrderBy string `json:",omitempty"`
 	// Create holds the options for a table that braid creates.
 	Create TableOptions `json:",omitzero"`
+	// Sides is set under state = 'destination'. Table then names the view.
+	Sides *Sides `json:",omitempty"`
 
 	// Topic is a Kafka target's, and Key lists the result's columns that make a
 	// record's key.

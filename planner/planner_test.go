@@ -215,7 +215,7 @@ func (c *shapeChecker) stage(s planner.Stage) {
 			keys[side] = append(keys[side], types[i])
 		}
 	}
-	if len(keys[0]) == 0 || !slices.Equal(keys[0], keys[len(keys)-1]) {
+	if paired := s.Join == nil || s.Join.Form != planner.DestinationJoin; len(keys[0]) == 0 || paired && !slices.Equal(keys[0], keys[len(keys)-1]) {
 		c.failf("%s has the keys %v", s.ID, keys)
 	}
 	if j := s.Join; j != nil {

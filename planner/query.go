@@ -26,6 +26,10 @@ type binder struct {
 	timed bool
 	// deadLetters is where the query names braid.dead_letters, if it does.
 	deadLetters *parser.Pos
+	// keepsRecords leaves a table's records as they are, even in a query over tables alone.
+	keepsRecords bool
+	// cannotChange is why the query cannot give changes. As a view it may still be looked up.
+	cannotChange error
 }
 
 func newBinder(c *Catalog) *binder { return &binder{catalog: c} }
@@ -81,7 +85,7 @@ func (b *binder) subquery(q *parser.Query) (*relation, error) {
 	for _, key := range r.table.key {
 		if _, ok := r.nameOf(key); !ok {
 			return nil, q.Errorf("this query leaves out %q, which is in the primary key of %q", key.Name, r.timedBy.Name).
-				Hintf("select %s unchanged, so that a stream can still look rows up", parser.QuoteName(key.Name))
+				Hintf("select %s unchanged, so that its rows can still be found by key", parser.QuoteName(key.Name))
 		}
 	}
 	return r, nil
@@ -300,14 +304,11 @@ func (b *binder) named(name parser.Name) (*relation, error) {
 		if err != nil {
 			return nil, err
 		}
-		return b.trackChanges(name.Pos, b.scan(source))
+		return b.trackChanges(name.Pos, b.scan(source)), nil
 	case slices.Contains(b.openViews, key):
 		return nil, name.Errorf("the view %q would read itself", name.Text).Hintf("give the new view another name")
 	case def.source != nil:
-		if err := b.catalog.checkConnection(def.source); err != nil {
-			return nil, err
-		}
-		return b.trackChanges(name.Pos, b.scan(def.source))
+		return b.trackChanges(name.Pos, b.scan(def.source)), b.catalog.checkConnection(def.source)
 	}
 	b.openViews = append(b.openViews, key)
 	r, err := b.subquery(def.view)

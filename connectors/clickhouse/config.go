@@ -25,6 +25,8 @@ type Config struct {
 	OrderBy string
 	// Create shapes a created table. Its OrderBy comes before the one above.
 	Create TableOptions
+	// Changes is set where the rows are changes.
+	Changes *Changes
 	// AtLeastOnce accepts a table that cannot drop a block that is sent twice.
 	AtLeastOnce bool
 	// FixTarget runs the statements that make a table drop such blocks, and that add

@@ -65,6 +65,9 @@ func (cfg *Config) definition() (string, error) {
 	key := "tuple()"
 	for _, f := range cfg.Columns {
 		columns = append(columns, identifier(f.Name)+" "+typeFor(f))
+		if f.Name == orderColumn && cfg.Changes != nil && cfg.Changes.Sides != nil {
+			columns[len(columns)-1] += " EPHEMERAL, " + identifier(versionColumn) + " UInt256 MATERIALIZED " + versionFromOrder
+		}
 		if !f.NotNull {
 			nullable = append(nullable, f.Name)
 		}
@@ -75,7 +78,11 @@ func (cfg *Config) definition() (string, error) {
 	if cfg.OrderBy != "" && key == "tuple()" {
 		return "", fmt.Errorf("cannot order it by %q, which is not a result column", cfg.OrderBy)
 	}
-	sql := "(" + strings.Join(columns, ", ") + ") ENGINE = MergeTree"
+	engine, key := "MergeTree", cmp.Or(cfg.Create.OrderBy, key)
+	if cfg.Changes != nil {
+		engine, key = "ReplacingMergeTree"+replacingArguments, cfg.Changes.sortingKey(key)
+	}
+	sql := "(" + strings.Join(columns, ", ") + ") ENGINE = " + engine
 	// The TTL comes first, so that whatever ended the clauses early would be a syntax error.
 	if cfg.Create.TTL != "" {
 		sql += " TTL " + keepingNulls(cfg.Create.TTL, nullable)
@@ -83,7 +90,7 @@ func (cfg *Config) definition() (string, error) {
 	if cfg.Create.PartitionBy != "" {
 		sql += " PARTITION BY " + enclosed(cfg.Create.PartitionBy)
 	}
-	sql += fmt.Sprintf(" ORDER BY %s SETTINGS %s = %d", enclosed(cmp.Or(cfg.Create.OrderBy, key)), plainWindow, ampleWindow)
+	sql += fmt.Sprintf(" ORDER BY %s SETTINGS %s = %d", enclosed(key), plainWindow, ampleWindow)
 	if slices.Contains(nullable, cfg.OrderBy) || cfg.Create.OrderBy != "" || cfg.Create.PartitionBy != "" {
 		sql += ", allow_nullable_key = 1"
 	}

@@ -40,10 +40,29 @@ func Preview(ctx context.Context, cfg Config) (all []Statement, err error) {
 	return all, err
 }
 
-func (s *Sink) preview(ctx context.Context) (statements []Statement, err error) {
+func (s *Sink) preview(ctx context.Context) ([]Statement, error) {
 	if err := s.meetServer(ctx); err != nil {
 		return nil, err
 	}
+	statements, err := s.previewTable(ctx)
+	if err != nil || s.cfg.Changes == nil {
+		return statements, err
+	}
+	if missing := len(statements) > 0 && !statements[0].Fix; missing {
+		s.cfg.Changes = &Changes{View: s.cfg.Changes.View, Fresh: true, Sides: s.cfg.Changes.Sides}
+	} else if s.cfg.Changes.Fresh {
+		if err := s.meetRows(ctx); err != nil {
+			return nil, err
+		}
+	}
+	view, err := s.viewStatement(ctx)
+	if view != "" {
+		statements = append(statements, Statement{SQL: view})
+	}
+	return statements, err
+}
+
+func (s *Sink) previewTable(ctx context.Context) (statements []Statement, err error) {
 	fixes, _, err := s.survey(ctx, s.cfg.FixTarget)
 	if errors.Is(err, errNoTable) {
 		if err := s.rehearseCreate(ctx); err != nil {

@@ -49,6 +49,8 @@ type Sink struct {
 	now    func() time.Time
 	// opened is the mapping that Open found. Encoders use it for good.
 	opened *mapping
+	// highestVersion is what Open found in a table of changes.
+	highestVersion int64
 
 	// The rest belongs to the goroutine that delivers.
 	current *mapping
@@ -93,6 +95,11 @@ func newSink(cfg Config) (*Sink, error) {
 	if err := cfg.Create.validate(); err != nil {
 		return nil, connectors.Misconfigured(err)
 	}
+	if cfg.Changes != nil {
+		if err := cfg.Changes.checkOptions(cfg.Create); err != nil {
+			return nil, connectors.Misconfigured(err)
+		}
+	}
 	c, err := newClient(cfg)
 	if err != nil {
 		return nil, err
@@ -132,6 +139,13 @@ func (s *Sink) settle(ctx context.Context) error {
 	if err := s.meetServer(ctx); err != nil {
 		return err
 	}
+	opensChanges := s.cfg.Changes != nil && s.opened == nil
+	if opensChanges {
+		// A name that the view cannot have is refused before any table is made.
+		if _, err := s.viewStatement(ctx); err != nil {
+			return err
+		}
+	}
 	warnings, err := s.inspect(ctx, s.cfg.FixTarget)
 	if errors.Is(err, errNoTable) {
 		if err := s.create(ctx); err != nil {
@@ -141,6 +155,11 @@ func (s *Sink) settle(ctx context.Context) error {
 	}
 	for _, warning := range warnings {
 		s.cfg.Notify(warning)
+	}
+	if err == nil && opensChanges {
+		if err = s.meetRows(ctx); err == nil {
+			err = s.createView(ctx)
+		}
 	}
 	if err == nil {
 		s.settled[s.client.host] = s.settings
@@ -206,11 +225,14 @@ func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, 
 	if err != nil {
 		return nil, nil, err
 	}
+	if warnings, err = s.checkChanges(ctx, t); err != nil {
+		return nil, nil, err
+	}
 	if fix {
 		fixes = t.widen(s.cfg.Columns)
 	}
 	if err := s.mapTo(ctx, t); err != nil || s.cfg.AtLeastOnce {
-		return fixes, nil, err
+		return fixes, warnings, err
 	}
 	a, err := s.audit(ctx, t)
 	if err != nil {
@@ -223,7 +245,7 @@ func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, 
 		return fixes, nil, nil
 	}
 	s.window, s.memory = a.window, a.memory
-	return fixes, a.warnings, a.err()
+	return fixes, append(warnings, a.warnings...), a.err()
 }
 
 // audit also checks that a retry would meet the tokens of earlier attempts.

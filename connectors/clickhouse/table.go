@@ -20,8 +20,11 @@ type table struct {
 	id            tableName
 	UUID          string
 	Engine        string
-	EngineFull    string   `json:"engine_full"`
-	Definition    string   `json:"create_table_query"`
+	EngineFull    string `json:"engine_full"`
+	Definition    string `json:"create_table_query"`
+	SortingKey    string `json:"sorting_key"`
+	PartitionKey  string `json:"partition_key"`
+	Comment       string
 	ViewDatabases []string `json:"dependencies_database"`
 	ViewNames     []string `json:"dependencies_table"`
 	columns       []tableColumn
@@ -66,7 +69,7 @@ func (c *client) describe(ctx context.Context, id tableName) (*table, error) {
 func (c catalog) tables(ctx context.Context, id tableName) ([]*table, error) {
 	where := "WHERE database = " + literal(id.database) + " AND "
 	tables, err := selectRows[*table](ctx, c.client, c.query(
-		"uuid, engine, engine_full, create_table_query, dependencies_database, dependencies_table", "tables", where+"name = "+literal(id.name)))
+		"uuid, engine, engine_full, create_table_query, sorting_key, partition_key, comment, dependencies_database, dependencies_table", "tables", where+"name = "+literal(id.name)))
 	if err != nil {
 		return nil, err
 	}

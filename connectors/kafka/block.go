@@ -18,8 +18,8 @@ import (
 //	block   | 'K' | version (1) | size of the records (varint) | records, as one LZ4 block |
 //	record  | key length (varint) | key | value length (varint) | value |
 //
-// The varints are zigzag, as Kafka's are, and a key length of -1 means no key. A block
-// names no partition, so it can be delivered after the topic has gained some.
+// The varints are zigzag, as Kafka's are, and a length of -1 means no key or no value.
+// A block names no partition, so it can be delivered after the topic has gained some.
 const (
 	blockMagic   = 'K'
 	blockVersion = 1
@@ -59,6 +59,7 @@ func (o object) appendJSON(dst []byte, rows *column.Batch, row int) []byte {
 type encoder struct {
 	key, value object
 	rules      topicRules
+	changes    bool
 
 	records    []byte
 	rows       int
@@ -67,7 +68,7 @@ type encoder struct {
 }
 
 func newEncoder(cfg SinkConfig, rules topicRules) *encoder {
-	e := &encoder{rules: rules}
+	e := &encoder{rules: rules, changes: cfg.Changes}
 	for i, f := range cfg.Columns {
 		e.value = e.value.with(f.Name, i)
 	}
@@ -80,6 +81,10 @@ func newEncoder(cfg SinkConfig, rules topicRules) *encoder {
 func (e *encoder) Append(rows *column.Batch, from, to int, reject func(int, error)) {
 	for row := from; row < to; row++ {
 		text, keyed := e.appendKey(e.row[:0], rows, row)
+		if e.changes && rows.Columns[len(e.value)-1].Words[row] == 1 {
+			e.records, e.rows = binary.AppendVarint(appendField(e.records, text), -1), e.rows+1
+			continue
+		}
 		keySize := len(text)
 		e.row = e.value.appendJSON(text, rows, row)
 		switch {

@@ -24,6 +24,8 @@ type SinkConfig struct {
 	// Key lists the columns of a record's key. One gives its text, and several give
 	// a JSON object.
 	Key []int
+	// Changes says that the last column flags a delete, which is written as a tombstone.
+	Changes bool
 
 	// ID is unique to the pipeline's state and this sink, and the same in every run.
 	ID string
