@@ -67,6 +67,11 @@ linters:
           list-mode: lax
           allow: [braid/api, braid/column, braid/connectors, braid/exec, braid/parser, braid/planner, braid/storage]
           deny: *braid
+        project:
+          files: ["${base-path}/project/**", "!$test"]
+          list-mode: lax
+          allow: [braid/api, braid/column, braid/parser, braid/planner]
+          deny: *braid
         ways-in:
           files: ["${base-path}/repl/**", "${base-path}/server/**", "!$test"]
           list-mode: lax

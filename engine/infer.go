@@ -242,3 +242,9 @@ func (c *connections) inferFromRegistry(ctx context.Context, source *planner.Sou
 	}
 	return found, err
 }
+
+// Infer finds a source's columns and format as they are now, through a catalog's
+// connections, and stores nothing.
+func (e *Engine) Infer(ctx context.Context, catalog *planner.Catalog, source planner.Source) (planner.Source, error) {
+	return e.newInference(ctx, false, func() *connections { return e.connections(catalog) }).infer(source)
+}

@@ -76,22 +76,27 @@ func (e *Engine) DeadLetters(_ context.Context, name string, limit int) ([]api.D
 	err = state.Letters().Newest(func(stored storage.DeadLetter) error {
 		if len(letters) == limit {
 			return storage.ErrStopScan
-		} else if stored.Record == nil {
-			stored.Record = stored.Key // a tombstone has nothing else
 		}
-		letter := api.DeadLetter{
-			Time: stored.Time, Source: stored.Source, Partition: stored.Partition, Offset: stored.Offset, Reason: stored.Reason,
-			Row: string(head(stored.Row, maxLetterLength)), Truncated: max(len(stored.Record), len(stored.Row)) > maxLetterLength,
-		}
-		if record := head(stored.Record, maxLetterLength); utf8.Valid(record) {
-			letter.Record = string(record)
-		} else {
-			letter.RecordBase64 = slices.Clone(record)
-		}
-		letters = append(letters, letter)
+		letters = append(letters, letterOf(stored))
 		return nil
 	})
 	return letters, clientError(err)
+}
+
+func letterOf(stored storage.DeadLetter) api.DeadLetter {
+	if stored.Record == nil {
+		stored.Record = stored.Key // a tombstone has nothing else
+	}
+	letter := api.DeadLetter{
+		Time: stored.Time, Source: stored.Source, Partition: stored.Partition, Offset: stored.Offset, Reason: stored.Reason,
+		Row: string(head(stored.Row, maxLetterLength)), Truncated: max(len(stored.Record), len(stored.Row)) > maxLetterLength,
+	}
+	if record := head(stored.Record, maxLetterLength); utf8.Valid(record) {
+		letter.Record = string(record)
+	} else {
+		letter.RecordBase64 = slices.Clone(record)
+	}
+	return letter
 }
 
 // head cuts a long record where a character starts.

@@ -7,31 +7,58 @@ import (
 )
 
 // Parse reads the statements of a file. Its error is an *Error.
-func Parse(file *File) (statements []Statement, err error) {
-	tokens, fault := tokenize(file)
-	if fault != nil {
-		return nil, fault
-	}
-	p := &parser{file: file, tokens: tokens}
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case *Error:
-			statements, err = nil, r
-		default:
-			statements, err = nil, p.peek().Errorf("the parser failed near here: %v", r).Hintf("this is a fault in braid; please report it")
-		}
-	}()
-	for p.peek().kind != endToken {
-		if !p.accept(";") {
-			statements = append(statements, p.statement())
-			p.endOfStatement()
-		}
+func Parse(file *File) ([]Statement, error) {
+	statements, faults := parse(file, false)
+	if len(faults) > 0 {
+		return nil, faults[0]
 	}
 	return statements, nil
 }
 
-// fail unwinds to Parse, which returns err. Only the first error is of use, and
+// ParseAll goes on after a statement that has a fault, and returns the others.
+func ParseAll(file *File) ([]Statement, []*Error) { return parse(file, true) }
+
+func parse(file *File, goOn bool) (statements []Statement, faults []*Error) {
+	tokens, fault := tokenize(file)
+	if fault != nil {
+		return nil, []*Error{fault}
+	}
+	p := &parser{file: file, tokens: tokens}
+	for p.peek().kind != endToken && (goOn || faults == nil) {
+		if p.accept(";") {
+			continue
+		}
+		start := p.index
+		statement, fault := p.wholeStatement()
+		if fault == nil {
+			statements = append(statements, statement)
+			continue
+		}
+		faults = append(faults, fault)
+		p.index, p.nesting = start+1, 0
+		for p.peek().kind != endToken && !p.at(";") {
+			p.next()
+		}
+	}
+	return statements, faults
+}
+
+func (p *parser) wholeStatement() (statement Statement, fault *Error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case *Error:
+			fault = r
+		default:
+			fault = p.peek().Errorf("the parser failed near here: %v", r).Hintf("this is a fault in braid; please report it")
+		}
+	}()
+	statement = p.statement()
+	p.endOfStatement()
+	return statement, nil
+}
+
+// fail unwinds to wholeStatement, which returns err. Only its first error is of use, and
 // the grammar reads better without a check after every step.
 func fail(err *Error) { panic(err) }
 

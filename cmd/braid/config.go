@@ -21,7 +21,7 @@ type engineFlags struct {
 }
 
 func (f *engineFlags) addTo(cmd *cobra.Command) {
-	// The environment is read later, so that --help never shows a password in it.
+	f.addSourcesTo(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.state, "state", ".braid", "`folder` that keeps the pipelines' state")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -30,11 +30,17 @@ func (f *engineFlags) addTo(cmd *cobra.Command) {
 		}
 		return nil
 	}
-	flags.StringVar(&f.kafka, "kafka", "", "brokers of the connection kafka, as `HOST:PORT`[,...] (default $BRAID_KAFKA, else localhost:9092)")
 	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
+	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
+}
+
+// addSourcesTo adds the flags that reading needs. The environment is read later, so that
+// --help never shows a password in it.
+func (f *engineFlags) addSourcesTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kafka, "kafka", "", "brokers of the connection kafka, as `HOST:PORT`[,...] (default $BRAID_KAFKA, else localhost:9092)")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the connection kafka's schema registry (default $BRAID_SCHEMA_REGISTRY)")
 	flags.StringVar(&f.secrets, "secrets", "", "`folder` with a file for each SECRET (default $BRAID_SECRETS)")
-	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
 }
 
 func (f *engineFlags) config() engine.Config {

@@ -88,6 +88,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	addREPL(root)
 	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newDemoCommand())
+	root.AddCommand(newInitCommand(), newCheckCommand(), newTestCommand(), newLockCommand(), newDocsCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -11,31 +13,60 @@ import (
 	"braid/engine"
 	"braid/internal/terminal"
 	"braid/parser"
+	"braid/project"
 )
 
 func newRunCommand() *cobra.Command {
 	var flags engineFlags
+	var choices projectFlags
 	var options engine.RunOptions
 	cmd := &cobra.Command{
-		Use:   "run FILE.sql",
-		Short: "Run a file's pipelines and queries",
+		Use:   "run FILE.sql|FOLDER",
+		Short: "Run a file's pipelines and queries, or a project's pipelines",
 		Long: "Run a file's pipelines and queries until their files end, or until SIGINT or SIGTERM.\n" +
 			"A later run with the same SQL and state folder goes on where this one stopped.",
 		Args: cobra.ExactArgs(1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+				choices.dir = args[0]
+				return runProject(ctx, cmd, &choices, flags.config(), options)
+			}
+			if err := refuseFlags(cmd, "is for a project's folder, not a file", "env", "select"); err != nil {
+				return err
+			}
 			file, err := parser.Load(args[0], os.LookupEnv)
 			if err != nil {
 				return usageError{err}
 			}
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
 			return runFile(ctx, cmd, file, flags.config(), options)
 		}),
 	}
 	flags.addTo(cmd)
+	choices.addChoicesTo(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the end that each topic has at the start")
 	cmd.Flags().StringArrayVar(&options.Reset, "reset", nil, "forget the state and Kafka group of the pipeline `NAME`, and start it over")
 	return cmd
+}
+
+func runProject(ctx context.Context, cmd *cobra.Command, f *projectFlags, config engine.Config, options engine.RunOptions) error {
+	p, _, err := f.load(cmd, project.Options{}, false)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(p.Selected(), func(o *project.Object) bool { return o.Plan != nil }) {
+		return usageError{errors.New("there is no pipeline to run; --select NAME+ takes in the pipelines that read NAME")}
+	}
+	if err := refuseOverridden(cmd, p); err != nil {
+		return err
+	}
+	// Each environment has its own positions.
+	if !cmd.Flags().Changed("state") {
+		config.StateDir = filepath.Join(p.Dir, config.StateDir, p.Environment)
+	}
+	script := p.Script()
+	return p.Locate(runFile(ctx, cmd, script, config, options), script)
 }
 
 // runFile runs a file with progress, notices and closing counts on standard error.

@@ -1,0 +1,243 @@
+package project
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"braid/api"
+	"braid/column"
+	"braid/planner"
+)
+
+// expectation is what a test wants of its outcome.
+type expectation struct {
+	checksRows bool
+	// columns are those that any expected row names, and the only ones compared.
+	columns []column.Field
+	// rows are as spell gives them.
+	rows []string
+	// letters must be all of them, unless the test only counts those.
+	letters       []wantedLetter
+	checksLetters bool
+	counts        map[string]int64
+}
+
+// wantedLetter has parts of a dead letter. One that is empty matches anything.
+type wantedLetter struct{ source, reason, record string }
+
+func readExpectation(n node, plan *planner.Plan) expectation {
+	fields := n.fields("rows", "dead_letters", "counts")
+	e := expectation{checksRows: fields["rows"].present(), counts: map[string]int64{}}
+	e.readRows(fields["rows"], plan)
+	for _, item := range fields["dead_letters"].items() {
+		parts := item.fields("source", "reason", "record")
+		letter := wantedLetter{reason: parts["reason"].text(), record: parts["record"].text()}
+		if parts["source"].present() {
+			letter.source = readSource(parts["source"], plan)
+		}
+		e.letters = append(e.letters, letter)
+	}
+	for name, count := range fields["counts"].fields(slices.Sorted(maps.Keys(countsOf(api.Pipeline{})))...) {
+		if count.present() {
+			e.counts[name] = readCount(count)
+		}
+	}
+	// A row that is set aside by surprise fails a test that says nothing of it.
+	_, counted := e.counts["dead_letters"]
+	e.checksLetters = fields["dead_letters"].present() || !counted
+	if !e.checksRows && !fields["dead_letters"].present() && len(e.counts) == 0 {
+		n.failf("this test expects nothing").Hintf("under expect, give rows, dead_letters or counts; rows: [] expects none")
+	}
+	return e
+}
+
+func (e *expectation) readRows(n node, plan *planner.Plan) {
+	var names []string
+	for _, f := range plan.Output.Columns {
+		names = append(names, f.Name)
+	}
+	var rows []map[string]json.RawMessage
+	named := map[string]bool{}
+	for _, item := range n.items() {
+		row := map[string]json.RawMessage{}
+		for _, cell := range item.entries() {
+			i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(cell.name) })
+			if i < 0 {
+				suggest(cell.key.failf("%s has no column %q", plan.Name, cell.name), cell.name, "columns", names)
+				continue
+			}
+			row[names[i]], named[names[i]] = readValue(cell.value, plan.Output.Columns[i].Type), true
+		}
+		rows = append(rows, row)
+	}
+	e.columns = slices.DeleteFunc(slices.Clone(plan.Output.Columns), func(f column.Field) bool { return len(rows) > 0 && !named[f.Name] })
+	for _, row := range rows {
+		e.rows = append(e.rows, e.spell(row))
+	}
+}
+
+// readValue gives a value as the column would hold it, so that 1.50 is 1.5 in a DOUBLE and
+// a time may be in any zone.
+func readValue(n node, t column.Type) json.RawMessage {
+	text := n.json()
+	if !n.present() {
+		return text
+	} else if n.is(yaml.ScalarNode) && t.Kind != column.JSON {
+		text = []byte(n.text())
+	}
+	v := column.NewVector(t)
+	if err := v.AppendText(text); err != nil {
+		n.failf("%v", err)
+		return nil
+	}
+	return v.AppendJSON(nil, 0)
+}
+
+// spell writes the compared columns of a row in one way, which is also YAML.
+func (e *expectation) spell(row map[string]json.RawMessage) string {
+	var cells []string
+	for _, f := range e.columns {
+		cells = append(cells, f.Name+": "+sortKeys(row[f.Name]))
+	}
+	return "{" + strings.Join(cells, ", ") + "}"
+}
+
+func sortKeys(value json.RawMessage) string {
+	var decoded any
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder.UseNumber()
+	_ = decoder.Decode(&decoded) // a column that the row leaves out stays nil
+	var sorted strings.Builder
+	encoder := json.NewEncoder(&sorted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(decoded) // it was JSON
+	return strings.TrimSpace(sorted.String())
+}
+
+// Judge says how an outcome differs from what the test expects, or gives nothing.
+func (t *Test) Judge(outcome api.Outcome) (string, error) {
+	e := &t.expected
+	var lines []string
+	if e.checksRows {
+		var got []string
+		for line := range bytes.Lines(outcome.Rows) {
+			var row map[string]json.RawMessage
+			if err := json.Unmarshal(line, &row); err != nil {
+				return "", err
+			}
+			got = append(got, e.spell(row))
+		}
+		lines = diffRows(e.rows, got)
+	}
+	if e.checksLetters {
+		lines = append(lines, diffLetters(e.letters, outcome.DeadLetters)...)
+	}
+	counts := countsOf(outcome.Status)
+	for _, name := range slices.Sorted(maps.Keys(e.counts)) {
+		if counts[name] != e.counts[name] {
+			lines = append(lines, fmt.Sprintf("%s: expected %d, got %d", name, e.counts[name], counts[name]))
+		}
+	}
+	if len(lines) == 0 {
+		return "", nil
+	}
+	lines = append(lines, "where the rows went:")
+	for _, line := range slices.Concat(outcome.Status.Counts(), outcome.Status.Warnings) {
+		lines = append(lines, "  "+line)
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// diffRows compares in any order, and sorts, which puts a row near what it should have been.
+func diffRows(want, got []string) []string {
+	want, got = slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))
+	if slices.Equal(want, got) {
+		return nil
+	}
+	lines := []string{"rows (- expected, + got):"}
+	for len(want)+len(got) > 0 {
+		switch {
+		case len(got) == 0 || len(want) > 0 && want[0] < got[0]:
+			lines, want = append(lines, "- "+want[0]), want[1:]
+		case len(want) == 0 || got[0] < want[0]:
+			lines, got = append(lines, "+ "+got[0]), got[1:]
+		default:
+			lines, want, got = append(lines, "  "+got[0]), want[1:], got[1:]
+		}
+	}
+	return lines
+}
+
+func (w wantedLetter) matches(letter api.DeadLetter) bool {
+	return (w.source == "" || fold(w.source) == fold(letter.Source)) &&
+		strings.Contains(letter.Reason, w.reason) && strings.Contains(letter.Record+letter.Row, w.record)
+}
+
+// diffLetters pairs as many as can be paired, so that a loose pattern does not use up the
+// letter that a strict one needs.
+func diffLetters(want []wantedLetter, got []api.DeadLetter) (lines []string) {
+	takenBy := map[int]int{}
+	var pair func(w int, tried map[int]bool) bool
+	pair = func(w int, tried map[int]bool) bool {
+		for g, letter := range got {
+			if tried[g] || !want[w].matches(letter) {
+				continue
+			}
+			tried[g] = true
+			if other, taken := takenBy[g]; !taken || pair(other, tried) {
+				takenBy[g] = w
+				return true
+			}
+		}
+		return false
+	}
+	spell := func(sign, source, reason, record string) {
+		lines = append(lines, fmt.Sprintf("%s {source: %q, reason: %q, record: %q}", sign, source, reason, record))
+	}
+	for w, letter := range want {
+		if !pair(w, map[int]bool{}) {
+			spell("-", letter.source, letter.reason, letter.record)
+		}
+	}
+	for g, letter := range got {
+		if _, taken := takenBy[g]; !taken {
+			spell("+", letter.Source, letter.Reason, letter.Record+letter.Row)
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return append([]string{"dead letters (- expected, + got):"}, lines...)
+}
+
+// countsOf sums each count over the whole pipeline.
+func countsOf(status api.Pipeline) map[string]int64 {
+	var read, late, filtered, duplicate, skipped, unmatched, waiting int64
+	add := func(t api.Tally) {
+		filtered, duplicate, skipped, waiting = filtered+t.Filtered, duplicate+t.Duplicate, skipped+t.Skipped, waiting+t.Waiting
+	}
+	for _, source := range status.Sources {
+		read, late = read+source.Read, late+source.Late
+		for _, tally := range source.Tallies {
+			add(tally)
+		}
+	}
+	for _, stage := range status.Stages {
+		for _, side := range stage.Sides {
+			unmatched, waiting = unmatched+side.Unmatched, waiting+side.Waiting
+		}
+		if stage.Out != nil {
+			add(*stage.Out)
+		}
+	}
+	return map[string]int64{
+		"read": read, "late": late, "filtered": filtered, "duplicate": duplicate, "skipped": skipped,
+		"unmatched": unmatched, "waiting": waiting, "dead_letters": status.DeadLetters, "written": status.Target.Written,
+	}
+}

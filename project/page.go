@@ -1,0 +1,166 @@
+package project
+
+import (
+	"bytes"
+	_ "embed" // for the page's template
+	"fmt"
+	"html/template"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"braid/parser"
+)
+
+//go:embed page.html
+var pageText string
+
+// pageMark tells a page that may be replaced from one that a person wrote.
+const pageMark = `<meta name="generator" content="braid docs">`
+
+type section struct {
+	Kind                    parser.Kind
+	Name, Anchor, File, SQL string
+	Comment                 string
+	Reads, Feeds            []link
+	Columns                 []columnRow
+	Tests                   []string
+}
+
+// link has no Anchor for what is not on the page.
+type link struct{ Name, Anchor string }
+
+type columnRow struct{ Name, Type, Comment string }
+
+// WritePage writes one HTML file that needs nothing else. It has no connection, and shows
+// SQL with no variable filled in.
+func (p *Project) WritePage(path string, tests []*Test) error {
+	if old, err := os.ReadFile(path); err == nil && !bytes.Contains(old, []byte(pageMark)) {
+		return fmt.Errorf("%s was not written by braid docs; remove it, or name another folder with --out", path)
+	}
+	objects := slices.DeleteFunc(p.Selected(), func(o *Object) bool { return o.Kind() == parser.ConnectionKind })
+	var sections []section
+	for _, o := range objects {
+		sections = append(sections, p.sectionOf(o, objects, tests))
+	}
+	page, err := template.New("page").Parse(pageText)
+	if err != nil {
+		return err
+	}
+	var text bytes.Buffer
+	if err := page.Execute(&text, map[string]any{"Project": p, "Lineage": p.lineageOf(objects), "Sections": sections}); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text.Bytes(), 0o666)
+}
+
+func (p *Project) sectionOf(o *Object, onPage []*Object, tests []*Test) section {
+	head := o.Head()
+	s := section{Kind: o.Kind(), Name: o.Name, Anchor: anchorOf(o), SQL: head.Written()}
+	s.File, _ = filepath.Rel(p.Dir, head.File.Name) // it was found under p.Dir
+	s.Comment, _ = head.Comments()
+	linkTo := func(other *Object) link {
+		if !slices.Contains(onPage, other) {
+			return link{Name: other.Name}
+		}
+		return link{other.Name, anchorOf(other)}
+	}
+	for _, other := range p.Objects {
+		if slices.Contains(o.Needs, other) && other.Kind() != parser.ConnectionKind {
+			s.Reads = append(s.Reads, linkTo(other))
+		} else if slices.Contains(other.Needs, o) {
+			s.Feeds = append(s.Feeds, linkTo(other))
+		}
+	}
+	if _, isSource := o.Definition.(*parser.CreateSource); isSource {
+		_, name := p.originOf(o)
+		s.Reads = append(s.Reads, link{Name: name})
+	}
+	for _, target := range targetsOf(o) {
+		_, name := describeTarget(target)
+		s.Feeds = append(s.Feeds, link{Name: name})
+	}
+	for _, f := range o.Columns {
+		s.Columns = append(s.Columns, columnRow{f.Name, f.Type.String(), columnComment(o, f.Name)})
+	}
+	for _, t := range tests {
+		if t.Subject == o {
+			s.Tests = append(s.Tests, t.Name)
+		}
+	}
+	return s
+}
+
+// columnComment finds what is said of a column that has a line to itself. One that a query
+// only passes on has what is said of it upstream.
+func columnComment(o *Object, name string) string {
+	// places has where each column is given, by folded name.
+	places, passedOn := map[string]parser.Pos{}, name
+	var query *parser.Query
+	switch d := o.Definition.(type) {
+	case *parser.CreateSource:
+		for _, c := range d.Columns {
+			places[fold(c.Name.Text)] = c.Name.Pos
+		}
+	case *parser.CreateView:
+		query = d.Query
+	case *parser.CreatePipeline:
+		query = d.Query
+	}
+
+	for i := 0; query != nil && i < len(query.Items); i++ {
+		item := query.Items[i]
+		own, from := item.Text, ""
+		if ref, ok := item.Expr.(*parser.ColumnRef); ok {
+			own, from = ref.Column.Text, ref.Column.Text
+		}
+		if item.Alias != nil {
+			own = item.Alias.Text
+		}
+		if places[fold(own)] = item.Pos; fold(own) == fold(name) {
+			passedOn = from
+		}
+	}
+	if comment := commentAt(places, fold(name), o.Head().Pos); comment != "" {
+		return comment
+	}
+	// With several inputs that have the column, which one gives it is not known here.
+	inputs := slices.DeleteFunc(slices.Clone(o.Needs), func(input *Object) bool { return !input.has(passedOn) })
+	if len(inputs) != 1 || query.From.Query != nil || slices.ContainsFunc(query.Joins, func(j parser.Join) bool { return j.Input.Query != nil }) {
+		return ""
+	}
+	return columnComment(inputs[0], passedOn)
+}
+
+func (o *Object) has(column string) bool {
+	for _, f := range o.Columns {
+		if fold(f.Name) == fold(column) {
+			return true
+		}
+	}
+	return false
+}
+
+func commentAt(places map[string]parser.Pos, name string, statement parser.Pos) string {
+	at, found := places[name]
+	lineOf := func(at parser.Pos) int {
+		line, _ := at.LineColumn()
+		return line
+	}
+	if !found || lineOf(at) == lineOf(statement) {
+		return ""
+	}
+	for other, place := range places {
+		if other != name && lineOf(place) == lineOf(at) {
+			return ""
+		}
+	}
+	above, beside := at.Comments()
+	if above != "" && beside != "" {
+		above += "\n"
+	}
+	return above + beside
+}

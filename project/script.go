@@ -1,0 +1,98 @@
+package project
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"braid/api"
+	"braid/parser"
+)
+
+// fileRefresh is given to a table that is read from one of the project's files. Without
+// it, an edited file would be refused as another one.
+const fileRefresh = "1 MINUTE"
+
+// Script gives what is selected, and what that needs, as one file for an engine to run.
+func (p *Project) Script() *parser.File { return p.script(p.needed()) }
+
+// Bundle gives what is selected as a server takes it, and its script for Locate.
+func (p *Project) Bundle() (api.Project, *parser.File, error) {
+	// The connections go along, or the server's own of the same name would be used.
+	objects := slices.DeleteFunc(p.needed(), func(o *Object) bool { return !o.Selected && o.Kind() != parser.ConnectionKind })
+	script := p.script(objects)
+	files, err := p.readFiles(objects)
+	return api.Project{Name: p.Name, Environment: p.Environment, SQL: script.Text, Files: files, Partial: p.partial}, script, err
+}
+
+// script writes into the SQL all that the project adds to it: the locked columns, the
+// Kafka group, and paths from the project's folder. So an engine needs to know none of
+// that, and what a server stores is whole.
+func (p *Project) script(objects []*Object) *parser.File {
+	var sql splice
+	for _, o := range objects {
+		head := o.Head()
+		at := head.Name.Pos
+		sql.write(fmt.Sprintf("CREATE %s ", strings.ToUpper(string(o.Kind()))), head.Pos)
+		for _, e := range p.edits(o) {
+			sql.copy(at, e.from)
+			sql.write(e.text, e.standsFor)
+			at.Offset = e.to
+		}
+		sql.copy(at, head.End())
+		sql.write(";\n", head.Name.Pos)
+	}
+	return p.fileOf(&sql)
+}
+
+// edit replaces a range of a statement's file.
+type edit struct {
+	from, to  int
+	text      string
+	standsFor parser.Pos
+}
+
+// edits lists a statement's in order.
+func (p *Project) edits(o *Object) (edits []edit) {
+	head := o.Head()
+	text := head.File.Text[:head.End()]
+	insert := func(at int, sql string) { edits = append(edits, edit{at, at, sql, head.Name.Pos}) }
+	var added []string
+	byDefault := func(name, value string) {
+		if _, given := optionOf(o.Definition, name); !given {
+			added = append(added, name+" = "+parser.QuoteText(value))
+		}
+	}
+
+	switch d := o.Definition.(type) {
+	case *parser.CreatePipeline:
+		byDefault("group", strings.Join([]string{"braid", p.Name, p.Environment, fold(o.Name)}, "-"))
+	case *parser.CreateSource:
+		source, _ := p.names.Source(o.Name)
+		if isInferred(o) {
+			columns, afterName := strings.Join(declarations(o.Columns), ", "), parser.TokenEnd(text, head.Name.Offset)
+			if d.Watermark != nil || d.PrimaryKey != nil {
+				insert(parser.TokenEnd(text, afterName), columns+", ")
+			} else {
+				insert(afterName, " ("+columns+")")
+			}
+			byDefault("format", source.Format.Name)
+		}
+		for _, option := range d.Options {
+			path, found := p.pathOf(option)
+			if !found {
+				continue
+			}
+			edits = append(edits, edit{option.ValuePos.Offset, parser.TokenEnd(text, option.ValuePos.Offset), parser.QuoteText(path), option.ValuePos})
+			if source.File != nil && d.Table && d.Watermark == nil {
+				byDefault("refresh", fileRefresh)
+			}
+		}
+	}
+	if list := strings.Join(added, ", "); list != "" && len(head.Options) == 0 {
+		insert(head.End(), " WITH ("+list+")")
+	} else if list != "" {
+		insert(head.End()-len(")"), ", "+list)
+	}
+	return edits
+}
