@@ -3,7 +3,8 @@
 // An event is read in two steps. The first checks the syntax of all of it and
 // notes where each wanted value lies. The second converts those values, so a
 // value that a later member overrides, or that no column needs, is never
-// converted and cannot reject the record.
+// converted and cannot reject the record. The commonest values, which cannot fail
+// to convert, may be appended in the first step: see shortcut.go.
 //
 // Text that reaches a column must be whole UTF-8: a stray byte or half of a
 // surrogate pair rejects the record, because replacing it would make different
@@ -35,6 +36,8 @@ type Decoder struct {
 	// top is the level of an event's own members, and event is where it lies in top.data.
 	top   *level
 	event located
+	// taken has the fields of the event at hand that shortcuts have appended.
+	taken fieldSet
 	// positional is set when a path starts with an index, so that an array is one event.
 	positional bool
 	// unseen lists the fields that no event has had.
@@ -54,6 +57,7 @@ type reader struct {
 	in      *level
 	at      *located
 	format  *column.TimeFormat
+	times   column.TimeScanner
 	notNull bool
 	// route has the slot that each step of the field's path takes.
 	route []place
@@ -85,6 +89,7 @@ func NewDecoder(fields []column.Field) *Decoder {
 		if n := len(r.route); n > 0 {
 			r.in, r.at = r.route[n-1].level, r.route[n-1].located()
 		}
+		d.chooseShortcut(i)
 	}
 	return d
 }
@@ -103,8 +108,11 @@ func (d *Decoder) Decode(data []byte, out *column.Batch) error {
 	if err := d.admit(data); err != nil {
 		return err
 	}
-	first := out.Rows
-	for i, alone := skipPreamble(data), true; i < len(data); alone = false {
+	first, i := out.Rows, 0
+	if peek(data, 0) != '{' {
+		i = skipPreamble(data)
+	}
+	for alone := true; i < len(data); alone = false {
 		var end int
 		var err error
 		switch {
@@ -167,7 +175,7 @@ func (d *Decoder) decodeArray(data []byte, i, first int, out *column.Batch) (int
 // decodeEvent appends the event that opens at data[i], to a record's rows that begin
 // at first. It returns the event's end, or that of data if it has none.
 func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int, error) {
-	end, err := d.locateEvent(data, i)
+	end, err := d.locateEvent(data, i, out.Columns[:len(d.readers)])
 	if err != nil {
 		return end, err
 	}
@@ -178,13 +186,14 @@ func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int
 		d.watch()
 	}
 	readers := d.readers
-	for i, v := range out.Columns[:len(readers)] {
-		r := &readers[i]
+	for i := d.taken.nextAbsent(0); i < len(readers); i = d.taken.nextAbsent(i + 1) {
+		r, v := &readers[i], out.Columns[i]
 		text, k := r.text(), r.at.kind
 		switch target := v.Type.Kind; {
 		// The commonest values are spared a call.
 		case k == plainString && target == column.String:
 			v.AppendBytes(text[1 : len(text)-1])
+		case k == plainString && target == column.Timestamp && r.format == nil && r.times.Append(v, text[1:len(text)-1]):
 		case k == integer && target.IsInteger() && appendShortInteger(v, text):
 		case k <= null && r.notNull:
 			return end, nullError(d.fields[i], k)

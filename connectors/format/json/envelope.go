@@ -14,7 +14,7 @@ func (d *Decoder) Locate(record []byte) error {
 	if peek(record, start) != '{' {
 		return d.notAnObject(record, start)
 	}
-	end, err := d.locateEvent(record, start)
+	end, err := d.locateEvent(record, start, nil)
 	if err != nil {
 		return err
 	}

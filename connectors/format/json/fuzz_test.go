@@ -112,9 +112,9 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		inferred(t, first, second)
 		d, validator := NewDecoder(fields), NewDecoder(nil)
-		for _, record := range [][]byte{first, second, first} {
+		for _, record := range [][]byte{first, second, first, first} {
 			_ = d.DecodeKey(record, []int{2}, column.NewBatch(column.Types(fields)))
-			got := column.NewBatch(column.Types(fields))
+			got := roomyBatch(fields)
 			err := d.Decode(record, got)
 			if err != nil && (got.Rows != 0 || !utf8.ValidString(err.Error()) || strings.ContainsFunc(err.Error(), unicode.IsControl)) {
 				t.Fatalf("%q: %d rows and the message %q", record, got.Rows, err)

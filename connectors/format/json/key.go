@@ -63,13 +63,13 @@ func (d *Decoder) decodeKey(key []byte, columns []int, out *column.Batch) error 
 }
 
 func (d *Decoder) decodeKeyObject(key []byte, start int, columns []int, out *column.Batch) error {
-	if _, err := d.locateEvent(key, start); err != nil {
+	if _, err := d.locateEvent(key, start, nil); err != nil {
 		return err
 	}
 	for _, i := range columns {
 		r := &d.readers[i]
 		if r.at.kind == missing && d.fields[i].Path != "" {
-			if _, err := d.named().locateEvent(key, start); err != nil {
+			if _, err := d.named().locateEvent(key, start, nil); err != nil {
 				return err
 			}
 			r = &d.byName.readers[i]

@@ -26,6 +26,10 @@ type label struct {
 	slot  int32 // an index into level.found
 	match match
 	size  uint8
+	// simple says that followLabels would have taken the last value.
+	simple bool
+	// shortcut is the slot's, if the match is exact.
+	shortcut shortcut
 }
 
 const (
@@ -74,13 +78,13 @@ func (d *Decoder) learnLabel(in *level, start int, previous *label) (*label, int
 	text := in.data[start:end]
 	if len(text) > maxLabelSize {
 		l := &in.labels.oversized
-		l.slot, l.match = d.resolve(in, name)
+		d.attach(l, in, name)
 		return l, end, nothing
 	}
 	l := in.labels.entryFor(text)
 	if l.size == 0 {
 		l.size = uint8(copy(l.text[:], text))
-		l.slot, l.match = d.resolve(in, name)
+		d.attach(l, in, name)
 		in.labels.used++
 	}
 	previous.next = l
@@ -96,6 +100,14 @@ func (t *labels) entryFor(text []byte) *label {
 		if l := &t.entries[i%labelEntries]; l.size == 0 || bytes.Equal(l.text[:l.size], text) {
 			return l
 		}
+	}
+}
+
+// attach points a label at the slot for its name.
+func (d *Decoder) attach(l *label, in *level, name []byte) {
+	l.slot, l.match = d.resolve(in, name)
+	if l.shortcut = (shortcut{}); l.match == exactly {
+		l.shortcut = in.slots[l.slot].shortcut
 	}
 }
 

@@ -31,8 +31,9 @@ type level struct {
 // slot is a member or element that a path asks for.
 type slot struct {
 	column.PathStep
-	name  []byte
-	inner *level
+	name     []byte
+	inner    *level
+	shortcut shortcut
 }
 
 // place is a slot of a level.
@@ -76,11 +77,12 @@ func (l *level) add(path []column.PathStep) []place {
 }
 
 // locateEvent finds every field of the event that opens at data[i]. It returns the
-// event's end, or that of data if it has none.
-func (d *Decoder) locateEvent(data []byte, i int) (end int, err error) {
+// event's end, or that of data if it has none. Where it is given the fields' columns,
+// it may append to them by shortcuts, and lists those fields in d.taken.
+func (d *Decoder) locateEvent(data []byte, i int, into []*column.Vector) (end int, err error) {
 	var want expected
-	if data[i] == '{' {
-		end, want = d.locateMembers(d.top, data, i)
+	if d.taken = 0; data[i] == '{' {
+		end, want = d.locateMembers(d.top, data, i, into)
 		d.event = located{start: int32(i), end: int32(end), kind: object}
 	} else {
 		end, want = d.locateElements(d.top, data, i)
@@ -96,14 +98,20 @@ func (d *Decoder) locateEvent(data []byte, i int) (end int, err error) {
 }
 
 // locateMembers scans the object that opens at data[i], and fills in.found.
-func (d *Decoder) locateMembers(in *level, data []byte, i int) (int, expected) {
-	found := in.found
+func (d *Decoder) locateMembers(in *level, data []byte, i int, into []*column.Vector) (int, expected) {
+	found, follows := in.found, mayFollow(data)
 	clear(found)
 	in.data = data
 	if i = skipSpace(data, i+1); peek(data, i) == '}' {
 		return i + 1, nothing
 	}
 	for previous := &in.labels.opening; ; i++ {
+		if follows && previous.next != nil && previous.next.simple {
+			var closed bool
+			if previous, i, closed = followLabels(previous, data, i, found, into, &d.taken); closed {
+				return i, nothing
+			}
+		}
 		var want expected
 		l := previous.next
 		if rest := data[i:]; l != nil && (l.opensWords(rest) || l.opens(rest)) {
@@ -128,6 +136,10 @@ func (d *Decoder) locateMembers(in *level, data []byte, i int) (int, expected) {
 		}
 		if at := &found[l.slot]; l.match >= at.match {
 			*at = located{int32(start), int32(i), k, l.match}
+		}
+		l.simple = (k == plainString || k == integer) && l.size <= maxFollowedLabel
+		if l.shortcut.takes != missing && d.taken.has(int(l.shortcut.field)) {
+			d.takeBack(l.shortcut, into)
 		}
 
 		switch i = skipSpace(data, i); peek(data, i) {
@@ -205,7 +217,7 @@ func (d *Decoder) enter(l *level, text []byte, k kind) error {
 	end, want := 0, aValue
 	switch i := skipSpace(text, 0); peek(text, i) {
 	case '{':
-		end, want = d.locateMembers(l, text, i)
+		end, want = d.locateMembers(l, text, i, nil)
 	case '[':
 		end, want = d.locateElements(l, text, i)
 	}

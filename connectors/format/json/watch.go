@@ -21,7 +21,7 @@ const (
 
 // watch strikes the fields of the event at hand off the unseen ones.
 func (d *Decoder) watch() {
-	d.unseen = slices.DeleteFunc(d.unseen, func(i int) bool { return d.readers[i].at.kind != missing })
+	d.unseen = slices.DeleteFunc(d.unseen, func(i int) bool { return d.taken.has(i) || d.readers[i].at.kind != missing })
 }
 
 func (l *level) meet(name []byte) {

@@ -1,0 +1,13 @@
+//go:build !amd64
+
+package json
+
+import "braid/column"
+
+var vectorized = false
+
+func mayFollow([]byte) bool { return vectorized }
+
+func followLabels(previous *label, _ []byte, i int, _ []located, _ []*column.Vector, _ *fieldSet) (last *label, end int, closed bool) {
+	return previous, i, false
+}

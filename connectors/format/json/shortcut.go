@@ -1,0 +1,70 @@
+package json
+
+import (
+	"math/bits"
+	"slices"
+
+	"braid/column"
+)
+
+// Where the processor allows, followLabels scans a run of foreseen members whose values
+// are plain strings or short integers, with vector instructions. It stops at anything
+// else, valid or not, and locateMembers goes on from there. It never judges a record, so
+// the answers are the same without it.
+
+// A shortcut lets followLabels append one of an event's own members to its column,
+// where otherwise it would note the value's place.
+type shortcut struct {
+	// takes is plainString or integer, or missing for no shortcut.
+	takes kind
+	field uint8
+	// bits is how many an integer's magnitude may have. It is odd if the type has a sign.
+	bits uint8
+}
+
+// maxFollowedLabel is the size of a vector register.
+const maxFollowedLabel = 32
+
+// fieldSet has a bit for each of the first fields, and only those get shortcuts.
+type fieldSet uint64
+
+const fieldSetSize = 64
+
+func (s fieldSet) has(field int) bool { return s>>uint(field)&1 != 0 }
+
+// nextAbsent returns the first field, from the given one on, that the set lacks.
+func (s fieldSet) nextAbsent(from int) int {
+	return from + bits.TrailingZeros64(^uint64(s>>uint(from)))
+}
+
+// chooseShortcut gives a field a shortcut, unless something else needs its member.
+func (d *Decoder) chooseShortcut(field int) {
+	r := &d.readers[field]
+	if len(r.route) != 1 || r.format != nil || field >= fieldSetSize {
+		return
+	}
+	at := r.route[0]
+	for i, other := range d.readers {
+		if i != field && len(other.route) > 0 && other.route[0] == at {
+			return
+		}
+	}
+	if slices.ContainsFunc(d.top.twins, func(pair [2]int) bool { return pair[0] == at.slot }) {
+		return
+	}
+	switch s, k := &d.top.slots[at.slot], d.fields[field].Type.Kind; {
+	case k == column.String:
+		s.shortcut = shortcut{plainString, uint8(field), 0}
+	case k.IsSigned():
+		s.shortcut = shortcut{integer, uint8(field), uint8(k.Bits() - 1)}
+	case k.IsUnsigned():
+		// Sixteen digits need only 54 bits.
+		s.shortcut = shortcut{integer, uint8(field), uint8(min(k.Bits(), 62))}
+	}
+}
+
+// takeBack undoes a shortcut, since of two members with one name the last counts.
+func (d *Decoder) takeBack(s shortcut, into []*column.Vector) {
+	into[s.field].Truncate(into[s.field].Len() - 1)
+	d.taken &^= 1 << s.field
+}
