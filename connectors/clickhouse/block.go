@@ -11,7 +11,6 @@ import (
 
 	"github.com/ClickHouse/ch-go/compress"
 	"github.com/go-faster/city"
-	"github.com/pierrec/lz4/v4"
 )
 
 // A block is stored in the outbox, and may be read by a later version of braid.
@@ -91,25 +90,17 @@ func appendString[Text string | []byte](dst []byte, text Text) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
-// framer compresses straight into the block, which ch-go's writer cannot, and with
-// the faster of the library's two encoders on frames of this size.
-type framer struct{ lz4 lz4.CompressorCCompat }
+// framer compresses straight into the block, which ch-go's writer cannot.
+type framer struct{ lz4 lz4Encoder }
 
-// append adds one column's bytes as frames. Once LZ4 saves little on a frame, as
-// with random ids, the rest of the column is not worth its time.
+// append adds one column's bytes as frames.
 func (f *framer) append(dst, plain []byte) []byte {
-	worthwhile := true
 	for chunk := range slices.Chunk(plain, framePlainSize) {
-		start, room := len(dst), frameHeaderSize+lz4.CompressBlockBound(len(chunk))
+		start, room := len(dst), frameHeaderSize+lz4Room(len(chunk))
 		dst = slices.Grow(dst, room)
 		frame := dst[start : start+room]
-		method, size := byte(methodLZ4), 0
-		if worthwhile {
-			var err error
-			size, err = f.lz4.CompressBlock(chunk, frame[frameHeaderSize:])
-			worthwhile = err == nil && size > 0 && size < len(chunk)-len(chunk)/8
-		}
-		if !worthwhile {
+		method, size := byte(methodLZ4), f.lz4.compress(frame[frameHeaderSize:], chunk)
+		if size == 0 {
 			method, size = methodNone, copy(frame[frameHeaderSize:], chunk)
 		}
 		summed := frame[checksumSize : frameHeaderSize+size]

@@ -86,6 +86,18 @@ func (b *borrowed) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// WriteTo spares net/http a copy, and a system call for every 32 KiB.
+func (b *borrowed) WriteTo(w io.Writer) (int64, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.returned {
+		return 0, io.ErrClosedPipe
+	}
+	n, err := w.Write(b.data)
+	b.data = b.data[n:]
+	return int64(n), err
+}
+
 // giveBack ends the reading and returns the number of bytes that were never read.
 func (b *borrowed) giveBack() int {
 	b.mu.Lock()
