@@ -57,5 +57,5 @@ lint: ## Run go vet, golangci-lint with the import rules, and tsc on the console
 demo: build ## Join two topics into a local ClickHouse and show the rows
 	go run ./internal/demo/stack bin/braid
 
-bench: ## Compare braid with Flink SQL; BENCH_FLAGS=-help lists the options
+bench: ## Compare braid with Flink SQL and Kafka Streams; BENCH_FLAGS=-help lists the options
 	go run ./bench $(BENCH_FLAGS)

@@ -16,19 +16,22 @@ const logSchema = `{"type": "record", "name": "Log", "fields": [
 	{"name": "user_id", "type": "long"},
 	{"name": "msg", "type": "string"}]}`
 
-// logSchemaID is the id that a new registry gives first.
-const logSchemaID = 1
+const (
+	avroTopic   = "avro_logs"
+	logSchemaID = 1 // the id that a new registry gives first
+)
 
 func startRegistry() *localregistry.Registry {
 	registry := localregistry.Start()
-	registry.Register("avro_logs-value", localregistry.Schema{Text: logSchema})
+	registry.Register(avroTopic+"-value", localregistry.Schema{Text: logSchema})
 	return registry
 }
 
 // avroFeed has the logs of logFeed, as a registry's serializer writes them.
 func (d dataset) avroFeed() feed {
-	return feed{name: "avro_logs", source: "LOGS", rows: d.logs, sent: d.logSent,
-		record: func(i int) (_, _ []byte) { return nil, d.log(i).avro() }}
+	f := d.feed(avroTopic, "LOGS", func(i int) (_, _ []byte) { return nil, d.log(i).avro() })
+	f.name = avroTopic
+	return f
 }
 
 func (l logRow) avro() []byte {

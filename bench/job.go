@@ -9,16 +9,20 @@ import (
 	"strings"
 )
 
-//go:embed sql flink
+//go:embed sql flink streams
 var files embed.FS
 
 // engine is one of the programs that are compared.
 type engine interface {
-	name() string
-	// command writes the job's SQL into its folder and gives the command that runs it.
+	// run does the job once, and fails if its rows are wrong.
+	run(ctx context.Context, j job) (figures, error)
+}
+
+// program is an engine that runs as a process for each job.
+type program interface {
+	engine
+	// command writes the job's files into its folder and gives the command that runs it.
 	command(j job) ([]string, error)
-	// run does the job once, and fails if the result is wrong.
-	run(ctx context.Context, j job) (cost, error)
 }
 
 // job is one run of a workload.
@@ -29,12 +33,15 @@ type job struct {
 	kafka    string
 	registry string // URL
 	topics   []topic
-	// feedLive produces the input. It is nil when the topics are already full.
-	feedLive func(context.Context) error
 }
 
+// feedLive produces the input of a live workload, whose topics start empty.
+func (j job) feedLive(ctx context.Context) error { return produce(ctx, j.kafka, j.topics, j.rate) }
+
+func (j job) stateDir() string { return filepath.Join(j.dir, "state") }
+
 // start runs the engine's command for the job.
-func (j job) start(ctx context.Context, e engine) (*process, error) {
+func (j job) start(ctx context.Context, e program) (*process, error) {
 	command, err := e.command(j)
 	if err != nil {
 		return nil, err
@@ -44,13 +51,20 @@ func (j job) start(ctx context.Context, e engine) (*process, error) {
 
 // writeSQL joins the named files of sql/ into one, with their ${VARIABLES} filled in.
 func (j job) writeSQL(names ...string) (path string, err error) {
-	values := map[string]string{"NAME": j.id, "KAFKA": j.kafka, "DIR": j.dir}
+	values := map[string]string{"NAME": j.id, "KAFKA": j.kafka, "DIR": j.dir, "TARGET": "clickhouse." + j.id,
+		"MINUTES": fmt.Sprint(j.window.Minutes()), "MEMORY": fmt.Sprint(j.memory)}
+	if j.discards {
+		values["TARGET"] = "discard"
+	}
 	for _, t := range j.topics {
+		values[t.feed.source] = t.name
+		if t.feed.inFiles {
+			continue
+		}
 		var ends []string
-		for partition, end := range t.endOffsets() {
+		for partition, end := range t.feed.endOffsets() {
 			ends = append(ends, fmt.Sprintf("partition:%d,offset:%d", partition, end))
 		}
-		values[t.feed.source] = t.name
 		values[t.feed.source+"_END"] = strings.Join(ends, ";")
 	}
 	var parts []string
@@ -71,6 +85,6 @@ func (j job) writeSQL(names ...string) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
-	path = filepath.Join(j.dir, j.name+".sql")
+	path = filepath.Join(j.dir, "job.sql")
 	return path, os.WriteFile(path, []byte(sql), 0o644)
 }

@@ -1,9 +1,8 @@
-// Command bench measures what braid and Flink SQL spend on the same Kafka topics,
-// and prints a Markdown table. Run it as "make bench"; -help lists its flags.
+// Command bench measures what braid, Flink SQL and Kafka Streams spend on the same
+// Kafka topics. Run it as "make bench"; -help lists its flags.
 //
-// braid writes into ClickHouse, where its rows are counted and checksummed. Flink
-// counts its rows and discards them. Only an engine's own process is measured.
-// The queries are in sql/.
+// Each run is added to a file as it ends, and the report is made from that file, so the
+// benchmark may be run in parts. docs/performance.md has the method.
 package main
 
 import (
@@ -14,23 +13,26 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"runtime"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
-// minLogs is enough for every partition to have records.
-const minLogs = 1000
+// minRows is enough for every partition of the smallest workload to have records.
+const minRows = 10_000
 
 type options struct {
-	workloads        []workload
-	engines          []string
-	logs, runs, live int
-	braid, flinkHeap string
-	timeout          time.Duration
-	hold             bool
+	workloads         []workload
+	suites, engines   []string
+	runs              int
+	braid, heap       string
+	results, chart    string
+	peerTime, timeout time.Duration
+	hold, reportOnly  bool
 }
 
 func main() {
@@ -47,45 +49,83 @@ func main() {
 }
 
 func parseFlags() (o options, err error) {
-	chosen := flag.String("workloads", "ingest,avro,join,lookup,dedup", "workloads to run")
-	engines := flag.String("engines", "braid,flink", "engines to run, of braid, flink (heap state) and flink-rocksdb")
-	flag.IntVar(&o.logs, "logs", 3_000_000, "log records in each run")
+	var suites []string
+	for _, w := range workloads(newDataset(minRows), sizes{}) {
+		suites = append(suites, w.suite())
+	}
+	suites = slices.Compact(suites)
+	s := sizes{largeMemory: 128 << 20, restartMemory: 1 << 30}
+
+	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run")
+	engines := flag.String("engines", strings.Join(engineNames, ","), "engines to run; clickhouse only parses the logs of ingest")
+	logs := flag.Int("logs", 3_000_000, "log records in a run; latency, tables and growth are sized from it")
+	flag.IntVar(&s.largeLogs, "large-logs", 6_000_000, "log records in the workload large")
+	flag.Var((*mebibytes)(&s.largeMemory), "large-memory", "`size` of memory for the workload large")
+	flag.IntVar(&s.restartRows, "restart-rows", 100_000_000, "rows of state in the workload restart")
+	flag.Var((*mebibytes)(&s.restartMemory), "restart-memory", "`size` of memory for the workload restart")
+	flag.IntVar(&s.rate, "rate", 50_000, "`rows` a second in the workloads live and latency")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")
-	flag.IntVar(&o.live, "live", 0, "produce the input while the engine runs, at this many `rows` a second")
 	flag.StringVar(&o.braid, "braid", "", "`path` of the braid binary (default: build it)")
-	flag.StringVar(&o.flinkHeap, "flink-heap", "8g", "`size` of Flink's heap")
-	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "longest that one run may take")
+	flag.StringVar(&o.heap, "heap", "8g", "`size` of each peer's Java heap")
+	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "stop a peer on a backlog after this long, and do not repeat it; 0 for never")
+	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a run that takes longer")
+	flag.StringVar(&o.results, "results", "bin/bench.jsonl", "`file` that each run is added to")
+	flag.StringVar(&o.chart, "chart", "bin/bench.svg", "`file` to draw the chart in")
+	flag.BoolVar(&o.reportOnly, "report", false, "measure nothing: report what the results file holds")
 	flag.BoolVar(&o.hold, "hold", false, "measure nothing: fill the broker, print each engine's command and wait for Ctrl-C")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q: separate names with commas", flag.Arg(0))
-	case o.logs < minLogs || o.runs < 1 || o.live < 0:
-		return o, fmt.Errorf("-logs must be at least %d, -runs at least 1 and -live at least 0", minLogs)
-	case o.hold && o.live > 0:
-		return o, errors.New("-hold fills the broker beforehand, so it cannot go with -live")
+	case min(*logs, s.largeLogs, s.restartRows) < minRows:
+		return o, fmt.Errorf("-logs, -large-logs and -restart-rows must be at least %d", minRows)
+	case o.runs < 1 || s.rate < 1 || o.peerTime < 0:
+		return o, errors.New("-runs and -rate must be at least 1, and -peer-time at least 0")
+	case o.hold && o.reportOnly:
+		return o, errors.New("choose one of -hold and -report")
 	}
-	all := workloads(newDataset(o.logs))
-	for name := range strings.SplitSeq(*chosen, ",") {
-		i := slices.IndexFunc(all, func(w workload) bool { return w.name == name })
-		if i < 0 {
-			return o, fmt.Errorf("no workload %q: choose from %s", name, flag.Lookup("workloads").DefValue)
+	o.workloads = workloads(newDataset(*logs), s)
+	if o.suites, err = choose("workload", *chosen, suites); err != nil {
+		return o, err
+	}
+	o.engines, err = choose("engine", *engines, engineNames)
+	return o, err
+}
+
+func choose(kind, list string, known []string) ([]string, error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no %s %q: choose from %s", kind, name, strings.Join(known, ","))
 		}
-		o.workloads = append(o.workloads, all[i])
 	}
-	o.engines = strings.Split(*engines, ",")
-	for _, name := range o.engines {
-		if name != "braid" && flinkBackends[name] == "" {
-			return o, fmt.Errorf("no engine %q: choose from braid,flink,flink-rocksdb", name)
-		}
+	return names, nil
+}
+
+// mebibytes is a flag for a size in bytes.
+type mebibytes int64
+
+func (m *mebibytes) String() string { return humanize.IBytes(uint64(*m)) }
+
+func (m *mebibytes) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size%humanize.MiByte != 0 {
+		return errors.New("give a whole number of MiB or GiB, such as 128MiB")
 	}
-	return o, nil
+	*m = mebibytes(size)
+	return nil
 }
 
 func run(opts options) error {
+	if opts.reportOnly {
+		return report(opts)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	r := &rig{options: opts, filled: map[string]bool{}}
+	r := &rig{options: opts, contenders: map[string]contender{}, filled: map[string]bool{}}
+	if !slices.ContainsFunc(opts.suites, func(suite string) bool { return r.trials(suite) != nil }) {
+		return errors.New("none of these engines runs these workloads: add braid to -engines")
+	}
 	defer r.close()
 	if err := r.open(ctx); err != nil {
 		return err
@@ -93,26 +133,32 @@ func run(opts options) error {
 	if opts.hold {
 		return r.holdOpen(ctx)
 	}
-
-	var outcomes []outcome
 	var err error
-	for _, w := range opts.workloads {
-		var o outcome
-		if o, err = r.measure(ctx, w); err != nil {
-			break // what has been measured is still worth printing
+	for _, suite := range opts.suites {
+		if err = r.measure(ctx, suite); err != nil {
+			break // what has been measured is still worth reporting
 		}
-		outcomes = append(outcomes, o)
 	}
-	input := "a backlog"
-	if opts.live > 0 {
-		input = fmt.Sprintf("a live feed of %d rows a second", opts.live)
-	}
-	fmt.Printf("\n%d logs from %s, on %d cores (%s/%s). Medians of %d run(s); the spread is worst to best.\n",
-		opts.logs, input, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, opts.runs)
-	fmt.Print("Warm is Flink's CPU time over the later half of its rows, scaled to all of them.\n\n")
-	writeReport(os.Stdout, outcomes)
 	if err == nil && r.failures > 0 {
 		err = fmt.Errorf("%d run(s) failed", r.failures)
 	}
-	return err
+	return errors.Join(err, report(opts))
+}
+
+func report(opts options) error {
+	all, err := readResults(opts.results)
+	if err != nil {
+		return err
+	}
+	current := all.current()
+	if outdated := len(all) - len(current); outdated > 0 {
+		log.Printf("leaving out %d run(s) of an earlier build, size or machine", outdated)
+	}
+	writeReport(os.Stdout, current)
+	chart := drawChart(current)
+	if chart == nil {
+		return nil
+	}
+	log.Printf("drawing %s", opts.chart)
+	return errors.Join(os.MkdirAll(filepath.Dir(opts.chart), 0o755), os.WriteFile(opts.chart, chart, 0o644))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,14 +15,12 @@ import (
 
 const pollInterval = 100 * time.Millisecond
 
-// cost is what one run took of the machine.
+// cost is what a process took of the machine.
 type cost struct {
-	cpu, wall  time.Duration
-	peakMemory int64 // resident bytes
-	written    int64 // bytes sent to disk
-	// warmCPU is the CPU time of the whole input at the pace of its later half.
-	// It is 0 where start-up is not told apart.
-	warmCPU time.Duration
+	CPU        time.Duration `json:"cpu_ns,omitzero"`
+	Wall       time.Duration `json:"wall_ns,omitzero"`
+	PeakMemory int64         `json:"peak_memory_bytes,omitzero"` // resident
+	Written    int64         `json:"written_bytes,omitzero"`     // to disk
 }
 
 // process is a running engine, with all its output going to one file.
@@ -58,20 +57,22 @@ func (p *process) watch(began time.Time) {
 		case p.err = <-done:
 			running = false
 		case <-time.After(pollInterval):
-			p.cost.peakMemory = max(p.cost.peakMemory, peakResident(p.cmd.Process.Pid))
+			p.cost.PeakMemory = max(p.cost.PeakMemory, peakResident(p.cmd.Process.Pid))
 		}
 	}
-	p.cost.wall = time.Since(began)
+	p.cost.Wall = time.Since(began)
 	if p.err != nil {
 		p.err = fmt.Errorf("%w; its output ends:\n%s", p.err, p.tail())
-		return
 	}
 	state := p.cmd.ProcessState
+	if state == nil {
+		return
+	}
 	usage := state.SysUsage().(*syscall.Rusage)
-	p.cost.cpu = state.UserTime() + state.SystemTime()
-	p.cost.written = usage.Oublock * 512
+	p.cost.CPU = state.UserTime() + state.SystemTime()
+	p.cost.Written = usage.Oublock * 512
 	if runtime.GOOS == "darwin" {
-		p.cost.peakMemory = usage.Maxrss
+		p.cost.PeakMemory = usage.Maxrss
 	}
 }
 
@@ -90,15 +91,43 @@ func peakResident(pid int) int64 {
 	return kib << 10
 }
 
+// cpuSoFar reads the user and system time of a running process from /proc.
+func cpuSoFar(pid int) (time.Duration, error) {
+	const tick = 10 * time.Millisecond // USER_HZ
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, fmt.Errorf("a running process's CPU time needs Linux: %w", err)
+	}
+	afterName := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var user, system time.Duration
+	_, err = fmt.Sscan(afterName[11]+" "+afterName[12], &user, &system)
+	return (user + system) * tick, err
+}
+
 func (p *process) wait() (cost, error) {
 	<-p.exited
 	return p.cost, p.err
 }
 
-// kill ends the process if it still runs.
-func (p *process) kill() {
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// kill ends the process if it still runs, and gives its cost.
+func (p *process) kill() cost {
+	if p.hasExited() {
+		return p.cost
+	}
+	peak := peakResident(p.cmd.Process.Pid)
 	_ = p.cmd.Process.Kill() // fails only when it has ended
-	<-p.exited
+	c, _ := p.wait()         // the error is the kill
+	c.PeakMemory = max(c.PeakMemory, peak)
+	return c
 }
 
 // until polls reached while the process runs.

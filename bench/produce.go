@@ -8,10 +8,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// topic is a feed's place in the broker.
+// topic is a feed's place: in the broker, or for a feed in files their pattern.
 type topic struct {
 	name string
 	feed feed
+	// produced, if not nil, is given the time at which each record went to the producer.
+	produced []time.Time
 }
 
 // produce writes the topics' records, merged in order of time, at rate records a
@@ -45,7 +47,10 @@ func produce(ctx context.Context, addr string, topics []topic, rate int) error {
 		t, i := topics[k], next[k]
 		next[k]++
 		key, value := t.feed.record(i)
-		client.Produce(ctx, &kgo.Record{Topic: t.name, Partition: partitionOf(i), Timestamp: t.feed.sent(i), Key: key, Value: value}, delivered)
+		if t.produced != nil {
+			t.produced[i] = time.Now()
+		}
+		client.Produce(ctx, &kgo.Record{Topic: t.name, Partition: int32(t.feed.partitionOf(i)), Timestamp: t.feed.sent(i), Key: key, Value: value}, delivered)
 	}
 	if err := client.Flush(ctx); err != nil {
 		fail(err)
@@ -62,12 +67,4 @@ func earliest(topics []topic, next []int) int {
 		}
 	}
 	return best
-}
-
-// endOffsets gives the offset at which each partition ends once all is produced.
-func (t topic) endOffsets() (ends [partitions]int) {
-	for i := range t.feed.rows {
-		ends[partitionOf(i)]++
-	}
-	return ends
 }

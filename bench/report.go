@@ -5,85 +5,193 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize"
+	"time"
 )
 
-// series is every run of one engine on one workload.
-type series struct {
-	engine string
-	costs  []cost
-	failed bool
-}
+var engineTitles = map[string]string{braidName: "braid", flinkName: "Flink, heap", rocksDBName: "Flink, RocksDB",
+	streamsName: "Kafka Streams", clickHouseName: "ClickHouse, parsing only"}
 
-// outcome is every run of one workload.
-type outcome struct {
-	workload  string
-	inputRows int
-	series    []series
-}
+// compared are the workloads whose figure is a rate.
+var compared = []string{"ingest", "avro", "join", "lookup", "dedup", "skew", "tables", "large", "live"}
 
-func (s series) sorted(figure func(cost) float64) []float64 {
-	values := make([]float64, len(s.costs))
-	for i, c := range s.costs {
-		values[i] = figure(c)
-	}
-	slices.Sort(values)
-	return values
-}
-
-func median(sorted []float64) float64 {
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-func cpuSeconds(c cost) float64     { return c.cpu.Seconds() }
-func warmCPUSeconds(c cost) float64 { return c.warmCPU.Seconds() }
-
-// cpu gives the runs' CPU times in order, or nil unless every run has one.
-func (s series) cpu(figure func(cost) float64) []float64 {
-	if seconds := s.sorted(figure); !s.failed && len(seconds) > 0 && seconds[0] > 0 {
-		return seconds
-	}
-	return nil
-}
-
-// writeReport prints a Markdown table. Ratios are to Flink with heap state.
-func writeReport(w io.Writer, outcomes []outcome) {
-	row := func(cells ...string) { fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | ")) }
-	row("Workload", "Engine", "Input rows per CPU-second", "Spread", "× Flink", "× warm Flink", "CPU", "Wall", "Peak memory", "Written to disk")
-	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-	for _, o := range outcomes {
-		var peer series
-		if i := slices.IndexFunc(o.series, func(s series) bool { return s.engine == "flink" }); i >= 0 {
-			peer = o.series[i]
+// writeReport prints a Markdown section for each kind of figure that has been measured.
+func writeReport(w io.Writer, all results) {
+	var machines []string
+	for _, r := range all {
+		if !slices.Contains(machines, r.Machine) {
+			machines = append(machines, r.Machine)
 		}
-		rate := func(seconds float64) string { return humanize.Comma(int64(float64(o.inputRows)/seconds/100+0.5) * 100) }
-		cpuCells := func(engine string, cpu []float64) []string {
-			return []string{o.workload, engine, rate(median(cpu)), rate(cpu[len(cpu)-1]) + " to " + rate(cpu[0]),
-				ratio(peer.cpu(cpuSeconds), cpu), ratio(peer.cpu(warmCPUSeconds), cpu), fmt.Sprintf("%.1f s", median(cpu))}
-		}
-		for _, s := range o.series {
-			if s.failed {
-				row(o.workload, s.engine, "failed", "", "", "", "", "", "", "")
-				continue
-			}
-			size := func(figure func(cost) int64) string {
-				return humanize.IBytes(uint64(median(s.sorted(func(c cost) float64 { return float64(figure(c)) }))))
-			}
-			row(append(cpuCells(s.engine, s.cpu(cpuSeconds)),
-				fmt.Sprintf("%.1f s", median(s.sorted(func(c cost) float64 { return c.wall.Seconds() }))),
-				size(func(c cost) int64 { return c.peakMemory }),
-				size(func(c cost) int64 { return c.written }))...)
-			if warm := s.cpu(warmCPUSeconds); warm != nil {
-				row(append(cpuCells(s.engine+", warm", warm), "", "", "")...)
+	}
+	fmt.Fprintf(w, "Measured on %s. Figures are medians, and a spread is lowest to highest.\n", strings.Join(machines, "; "))
+	for _, section := range []func(results) table{targetTable, rateTable, costTable, largeTable, restartTable,
+		latencyTable, idleTable, coresTable, growthTable, dashboardTable, failureTable} {
+		t := section(all)
+		t.write(w)
+	}
+}
+
+// eachCompared visits the series of every engine on every compared workload.
+func (all results) eachCompared(visit func(workload, engine string, s series)) {
+	for _, workload := range compared {
+		for _, engine := range engineNames {
+			if s := all.of(workload, engine); s != nil || all.failed(workload, engine) {
+				visit(workload, engine, s)
 			}
 		}
 	}
 }
 
-func ratio(peer, own []float64) string {
-	if peer == nil {
-		return ""
+func rateTable(all results) table {
+	t := table{title: "Input rows per CPU-second", labels: 2,
+		header: []string{"Workload", "Engine", "Runs", "Whole run", "Spread", "Warm", "Spread", "× fastest peer", "× fastest peer, warm"}}
+	all.eachCompared(func(workload, engine string, s series) {
+		if s == nil {
+			t.add(workload, engineTitles[engine], "failed")
+			return
+		}
+		whole, warm := s.sample(wholeRate), s.sample(warmRate)
+		cells := []string{workload, engineTitles[engine], fmt.Sprint(len(s)),
+			asRate(whole.median()), whole.spread(asRate), asRate(warm.median()), warm.spread(asRate)}
+		if slices.ContainsFunc(s, func(r result) bool { return r.StoppedAt > 0 }) {
+			cells[1] += " †"
+			t.note = "† Stopped before the end. Its whole run counts the rest at its warm rate, and its rows could only be checked for being too many."
+		}
+		if engine == braidName {
+			cells = append(cells, asTimes(all.timesFastestPeer(workload, wholeRate)), asTimes(all.timesFastestPeer(workload, warmRate)))
+		}
+		t.add(cells...)
+	})
+	return t
+}
+
+// timesFastestPeer compares braid's whole run with the given rate of the peers.
+func (all results) timesFastestPeer(workload string, rate figure) float64 {
+	return ratio(all.of(workload, braidName).median(wholeRate), all.fastestPeer(workload, rate).median(rate))
+}
+
+func costTable(all results) table {
+	t := table{title: "Time, memory and disk", labels: 2,
+		header: []string{"Workload", "Engine", "Input rows", "Stopped at", "CPU", "Wall", "Peak memory", "Written to disk"}}
+	all.eachCompared(func(workload, engine string, s series) {
+		if s != nil {
+			t.add(workload, engineTitles[engine], asCount(s.median(inputRows)), asPercent(s.median(stoppedAt)), asSeconds(s.median(cpuSeconds)),
+				asSeconds(s.median(wallSeconds)), asBytes(s.median(peakMemory)), asBytes(s.median(writtenBytes)))
+		}
+	})
+	return t
+}
+
+func largeTable(all results) table {
+	t := table{title: "State beyond memory",
+		header: []string{"`--memory`", "Highest peak memory", "State on disk", "Input rows per CPU-second", "Spread", "Wall", "Written to disk"}}
+	for _, workload := range []string{"large", "large/ample"} {
+		if s := all.of(workload, braidName); s != nil {
+			t.add(asBytes(s.median(memoryBudget)), asBytes(s.sample(peakMemory).highest()), asBytes(s.median(stateBytes)), asRate(s.median(wholeRate)),
+				s.sample(wholeRate).spread(asRate), asSeconds(s.median(wallSeconds)), asBytes(s.median(writtenBytes)))
+		}
 	}
-	return fmt.Sprintf("%.1f", median(peer)/median(own))
+	return t
+}
+
+// restarts gives the time and peak memory of every restart in the series.
+func (s series) restarts() (seconds, peaks sample) {
+	var costs []cost
+	for _, r := range s {
+		costs = append(costs, r.Restarts...)
+	}
+	return sampleOf(costs, func(c cost) float64 { return c.Wall.Seconds() }),
+		sampleOf(costs, func(c cost) float64 { return float64(c.PeakMemory) })
+}
+
+func restartTable(all results) table {
+	t := table{title: "Restart after a kill", header: []string{"Rows of state", "State on disk", "Until new rows are in ClickHouse", "Spread",
+		"`--memory`", "Peak memory, filling", "Peak memory, restarting"}}
+	if s := all.of("restart", braidName); s != nil {
+		seconds, peaks := s.restarts()
+		t.add(asCount(s.median(inputRows)), asBytes(s.median(stateBytes)), asSeconds(seconds.median()), seconds.spread(asSeconds),
+			asBytes(s.median(memoryBudget)), asBytes(s.sample(peakMemory).highest()), asBytes(peaks.highest()))
+	}
+	return t
+}
+
+func latencyTable(all results) table {
+	t := table{title: "Latency", labels: 1, header: []string{"Time", "p50", "Spread", "p99", "Spread"}}
+	s := all.of("latency", braidName)
+	if s == nil {
+		return t
+	}
+	t.note = fmt.Sprintf("At %s rows a second.", asCount(float64(s[0].Rate)))
+	add := func(name string, part func(latency) percentiles) {
+		p50 := s.sample(func(r result) float64 { return part(r.Latency).P50.Seconds() })
+		p99 := s.sample(func(r result) float64 { return part(r.Latency).P99.Seconds() })
+		t.add(name, asMilliseconds(p50.median()), p50.spread(asMilliseconds), asMilliseconds(p99.median()), p99.spread(asMilliseconds))
+	}
+	add("From the producer until readable", func(l latency) percentiles { return l.Whole })
+	add("Before the INSERT", func(l latency) percentiles { return l.Before })
+	add("In ClickHouse", func(l latency) percentiles { return l.ClickHouse })
+	return t
+}
+
+func idleTable(all results) table {
+	t := table{title: "An idle server", labels: 1, header: []string{"Pipelines", "Peak memory"}}
+	for _, row := range [][2]string{{"memory/empty", "None"}, {"memory/join", "The join, on empty topics"}} {
+		if s := all.of(row[0], braidName); s != nil {
+			t.add(row[1], asBytes(s.median(peakMemory)))
+		}
+	}
+	return t
+}
+
+func coresTable(all results) table {
+	t := table{title: "Cores", labels: 1, header: []string{"Cores", "Input rows a second", "Spread", "CPU", "Wall"}}
+	for _, cores := range []string{"one", "two"} {
+		if s := all.of("cores/"+cores, braidName); s != nil {
+			rates := s.sample(func(r result) float64 { return ratio(inputRows(r), wallSeconds(r)) })
+			t.add(cores, asRate(rates.median()), rates.spread(asRate), asSeconds(s.median(cpuSeconds)), asSeconds(s.median(wallSeconds)))
+		}
+	}
+	return t
+}
+
+func growthTable(all results) table {
+	t := table{title: "Growth", labels: 1,
+		header: []string{"Join", "Input rows", "CPU for each row", "Spread", "× the base", "Peak memory", "Bytes written for each row"}}
+	perRow := func(f figure) figure { return func(r result) float64 { return ratio(f(r), inputRows(r)) } }
+	base := all.of("growth/base", braidName).median(perRow(cpuSeconds))
+	for _, row := range [][2]string{{"base", "The base"}, {"rows", "10 × the rows"}, {"window", "10 × the rows and the window"},
+		{"keys", "10 × the keys"}, {"partitions", "10 × the partitions"}} {
+		if s := all.of("growth/"+row[0], braidName); s != nil {
+			cpu := s.sample(perRow(cpuSeconds))
+			t.add(row[1], asCount(s.median(inputRows)), asMicroseconds(cpu.median()), cpu.spread(asMicroseconds),
+				asFineTimes(ratio(cpu.median(), base)), asBytes(s.median(peakMemory)), asCount(s.median(perRow(writtenBytes))))
+		}
+	}
+	return t
+}
+
+func dashboardTable(all results) table {
+	t := table{title: "Dashboard queries", labels: 1,
+		header: []string{"Query", "On the joined table", "Spread", "Joining in ClickHouse", "Spread", "Ratio"}}
+	s := all.of("tables/dashboard", braidName)
+	if s == nil {
+		return t
+	}
+	for _, q := range s[len(s)-1].Queries {
+		joined, joining := sampleOf(q.Joined, time.Duration.Seconds), sampleOf(q.Joining, time.Duration.Seconds)
+		t.add(q.Name, asMilliseconds(joined.median()), joined.spread(asMilliseconds),
+			asMilliseconds(joining.median()), joining.spread(asMilliseconds), asTimes(ratio(joining.median(), joined.median())))
+	}
+	return t
+}
+
+func failureTable(all results) table {
+	t := table{title: "Failed runs", labels: 3, header: []string{"Workload", "Engine", "Failure"},
+		note: "An engine with a failed run has no figure for that workload. The results file has the whole message."}
+	for _, r := range all {
+		if r.Failure != "" {
+			line, _, _ := strings.Cut(r.Failure, "\n")
+			t.add(r.Workload, engineTitles[r.Engine], "`"+strings.NewReplacer("|", `\|`, "`", "'").Replace(line)+"`")
+		}
+	}
+	return t
 }

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -8,33 +12,102 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestWarmCPULeavesOutTheFirstHalf(t *testing.T) {
-	samples := []progress{{10 * time.Second, 0, 0}, {20 * time.Second, 50, 10}, {25 * time.Second, 70, 50}, {27 * time.Second, 100, 100}}
-	if got := warmCPU(samples); got != 5*time.Second {
-		t.Errorf("2 s for the last 40%% scale to %v, want 5s", got)
-	}
-	if got := warmCPU(samples[3:]); got != 0 {
-		t.Errorf("a single reading gives %v, want no figure", got)
+func timedRun(workload, engine string, cpu, warm time.Duration) result {
+	return result{Workload: workload, Engine: engine, conditions: conditions{Machine: "a machine", InputRows: 1_000_000},
+		figures: figures{cost: cost{cpu * time.Second, time.Second, 64 << 20, 1 << 20}, WarmCPU: warm * time.Second}}
+}
+
+func someResults() results {
+	stopped, failed := timedRun("join", rocksDBName, 60, 80), timedRun("dedup", braidName, 0, 0)
+	stopped.StoppedAt, failed.Failure = 0.5, "wrong | rows\nand more"
+	restart := timedRun("restart", braidName, 1, 0)
+	restart.Memory, restart.Restarts = 128<<20, []cost{{Wall: 9 * time.Second, PeakMemory: 192 << 20}, {Wall: 5 * time.Second, PeakMemory: 1}}
+	return results{
+		timedRun("join", braidName, 5, 0), timedRun("join", braidName, 2, 0), timedRun("join", braidName, 4, 0),
+		timedRun("join", flinkName, 50, 20), timedRun("join", streamsName, 40, 25), stopped,
+		timedRun("skew", braidName, 2, 0), timedRun("skew", streamsName, 40, 20),
+		timedRun("dedup", braidName, 1, 0), failed, timedRun("dedup", flinkName, 50, 20),
+		restart,
 	}
 }
 
 func TestReport(t *testing.T) {
-	run := func(cpu, warm time.Duration) cost {
-		return cost{cpu: cpu * time.Second, warmCPU: warm * time.Second, wall: time.Second, peakMemory: 64 << 20, written: 1 << 20}
-	}
 	var out strings.Builder
-	writeReport(&out, []outcome{{"join", 1_000_000, []series{
-		{engine: "braid", costs: []cost{run(5, 0), run(2, 0), run(4, 0)}},
-		{engine: "flink", costs: []cost{run(40, 20)}},
-		{engine: "flink-rocksdb", costs: []cost{run(80, 60)}, failed: true},
-	}}})
-	want := []string{
-		"| join | braid | 250,000 | 200,000 to 500,000 | 10.0 | 5.0 | 4.0 s | 1.0 s | 64 MiB | 1.0 MiB |",
-		"| join | flink | 25,000 | 25,000 to 25,000 | 1.0 | 0.5 | 40.0 s | 1.0 s | 64 MiB | 1.0 MiB |",
-		"| join | flink, warm | 50,000 | 50,000 to 50,000 | 2.0 | 1.0 | 20.0 s |  |  |  |",
-		"| join | flink-rocksdb | failed |  |  |  |  |  |  |  |",
+	writeReport(&out, someResults())
+	lines := strings.Split(out.String(), "\n")
+	for _, want := range []string{
+		// Streams is the fastest over its whole run, and Flink once warm.
+		"| join | braid | 3 | 250,000 | 200,000 to 500,000 |  |  | 10.0 | 5.0 |",
+		"| join | Flink, heap | 1 | 20,000 |  | 50,000 |  |  |  |",
+		"| join | Flink, RocksDB † | 1 | 10,000 |  | 12,500 |  |  |  |",
+		"| join | Flink, RocksDB | 1,000,000 | 50% | 60.0 s | 1.0 s | 64 MiB | 1.0 MiB |",
+		"| join | Rate × the fastest peer (Flink, heap), warm | at least 10.0 | **missed** | 5.0 |",
+		"| skew | Rate × the fastest peer (Kafka Streams), warm | at least 10.0 | met | 10.0 |",
+		"| dedup | Rate × the fastest peer (Flink, heap), warm | at least 10.0 | no figure |  |",
+		"| dedup | braid | failed |  |  |  |  |  |  |",
+		"| dedup | braid | `wrong \\| rows` |",
+		"| restart | Time to read again, with 1,000,000 rows of state | at most 10.0 s | met | 7.0 s |",
+		"| restart | Peak memory × `--memory` | at most 1.25 | **missed** | 1.50 |",
+		"| latency | p99 | at most 100 ms | no figure |  |",
+	} {
+		if !slices.Contains(lines, want) {
+			t.Errorf("the report lacks %s", want)
+		}
 	}
-	if diff := cmp.Diff(want, strings.Split(strings.TrimSpace(out.String()), "\n")[2:]); diff != "" {
+	if t.Failed() {
+		t.Log(out.String())
+	}
+}
+
+func TestChartHasABarInProportionForEachRate(t *testing.T) {
+	var svg struct {
+		Rects []struct {
+			Width string `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal(drawChart(someResults()), &svg); err != nil {
+		t.Fatal(err)
+	}
+	var widths []string
+	for _, bar := range svg.Rects[1:] {
+		widths = append(widths, bar.Width)
+	}
+	if diff := cmp.Diff([]string{"200.0", "40.0", "10.0", "32.0", "400.0", "40.0"}, widths); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestLaterRunsOutdateOtherBuildsAndSizes(t *testing.T) {
+	made := func(workload, engine, build string, rows int) result {
+		r := timedRun(workload, engine, 1, 0)
+		r.Build, r.InputRows = build, rows
+		return r
+	}
+	runs := results{
+		made("join", braidName, "old", 9), made("join", flinkName, "f", 9), made("skew", flinkName, "f", 1),
+		made("join", braidName, "new", 9), made("skew", braidName, "new", 9), made("join", braidName, "new", 9),
+	}
+	path := filepath.Join(t.TempDir(), "new", "results.jsonl")
+	for _, r := range runs {
+		if err := appendResult(path, r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	all, err := readResults(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(results{runs[1], runs[3], runs[4], runs[5]}, all.current(), cmp.AllowUnexported(result{}, figures{})); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestABrokenResultIsNamedByItsLine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "results.jsonl")
+	if err := os.WriteFile(path, []byte("{}\n{\"workload\":"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := readResults(path); err == nil || !strings.Contains(err.Error(), "results.jsonl:2:") {
+		t.Errorf("got %v, want an error at line 2", err)
 	}
 }

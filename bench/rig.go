@@ -2,12 +2,16 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"braid/internal/localch"
 	"braid/internal/localkafka"
@@ -20,51 +24,110 @@ type rig struct {
 	dir        string
 	broker     *localkafka.Broker
 	registry   *localregistry.Registry
-	clickhouse *localch.Server // nil unless braid runs
-	contenders []engine
+	clickhouse *localch.Server // nil until an engine needs it
+	contenders map[string]contender
 	filled     map[string]bool // by topic
 	jobs       int
 	failures   int
 }
 
+type contender struct {
+	engine
+	build string
+}
+
+// trial is one engine on one workload.
+type trial struct {
+	workload
+	engine string
+}
+
+// trials gives those of a suite that the options ask for.
+func (r *rig) trials(suite string) (trials []trial) {
+	for _, w := range r.workloads {
+		for _, name := range append([]string{braidName}, w.peers...) {
+			if w.suite() != suite || !slices.Contains(r.engines, name) {
+				continue
+			}
+			t := trial{w, name}
+			if name == clickHouseName {
+				t.feeds = []feed{w.feeds[0].asFiles()}
+			}
+			trials = append(trials, t)
+		}
+	}
+	return trials
+}
+
+// open prepares every engine now, so that one that cannot be built wastes no run.
 func (r *rig) open(ctx context.Context) (err error) {
 	if r.dir, err = os.MkdirTemp("", "braid-bench-"); err != nil {
 		return err
 	}
-	var classPath string
-	for _, name := range r.engines {
-		log.Printf("preparing %s", name)
-		if name == "braid" {
-			if err := r.prepareBraid(ctx); err != nil {
-				return err
-			}
-			r.contenders = append(r.contenders, braid{r.braid, r.clickhouse})
-			continue
-		}
-		if classPath == "" {
-			if classPath, err = buildPeer(ctx, r.dir); err != nil {
-				return err
-			}
-		}
-		r.contenders = append(r.contenders, flink{name, r.flinkHeap, classPath})
-	}
 	r.registry = startRegistry()
 	log.Print("starting Kafka")
-	r.broker, err = localkafka.StartApache(ctx)
-	return err
-}
-
-func (r *rig) prepareBraid(ctx context.Context) (err error) {
-	if r.braid == "" {
-		if r.braid, err = buildBraid(ctx, r.dir); err != nil {
-			return err
+	if r.broker, err = localkafka.StartApache(ctx); err != nil {
+		return err
+	}
+	for _, suite := range r.suites {
+		for _, t := range r.trials(suite) {
+			if _, ok := r.contenders[t.engine]; ok {
+				continue
+			}
+			log.Printf("preparing %s", t.engine)
+			if r.contenders[t.engine], err = r.prepare(ctx, t.engine); err != nil {
+				return err
+			}
 		}
 	}
-	if r.clickhouse == nil {
-		r.clickhouse, err = localch.Start(ctx)
-	}
-	return err
+	return nil
 }
+
+func (r *rig) prepare(ctx context.Context, name string) (c contender, err error) {
+	if r.clickhouse == nil && (name == braidName || name == clickHouseName) {
+		if r.clickhouse, err = localch.Start(ctx); err != nil {
+			return c, err
+		}
+	}
+	switch name {
+	case braidName:
+		if r.braid == "" {
+			if r.braid, err = buildBraid(ctx, r.dir); err != nil {
+				return c, err
+			}
+		}
+		binary, err := os.ReadFile(r.braid)
+		return contender{braid{r.braid, r.clickhouse, r.clickhouse.URL}, hash(binary)}, err
+	case clickHouseName:
+		c.engine = parser{r.clickhouse}
+		return c, scan(ctx, r.clickhouse, "SELECT version()", &c.build)
+	case streamsName:
+		p, build, err := r.preparePeer(ctx, name, "streams")
+		return contender{streams{p, r.broker}, build}, err
+	default:
+		p, build, err := r.preparePeer(ctx, name, "flink")
+		return contender{flink{p, map[string]string{flinkName: "hashmap", rocksDBName: "rocksdb"}[name]}, build}, err
+	}
+}
+
+func (r *rig) preparePeer(ctx context.Context, name, folder string) (p peer, build string, err error) {
+	p = peer{heap: r.heap, limit: r.peerTime}
+	settings := fmt.Append(nil, p)
+	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || !strings.Contains(path, folder+"/") {
+			return err
+		}
+		text, err := files.ReadFile(path)
+		settings = append(settings, text...)
+		return err
+	})
+	if err == nil {
+		p.classPath, err = buildPeer(ctx, folder, filepath.Join(r.dir, name+"-peer"))
+	}
+	return p, hash(settings), err
+}
+
+func hash(content []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(content)) }
 
 func (r *rig) close() {
 	if r.broker != nil {
@@ -79,130 +142,110 @@ func (r *rig) close() {
 	os.RemoveAll(r.dir)
 }
 
-// newJob makes a job's folder and topics. A backlog is produced once and shared;
+// newJob makes a job's folder and input. A backlog is produced once and shared;
 // a live job gets empty topics of its own.
 func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	r.jobs++
-	id := fmt.Sprintf("%s_%d", w.name, r.jobs)
+	id := fmt.Sprintf("%s_%d", w.suite(), r.jobs)
 	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr, registry: r.registry.URL}
 	for _, f := range w.feeds {
-		t := topic{f.name, f}
-		if r.live > 0 {
+		t := topic{name: f.name, feed: f}
+		switch {
+		case f.inFiles:
+			t.name = filepath.Join(r.dir, f.name, "*.jsonl")
+		case w.rate > 0:
 			t.name = id + "_" + f.name
 		}
-		j.topics = append(j.topics, t)
-		if r.filled[t.name] {
-			continue
-		}
-		if err := r.broker.CreateTopic(ctx, t.name, partitions); err != nil {
-			return job{}, err
-		}
-		if r.live == 0 {
-			log.Printf("producing %d records to %s", f.rows, t.name)
-			if err := produce(ctx, j.kafka, []topic{t}, 0); err != nil {
+		if !r.filled[t.name] {
+			if err := r.fill(ctx, t, w.rate > 0); err != nil {
 				return job{}, err
 			}
 			r.filled[t.name] = true
 		}
+		j.topics = append(j.topics, t)
 	}
-	if r.live > 0 {
-		j.feedLive = func(ctx context.Context) error { return produce(ctx, j.kafka, j.topics, r.live) }
-	}
+	w.want() // computed now, and not beside a running engine
 	return j, os.Mkdir(j.dir, 0o755)
 }
 
-// contendersFor leaves Flink out of the Avro workload, since the peer has no Avro format.
-func (r *rig) contendersFor(w workload) []engine {
-	return slices.DeleteFunc(slices.Clone(r.contenders), func(e engine) bool {
-		if w.name != "avro" || e.name() == "braid" {
-			return false
-		}
-		log.Printf("%s does not run the workload %s", e.name(), w.name)
-		return true
-	})
+func (r *rig) fill(ctx context.Context, t topic, live bool) error {
+	if t.feed.inFiles {
+		log.Printf("writing %d records to %s", t.feed.rows, t.feed.name)
+		return t.feed.writeFiles(filepath.Dir(t.name))
+	}
+	if err := r.broker.CreateTopic(ctx, t.name, t.feed.partitions); err != nil || live {
+		return err
+	}
+	log.Printf("producing %d records to %s", t.feed.rows, t.name)
+	return produce(ctx, r.broker.Addr, []topic{t}, 0)
 }
 
-// measure runs the engines in turn, so that a slow spell of the machine falls on
-// all of them. An engine that fails once has no figure and is not run again.
-func (r *rig) measure(ctx context.Context, w workload) (outcome, error) {
-	w.want() // computed now, and not beside a running engine
-	contenders := r.contendersFor(w)
-	o := outcome{workload: w.name, inputRows: w.inputRows(), series: make([]series, len(contenders))}
+// measure runs a suite's trials in turn, so that a slow spell of the machine falls on
+// all of them. An engine that fails or has to be stopped is not run again.
+func (r *rig) measure(ctx context.Context, suite string) error {
+	trials := r.trials(suite)
 	for round := 1; round <= r.runs; round++ {
-		for i, e := range contenders {
-			s := &o.series[i]
-			s.engine = e.name()
-			if s.failed {
-				continue
-			}
-			j, err := r.newJob(ctx, w)
+		var again []trial
+		for _, t := range trials {
+			outcome, err := r.runOnce(ctx, t)
 			if err != nil {
-				return o, err
+				return err
 			}
-			c, err := r.runOnce(ctx, e, j)
-			if ctx.Err() != nil {
-				return o, context.Cause(ctx)
+			if err := appendResult(r.results, outcome); err != nil {
+				return err
 			}
-			if err != nil {
-				log.Printf("%s, %s, run %d failed: %v", w.name, s.engine, round, err)
-				s.failed = true
+			log.Printf("%s, %s, run %d: %s", t.name, t.engine, round, outcome.summary())
+			if outcome.Failure != "" {
 				r.failures++
-				continue
-			}
-			log.Printf("%s, %s, run %d: %.1f s of CPU in %.1f s", w.name, s.engine, round, c.cpu.Seconds(), c.wall.Seconds())
-			s.costs = append(s.costs, c)
-		}
-	}
-	return o, nil
-}
-
-func (r *rig) runOnce(ctx context.Context, e engine, j job) (cost, error) {
-	defer os.RemoveAll(j.dir)
-	ctx, cancel := context.WithTimeout(ctx, r.timeout)
-	defer cancel()
-	c, err := e.run(ctx, j)
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("not done within -timeout %v: %w", r.timeout, err)
-	}
-	return c, err
-}
-
-// holdOpen prints how to run each job by hand, and keeps the servers up until ctx ends.
-func (r *rig) holdOpen(ctx context.Context) error {
-	fmt.Println("Kafka:", r.broker.Addr)
-	fmt.Println("Schema registry:", r.registry.URL)
-	if r.clickhouse != nil {
-		fmt.Println("ClickHouse:", r.clickhouse.URL)
-	}
-	for _, w := range r.workloads {
-		for _, e := range r.contendersFor(w) {
-			j, err := r.newJob(ctx, w)
-			if err != nil {
-				return err
-			}
-			command, err := e.command(j)
-			if err != nil {
-				return err
-			}
-			fmt.Printf("\n# %s, %s: %d rows in, %d out\n%s\n", w.name, e.name(), w.inputRows(), w.want().rows, shellLine(command))
-			if e.name() == "braid" {
-				fmt.Printf("# %s\n# gives %d and %d. To run again, delete the state folder and drop the table.\n",
-					w.digestQuery(j.id), w.want().rows, w.want().checksum)
+			} else if !t.once && outcome.StoppedAt == 0 {
+				again = append(again, t)
 			}
 		}
+		trials = again
 	}
-	fmt.Println("\nReady. Ctrl-C stops the servers and removes these files.")
-	<-ctx.Done()
 	return nil
 }
 
-func shellLine(command []string) string {
-	words := make([]string, len(command))
-	for i, word := range command {
-		if strings.ContainsAny(word, " \t*?&;|<>()$`\\\"'") {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words[i] = word
+// runOnce gives an error only if the benchmark cannot go on.
+func (r *rig) runOnce(ctx context.Context, t trial) (result, error) {
+	j, err := r.newJob(ctx, t.workload)
+	if err != nil {
+		return result{}, err
 	}
-	return strings.Join(words, " ")
+	defer os.RemoveAll(j.dir)
+	c := r.contenders[t.engine]
+	outcome := result{Workload: t.name, Engine: t.engine, At: time.Now().UTC().Truncate(time.Second), Build: c.build,
+		conditions: conditions{Machine: machine(), InputRows: t.inputRows(), Rate: t.rate, Memory: t.memory}}
+	limited, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	outcome.figures, err = c.run(limited, j)
+	if err != nil {
+		if limited.Err() != nil {
+			err = fmt.Errorf("not done within -timeout %v: %w", r.timeout, err)
+		}
+		outcome.figures, outcome.Failure = figures{}, err.Error()
+	}
+	return outcome, context.Cause(ctx)
+}
+
+func (r result) summary() string {
+	if r.Failure != "" {
+		return "failed: " + r.Failure
+	}
+	text := fmt.Sprintf("%.1f s of CPU in %.1f s", r.CPU.Seconds(), r.Wall.Seconds())
+	if r.StoppedAt > 0 {
+		text += fmt.Sprintf(", stopped at %.0f%%", 100*r.StoppedAt)
+	}
+	return text
+}
+
+func machine() string {
+	cpu := runtime.GOARCH
+	info, _ := os.ReadFile("/proc/cpuinfo") // Linux has it
+	for line := range strings.Lines(string(info)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == "model name" {
+			cpu = strings.TrimSpace(value)
+		}
+	}
+	return fmt.Sprintf("%d cores of %s, on %s", runtime.NumCPU(), cpu, runtime.GOOS)
 }

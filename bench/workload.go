@@ -1,45 +1,49 @@
 package main
 
 import (
-	"fmt"
-	"hash/crc32"
+	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 )
 
-// joinWindow is the WITHIN of sql/*/join.sql.
-const joinWindow = time.Minute
-
-// workload is a query's input and its right answer. The query itself is in
-// sql/ENGINE/NAME.sql.
-type workload struct {
-	name    string
-	feeds   []feed
-	columns string // of the result, in the order in which digest.add takes them
-	want    func() digest
-}
-
+// The names of the engines.
 const (
-	logColumns    = "toUnixTimestamp64Milli(ts), counter, level, service, trace_id, user_id, msg"
-	joinedColumns = logColumns + ", username, region"
+	braidName      = "braid"
+	flinkName      = "flink"
+	rocksDBName    = "flink-rocksdb"
+	streamsName    = "streams"
+	clickHouseName = "clickhouse"
 )
 
-func workloads(d dataset) []workload {
-	stream := d.roster(joinWindow, joinWindow)
-	// Every user has a version before the first log, and the table's watermark passes the last.
-	table := d.roster(republish+time.Second, 10*time.Second)
-	return []workload{
-		{"ingest", []feed{d.logFeed()}, logColumns,
-			sync.OnceValue(d.allLogs)},
-		{"avro", []feed{d.avroFeed()}, logColumns,
-			sync.OnceValue(d.allLogs)},
-		{"join", []feed{d.logFeed(), stream.feed("user_stream")}, joinedColumns,
-			sync.OnceValue(func() digest { return d.pairs(stream) })},
-		{"lookup", []feed{d.logFeed(), table.feed("user_table")}, joinedColumns,
-			sync.OnceValue(func() digest { return d.lookups(table) })},
-		{"dedup", []feed{d.repeatFeed()}, logColumns,
-			sync.OnceValue(d.distinctLogs)},
-	}
+var engineNames = []string{braidName, flinkName, rocksDBName, streamsName, clickHouseName}
+
+// workload is a query, its input and its right answer.
+type workload struct {
+	name    string // SUITE or SUITE/VARIANT
+	query   string // names sql/ENGINE/QUERY.sql, and the query in streams/Peer.java
+	feeds   []feed
+	columns string // of the result, in the order in which want adds them up
+	want    func() digest
+	peers   []string // the engines that run it beside braid
+
+	window   time.Duration
+	changing bool   // rows of the result are updated and deleted
+	rate     int    // rows a second of a live feed, or 0 for a backlog
+	memory   int64  // braid's budget, or 0 for its default
+	cpus     string // those that braid may use, as taskset lists them
+	discards bool   // braid only counts its rows
+
+	// measure takes the place of a plain run of braid.
+	measure func(b braid, ctx context.Context, j job) (figures, error)
+	once    bool // more runs would add nothing
+}
+
+// suite names the workloads that are chosen together and take turns.
+func (w workload) suite() string {
+	suite, _, _ := strings.Cut(w.name, "/")
+	return suite
 }
 
 func (w workload) inputRows() (n int) {
@@ -49,67 +53,67 @@ func (w workload) inputRows() (n int) {
 	return n
 }
 
-// digest sums up a result whatever the order of its rows.
-type digest struct{ rows, checksum uint64 }
-
-// add takes a log, and the user that it is joined with if there is one.
-func (g *digest) add(l logRow, u *userRow) {
-	text := fmt.Appendf(make([]byte, 0, 256), "%d|%d|%s|%s|%s|%d|%s",
-		l.ts.UnixMilli(), l.counter, l.level, l.service, l.traceID, l.userID, l.msg)
-	if u != nil {
-		text = fmt.Appendf(text, "|%s|%s", u.username, u.region)
-	}
-	g.rows++
-	g.checksum += uint64(crc32.ChecksumIEEE(text))
+// sizes are the flags that shape the workloads.
+type sizes struct {
+	largeLogs, restartRows, rate int
+	largeMemory, restartMemory   int64
 }
 
-// digestQuery makes ClickHouse compute what digest.add does.
-func (w workload) digestQuery(table string) string {
-	return fmt.Sprintf("SELECT count(), ifNull(sum(CRC32(concatWithSeparator('|', %s))), 0) FROM %s", w.columns, table)
+func workloads(d dataset, s sizes) []workload {
+	peers := []string{flinkName, rocksDBName, streamsName}
+	skewed := d
+	skewed.hotUsers = 10
+	join, skew, live := d.join("join"), skewed.join("skew"), d.join("live")
+	join.peers, skew.peers = peers, peers
+	live.peers, live.rate = []string{flinkName}, s.rate
+	allLogs := sync.OnceValue(d.allLogs)
+	return slices.Concat([]workload{
+		{name: "ingest", query: "ingest", feeds: []feed{d.logFeed()}, columns: logColumns, want: allLogs,
+			peers: []string{flinkName, streamsName, clickHouseName}},
+		{name: "avro", query: "avro", feeds: []feed{d.avroFeed()}, columns: logColumns, want: allLogs},
+		join,
+		{name: "lookup", query: "lookup", feeds: []feed{d.logFeed(), d.userTable().feed()}, columns: userColumns,
+			want: sync.OnceValue(d.lookups), peers: peers},
+		{name: "dedup", query: "dedup", feeds: []feed{d.repeatFeed()}, columns: logColumns,
+			want: sync.OnceValue(d.distinctLogs), peers: peers},
+		skew,
+		live,
+	}, d.tables(), d.large(s), []workload{d.latency(s)}, d.idle(), d.cores(), d.growth(), []workload{d.restart(s)})
 }
 
-func (d dataset) allLogs() (g digest) {
-	for i := range d.logs {
-		g.add(d.log(i), nil)
-	}
-	return g
+func (d dataset) join(name string) workload {
+	return workload{name: name, query: "join", feeds: []feed{d.logFeed(), d.userStream().feed()},
+		columns: userColumns, want: sync.OnceValue(d.pairs), window: d.window}
 }
 
-func (d dataset) distinctLogs() (g digest) {
-	for i := range d.logs {
-		if !isRepeat(i) {
-			g.add(d.log(i), nil)
-		}
-	}
-	return g
+func (d dataset) large(s sizes) []workload {
+	d.logs = s.largeLogs
+	tight := workload{name: "large", query: "large", feeds: []feed{d.logFeed(), d.replyFeed()}, columns: replyColumns,
+		want: sync.OnceValue(d.answeredLogs), memory: s.largeMemory, peers: []string{rocksDBName}}
+	ample := tight
+	ample.name, ample.memory, ample.peers = "large/ample", 100*s.largeMemory, nil
+	return []workload{tight, ample}
 }
 
-func (d dataset) pairs(r roster) (g digest) {
-	for i := range d.logs {
-		l := d.log(i)
-		for j := l.userID; j < r.rows; j += r.users {
-			if u := r.user(j); u.ts.Sub(l.ts).Abs() <= joinWindow {
-				g.add(l, &u)
-			}
-		}
-	}
-	return g
+func (d dataset) cores() []workload {
+	// Discarded rows have no checksum, so the same files go to ClickHouse once.
+	check := d.join("cores/check")
+	check.query, check.feeds = "files", []feed{check.feeds[0].asFiles(), check.feeds[1].asFiles()}
+	one, two := check, check
+	one.name, one.cpus, one.discards = "cores/one", "0", true
+	two.name, two.cpus, two.discards = "cores/two", "0,1", true
+	check.once = true
+	return []workload{check, one, two}
 }
 
-func (d dataset) lookups(r roster) (g digest) {
-	for i := range d.logs {
-		l := d.log(i)
-		var inForce *userRow
-		for j := l.userID; j < r.rows; j += r.users {
-			u := r.user(j)
-			if u.ts.After(l.ts) {
-				break
-			}
-			inForce = &u
-		}
-		if inForce != nil {
-			g.add(l, inForce)
-		}
-	}
-	return g
+func (d dataset) growth() []workload {
+	d.logs /= 5
+	rows, keys, partitions := d, d, d
+	rows.logs *= 10
+	keys.users *= 10
+	partitions.partitions *= 10
+	window := rows // the base is too short to fill it
+	window.window *= 10
+	return []workload{d.join("growth/base"), rows.join("growth/rows"), keys.join("growth/keys"),
+		window.join("growth/window"), partitions.join("growth/partitions")}
 }

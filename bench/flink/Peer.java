@@ -81,7 +81,7 @@ public class Peer {
         return;
       }
       long cpu = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
-      System.out.println("progress " + cpu + " " + sum(READ) + " " + sum(WRITTEN));
+      System.out.println("progress " + cpu + " " + sum(READ) + " " + (sum(WRITTEN) + Tally.ROWS.sum()));
     }
 
     private static long sum(List<Counter> counters) {

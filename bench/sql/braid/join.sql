@@ -10,5 +10,5 @@ CREATE STREAM users (
 
 CREATE PIPELINE ${NAME} AS
 SELECT logs.ts, counter, level, service, trace_id, user_id, msg, username, region
-FROM logs JOIN users WITHIN 1 MINUTE ON user_id
+FROM logs JOIN users WITHIN ${MINUTES} MINUTE ON user_id
 INTO clickhouse.${NAME};

@@ -1,6 +1,6 @@
 -- These come before each workload's statements.
--- Mini-batch stays off: it saves state access for keys that repeat within a batch,
--- and does not apply to interval or temporal joins.
+-- Mini-batch is set in tables.sql alone: it saves state access for keys that repeat
+-- within a batch, and does not apply to interval or temporal joins.
 SET 'parallelism.default' = '2';
 SET 'pipeline.object-reuse' = 'true';
 SET 'table.local-time-zone' = 'UTC';
@@ -9,19 +9,3 @@ SET 'execution.checkpointing.interval' = '10s';
 SET 'execution.checkpointing.incremental' = 'true';
 SET 'execution.checkpointing.dir' = 'file://${DIR}/checkpoints';
 SET 'restart-strategy.type' = 'none';
-
--- A scan ends at offsets that are known beforehand, so it serves a live feed too.
-CREATE TABLE log_topic (
-  ts TIMESTAMP_LTZ(3), counter BIGINT, level STRING, service STRING, trace_id STRING, user_id BIGINT, msg STRING
-) WITH (
-  'connector' = 'kafka',
-  'topic' = '${LOGS}',
-  'properties.bootstrap.servers' = '${KAFKA}',
-  'properties.group.id' = '${NAME}',
-  'properties.max.poll.records' = '5000',
-  'scan.startup.mode' = 'earliest-offset',
-  'scan.bounded.mode' = 'specific-offsets',
-  'scan.bounded.specific-offsets' = '${LOGS_END}',
-  'format' = 'json',
-  'json.timestamp-format.standard' = 'ISO-8601'
-);

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"hash/crc32"
+	"runtime"
+	"sync"
+)
+
+// digest sums up a result whatever the order of its rows.
+type digest struct{ rows, checksum uint64 }
+
+// add takes a row as its values with bars between them.
+func (g *digest) add(format string, values ...any) {
+	g.rows++
+	g.checksum += uint64(crc32.ChecksumIEEE(fmt.Appendf(make([]byte, 0, 256), format, values...)))
+}
+
+// digestQuery makes ClickHouse compute what digest.add does.
+func (w workload) digestQuery(table string) string {
+	if w.changing {
+		table += " FINAL"
+	}
+	return fmt.Sprintf("SELECT count(), ifNull(sum(CRC32(concatWithSeparator('|', %s))), 0) FROM %s", w.columns, table)
+}
+
+const (
+	logColumns   = "toUnixTimestamp64Milli(ts), counter, level, service, trace_id, user_id, msg"
+	userColumns  = logColumns + ", username, region"
+	replyColumns = logColumns + ", status, host"
+)
+
+// addLog takes a log and the columns that a join has added to it.
+func (g *digest) addLog(l logRow, joined ...any) {
+	format := "%d|%d|%s|%s|%s|%d|%s"
+	for range joined {
+		format += "|%v"
+	}
+	g.add(format, append([]any{l.ts.UnixMilli(), l.counter, l.level, l.service, l.traceID, l.userID, l.msg}, joined...)...)
+}
+
+// digestOf adds up, on every core, the rows that each index below n gives.
+func digestOf(n int, rows func(g *digest, i int)) (sum digest) {
+	parts := make([]digest, runtime.GOMAXPROCS(0))
+	var workers sync.WaitGroup
+	for p := range parts {
+		workers.Go(func() {
+			var g digest
+			for i := p; i < n; i += len(parts) {
+				rows(&g, i)
+			}
+			parts[p] = g
+		})
+	}
+	workers.Wait()
+	for _, g := range parts {
+		sum.rows += g.rows
+		sum.checksum += g.checksum
+	}
+	return sum
+}
+
+func (d dataset) allLogs() digest {
+	return digestOf(d.logs, func(g *digest, i int) { g.addLog(d.log(i)) })
+}
+
+func (d dataset) distinctLogs() digest {
+	return digestOf(d.logs, func(g *digest, i int) {
+		if !isTenth(i) {
+			g.addLog(d.log(i))
+		}
+	})
+}
+
+func (d dataset) pairs() digest {
+	r := d.userStream()
+	return digestOf(d.logs, func(g *digest, i int) {
+		l := d.log(i)
+		for j := l.userID; j < r.rows; j += r.users {
+			if r.ts(j).Sub(l.ts).Abs() <= d.window {
+				u := r.user(j)
+				g.addLog(l, u.username, u.region)
+			}
+		}
+	})
+}
+
+func (d dataset) lookups() digest {
+	r := d.userTable()
+	return digestOf(d.logs, func(g *digest, i int) {
+		l, inForce := d.log(i), -1
+		for j := l.userID; j < r.rows && !r.ts(j).After(l.ts); j += r.users {
+			inForce = j
+		}
+		if inForce >= 0 {
+			u := r.user(inForce)
+			g.addLog(l, u.username, u.region)
+		}
+	})
+}
+
+func (d dataset) answeredLogs() digest {
+	return digestOf(d.logs, func(g *digest, i int) {
+		r := d.reply(i)
+		g.addLog(r.log, r.status, r.host)
+	})
+}

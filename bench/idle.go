@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+// idleTime is long enough for every partition to turn idle.
+const idleTime = 6 * time.Second
+
+// idle is "braid serve" with no pipeline, and with the join on empty topics.
+func (d dataset) idle() []workload {
+	none := func() digest { return digest{} }
+	join := d.join("memory/join")
+	join.want, join.measure, join.once = none, braid.measureIdle, true
+	for i := range join.feeds {
+		join.feeds[i].name, join.feeds[i].rows = "empty_"+join.feeds[i].source, 0
+	}
+	return []workload{{name: "memory/empty", want: none, measure: braid.measureIdle, once: true}, join}
+}
+
+var listeningAt = regexp.MustCompile(`"msg":"listening".*"url":"([^"]+)"`)
+
+func (b braid) measureIdle(ctx context.Context, j job) (f figures, err error) {
+	command := append([]string{b.binary, "serve", "--listen", "127.0.0.1:0"}, b.flags(j)...)
+	p, err := startProcess(ctx, filepath.Join(j.dir, "output.log"), command)
+	if err != nil {
+		return f, err
+	}
+	defer p.kill()
+	var listening []string
+	err = p.until("it listened", func() (bool, error) {
+		listening = listeningAt.FindStringSubmatch(p.tail())
+		return listening != nil, nil
+	})
+	if err != nil {
+		return f, err
+	}
+	if j.query != "" {
+		if err := postSQL(ctx, j, listening[1]); err != nil {
+			return f, err
+		}
+		if err := b.awaitTable(ctx, j, p); err != nil {
+			return f, err
+		}
+	}
+	began := time.Now()
+	err = p.until("it had idled", func() (bool, error) { return time.Since(began) > idleTime, nil })
+	f.cost = p.kill()
+	return f, err
+}
+
+func postSQL(ctx context.Context, j job, server string) error {
+	path, err := j.writeSQL("braid/" + j.query)
+	if err != nil {
+		return err
+	}
+	sql, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer sql.Close()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server+"/v1/sql", sql)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("braid refused the pipeline: %s", reply)
+	}
+	return err
+}

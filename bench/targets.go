@@ -1,0 +1,81 @@
+package main
+
+import "fmt"
+
+// target is a figure with the bound that it should keep to.
+type target struct {
+	workload, what string
+	value          float64 // 0 if it has not been measured
+	atMost         bool
+	bound          float64
+	unit           unit
+}
+
+func (t target) verdict() string {
+	switch {
+	case t.value == 0:
+		return "no figure"
+	case t.atMost && t.value <= t.bound, !t.atMost && t.value >= t.bound:
+		return "met"
+	}
+	return "**missed**"
+}
+
+func targetTable(all results) table {
+	t := table{title: "Targets", labels: 4, header: []string{"Workload", "Figure", "Target", "Verdict", "Measured"}}
+	for _, goal := range targets(all) {
+		bound := "at least "
+		if goal.atMost {
+			bound = "at most "
+		}
+		t.add(goal.workload, goal.what, bound+goal.unit(goal.bound), goal.verdict(), goal.unit(goal.value))
+	}
+	return t
+}
+
+func targets(all results) (list []target) {
+	atLeast := func(workload, what string, value, bound float64, u unit) {
+		list = append(list, target{workload, what, value, false, bound, u})
+	}
+	atMost := func(workload, what string, value, bound float64, u unit) {
+		list = append(list, target{workload, what, value, true, bound, u})
+	}
+	own := func(workload string) series { return all.of(workload, braidName) }
+	againstPeer := func(workload string, bound float64) {
+		peer := "the fastest peer"
+		if s := all.fastestPeer(workload, warmRate); s != nil {
+			peer = fmt.Sprintf("%s (%s)", peer, engineTitles[s[0].Engine])
+		}
+		atLeast(workload, "Rate × "+peer+", warm", all.timesFastestPeer(workload, warmRate), bound, asTimes)
+	}
+	ratioOf := func(a, b series, f figure) float64 { return ratio(a.median(f), b.median(f)) }
+
+	for _, workload := range []string{"join", "lookup", "dedup", "skew"} {
+		againstPeer(workload, 10)
+	}
+	againstPeer("ingest", 5)
+	atLeast("ingest", "Rate × ClickHouse only parsing", ratioOf(own("ingest"), all.of("ingest", clickHouseName), wholeRate), 0.5, asFineTimes)
+	againstPeer("tables", 5)
+
+	large, ample := own("large"), own("large/ample")
+	againstPeer("large", 10)
+	atLeast("large", "Rate × its own with ample memory", ratioOf(large, ample, wholeRate), 0.25, asFineTimes)
+	atLeast("large", "State on disk × `--memory`", ratio(large.median(stateBytes), large.median(memoryBudget)), 10, asTimes)
+	atMost("large", "Peak memory × `--memory`", ratio(large.sample(peakMemory).highest(), large.median(memoryBudget)), 1.25, asFineTimes)
+
+	restart := own("restart")
+	seconds, peaks := restart.restarts()
+	what := "Time to read again"
+	if restart != nil {
+		what += ", with " + asCount(restart.median(inputRows)) + " rows of state"
+	}
+	atMost("restart", what, seconds.median(), 10, asSeconds)
+	peak := max(peaks.highest(), restart.sample(peakMemory).highest())
+	atMost("restart", "Peak memory × `--memory`", ratio(peak, restart.median(memoryBudget)), 1.25, asFineTimes)
+
+	atMost("memory", "Peak on the join × Flink's with heap state", ratioOf(own("join"), all.of("join", flinkName), peakMemory), 0.2, asFineTimes)
+	atMost("memory", "Idle, with one join", own("memory/join").median(peakMemory), 60<<20, asBytes)
+	atMost("latency", "p99", own("latency").median(func(r result) float64 { return r.Latency.Whole.P99.Seconds() }), 0.1, asMilliseconds)
+	atLeast("cores", "Rows a second on two × on one", ratioOf(own("cores/one"), own("cores/two"), wallSeconds), 1.7, asFineTimes)
+	return list
+}
