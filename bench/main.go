@@ -59,7 +59,7 @@ func parseFlags() (o options, err error) {
 	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run")
 	engines := flag.String("engines", strings.Join(engineNames, ","), "engines to run; clickhouse only parses the logs of ingest")
 	logs := flag.Int("logs", 3_000_000, "log records in a run; latency, tables and growth are sized from it")
-	flag.IntVar(&s.largeLogs, "large-logs", 6_000_000, "log records in the workload large")
+	flag.IntVar(&s.largeLogs, "large-logs", 8_500_000, "log records in the workload large; each adds about 165 bytes of state on disk")
 	flag.Var((*mebibytes)(&s.largeMemory), "large-memory", "`size` of memory for the workload large")
 	flag.IntVar(&s.restartRows, "restart-rows", 100_000_000, "rows of state in the workload restart")
 	flag.Var((*mebibytes)(&s.restartMemory), "restart-memory", "`size` of memory for the workload restart")
