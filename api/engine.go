@@ -86,6 +86,8 @@ const (
 type Column struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
+	// Bookkeeping marks _row, _version and _deleted, with which a changing result ends.
+	Bookkeeping bool `json:"bookkeeping,omitempty"`
 }
 
 // Catalog lists the definitions by name.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"braid/api"
 	"braid/connectors/clickhouse"
 	"braid/planner"
 )
@@ -20,6 +21,15 @@ func sidesOf(planned *planner.Sides) *clickhouse.Sides {
 		}
 	}
 	return sides
+}
+
+// resultColumns tells a client what a query's rows have.
+func resultColumns(plan *planner.Plan) []api.Column {
+	columns := columnsOf(plan.Output.Columns)
+	for i := range columns {
+		columns[i].Bookkeeping = plan.Changing && i >= len(columns)-len(planner.ChangeFields)
+	}
+	return columns
 }
 
 // settleChanges writes the net change of an epoch, where the result is a changing one.

@@ -131,7 +131,7 @@ func (e *Engine) query(ctx context.Context, j *job, out *output) error {
 	begun := false
 	p.onRunning = func() error {
 		begun = true
-		return out.begin(columnsOf(j.plan.Output.Columns))
+		return out.begin(resultColumns(j.plan))
 	}
 	if err := ignoreCancel(ctx, p.runOnScratch(ctx)); err != nil || !begun {
 		return placed(j.at, err)

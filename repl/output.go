@@ -59,7 +59,11 @@ type output struct {
 	mu      sync.Mutex
 	started time.Time
 	// table is nil between results.
-	table    *table
+	table *table
+	// changes is set for a changing result.
+	changes *changes
+	// width is the number of values in a row as it arrives.
+	width    int
 	gathered [][]cell
 	rows     int64
 	timer    *time.Timer
@@ -91,6 +95,9 @@ func (o *output) Text(text string) error {
 func (o *output) Begin(columns []api.Column) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.changes, o.width = changesIn(columns), len(columns); o.changes != nil {
+		columns = o.changes.shown()
+	}
 	o.table, o.rows = newTable(columns, o.format == Vertical, painterFor(o.repl.screen.stdout)), 0
 	if o.repl.interactive {
 		o.after(quietTime, func() { o.repl.screen.say(faint, "Waiting for rows. Ctrl-C stops the query.") })
@@ -127,10 +134,13 @@ func (o *output) add(lines []byte) {
 		o.after(gatherTime, o.flush)
 	}
 	for line := range bytes.Lines(lines) {
-		row, err := parseRow(line, len(o.table.columns))
+		row, err := parseRow(line, o.width)
 		if err != nil {
 			o.err = fmt.Errorf("the engine sent a malformed row: %w", err)
 			return
+		}
+		if o.changes != nil {
+			row = o.changes.take(row)
 		}
 		o.gathered = append(o.gathered, row)
 	}
@@ -146,8 +156,15 @@ func (o *output) End() error {
 	if o.flush(); o.rows == 0 && o.format == Table {
 		o.draw(nil)
 	}
+	noun := "row"
+	if o.changes != nil {
+		noun = "change"
+	}
 	if o.repl.interactive || o.format != JSON {
-		o.repl.screen.say(faint, summary(o.rows, time.Since(o.started), o.ctx.Err() != nil))
+		o.repl.screen.say(faint, summary(o.rows, noun, time.Since(o.started), o.ctx.Err() != nil))
+	}
+	if o.changes != nil {
+		o.sumUp()
 	}
 	o.table, o.started = nil, time.Now()
 	return o.err
@@ -198,10 +215,10 @@ func (o *output) stopTimer() {
 	}
 }
 
-func summary(rows int64, took time.Duration, stopped bool) string {
-	count := humanize.Comma(rows) + " rows"
-	if rows == 1 {
-		count = "1 row"
+func summary(rows int64, noun string, took time.Duration, stopped bool) string {
+	count := humanize.Comma(rows) + " " + noun
+	if rows != 1 {
+		count += "s"
 	}
 	if stopped {
 		return fmt.Sprintf("(%s, stopped after %.1f s)", count, took.Seconds())

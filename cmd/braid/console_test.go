@@ -28,6 +28,7 @@ func TestConsole(t *testing.T) {
 		"from the form to a new table":       formToNewTable,
 		"from the form to an existing table": formToExistingTable,
 		"the editor":                         editorPreviewsAndRuns,
+		"a changing result":                  changingResult,
 		"a pipeline's page":                  pipelinePage,
 		"a token and a lost server":          tokenAndLostServer,
 	} {
@@ -220,6 +221,25 @@ func editorPreviewsAndRuns(r *consoleRig) {
 	b.press("copy")
 	b.sees(titled("Where every row went"), "602 written")
 	equal(r.t, r.query("SELECT count() FROM $db.copy"), "602")
+}
+
+func changingResult(r *consoleRig) {
+	r.topic("artists", `{"id":1,"name":"Tide"}`)
+	b := r.open()
+	b.press("SQL")
+	b.fill(editor, `CREATE TABLE artists (id INT, name STRING, PRIMARY KEY (id));
+		CREATE PIPELINE mirror AS SELECT * FROM artists INTO clickhouse.artists;`)
+	b.press("Preview")
+	b.sees(titled("Preview"), "Running · 1 row", "1 Tide")
+	r.produce(r.broker, "artists", 0, `{"id":1,"name":"Moss"}`)
+	b.sees("[aria-label=Changes]", "+ 1 Moss − 1 Tide + 1 Tide")
+	equal(r.t, b.value(`document.querySelector("[aria-label=Rows] tbody").textContent`), "1Moss")
+	b.press("Stop")
+	b.sees(titled("Preview"), "Stopped · 1 row")
+
+	b.press("Run")
+	b.press("mirror")
+	b.sees(titled("Where every row went"), "2 read 1 passed 1 duplicate", "1 written")
 }
 
 func pipelinePage(r *consoleRig) {

@@ -51,6 +51,17 @@ func (w *workspace) pipe(script string, status int, args ...string) *process {
 	return p.wait(status)
 }
 
+func TestREPLShowsChangesAndTheirSum(t *testing.T) {
+	localAndRemote(t, func(t *testing.T, w *workspace, broker *localkafka.Broker) {
+		topic := kafkatest.Topic(t, broker, 1)
+		w.produce(broker, topic, 0, `{"id":1,"name":"Tide"}`)
+		s := w.openTerminal().types("CREATE TABLE t (id INT, name STRING, PRIMARY KEY (id)) WITH (topic = '" + topic + "');\r").sees("table t created")
+		s.types("SELECT * FROM t LIMIT 3;\r").sees(" + │  1 │ Tide")
+		w.produce(broker, topic, 0, `{"id":1,"name":"Moss"}`)
+		s.sees(" - │  1 │ Tide\n + │  1 │ Moss\n(3 changes").endsWith("The result now:\n id │ name\n────┼──────\n  1 │ Moss\nbraid>")
+	})
+}
+
 func TestREPLShowsResultsAndErrors(t *testing.T) {
 	localAndRemote(t, func(t *testing.T, w *workspace, _ *localkafka.Broker) {
 		s := w.openTerminal().types(fileStream).endsWith("stream f created\nbraid>")

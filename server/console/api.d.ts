@@ -29,7 +29,7 @@ declare namespace Api {
     partitions: Partition[];
   }
   interface Partition { id: number; watermark?: string; lag: number; idle: boolean; paused: boolean }
-  interface Tally { in: number; passed: number; filtered: number; duplicate: number; rejected: number; skipped: number; to?: string }
+  interface Tally { in: number; passed: number; filtered: number; duplicate: number; rejected: number; skipped: number; retracted?: number; to?: string }
   interface Stage { id: string; sides?: Side[]; out?: Tally }
   interface Side {
     name: string;
@@ -57,7 +57,7 @@ declare namespace Api {
   interface Catalog { connections: Connection[]; relations: Relation[]; pipelines: string[] }
   interface Connection { name: string; system: string; address: string }
   interface Relation { name: string; kind: string; columns: Column[] }
-  interface Column { name: string; type: string }
+  interface Column { name: string; type: string; bookkeeping?: boolean }
   interface Topic { name: string; partitions: number }
   interface Record { partition: number; offset: number; value: string | null }
   interface Table { database: string; name: string; columns: Column[] }

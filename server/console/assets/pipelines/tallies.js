@@ -8,7 +8,8 @@ import { card } from "../lib/widgets.js";
 /** @param {Api.Pipeline} pipeline */
 export function tallies({ sources, stages, target }) {
   const read = sources.flatMap(({ name, tallies, late }) => (tallies ?? []).map((tally, _, all) =>
-    account(all.length > 1 && tally.to ? `${name} as ${tally.to}` : name, "read", parts(tally), late > 0 && `${count(late)} were late`)));
+    account(all.length > 1 && tally.to ? `${name} as ${tally.to}` : name, tally.retracted ? "read or retracted" : "read", parts(tally),
+      late > 0 && `${count(late)} were late`)));
   const joined = stages.flatMap(({ id, sides, out }) => [
     ...(sides ?? []).filter((side) => !side.table).map((side) =>
       account(`${id}, ${side.name}`, "in",

@@ -2,7 +2,7 @@
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { card, pipelineLink, problemBox, remark, table, value } from "../lib/widgets.js";
-import { rowLimit } from "./run.js";
+import { rowLimit, rowsOf } from "./run.js";
 
 /** @import { Output, Result, Run } from "./run.js" */
 
@@ -10,13 +10,13 @@ import { rowLimit } from "./run.js";
 export function results(run) {
   return h("div.results", {}, card(run.preview ? "Preview" : "Result", h("span", { role: "status" }, status(run)),
     problemBox(run.problem),
-    run.outputs.map((output) => show(output, run)),
+    run.outputs.flatMap((output) => show(output, run)),
     run.outputs.length === 0 && run.state === "done" && remark("The script is valid, and has no rows to show.")));
 }
 
 /** @param {Run} run */
 function status({ state, preview, outputs }) {
-  const rows = outputs.flatMap(({ result }) => (result ? [result.rows.length] : []));
+  const rows = outputs.flatMap(({ result }) => (result ? [rowsOf(result).length] : []));
   const words = { running: "Running", done: "Done", stopped: "Stopped", capped: `Stopped at the first ${rowLimit} rows`, failed: "Failed" };
   return [
     words[state],
@@ -30,7 +30,15 @@ function status({ state, preview, outputs }) {
  * @param {Run} run
  */
 function show({ change, result, text, notice }, run) {
-  if (result) return grid(result, run.state === "running");
+  if (result?.changes) {
+    return [
+      h("p.said.muted", {}, "The result now"),
+      grid("Rows", result.columns, rowsOf(result), run.state === "running"),
+      h("p.said.muted", {}, "Its last changes, the newest first"),
+      grid("Changes", [{ name: "", type: "" }, ...result.columns], result.changes.recent, run.state === "running"),
+    ];
+  }
+  if (result) return grid("Rows", result.columns, result.rows, run.state === "running");
   if (notice) return h("p.said", { class: notice.warning ? "warn" : "muted" }, notice.text);
   if (!change) return h("pre.code.plan", { tabindex: 0 }, text);
   if (run.preview) return null;
@@ -39,13 +47,15 @@ function show({ change, result, text, notice }, run) {
 }
 
 /**
- * @param {Result} result
+ * @param {string} label
+ * @param {Api.Column[]} columns
+ * @param {string[][]} rows
  * @param {boolean} running
  */
-function grid({ columns, rows }, running) {
+function grid(label, columns, rows, running) {
   const classes = columns.map(({ type }) => /INT|FLOAT|DOUBLE|DECIMAL/.test(type) && "number");
   return h("div.grid", {},
-    table("Rows",
+    table(label,
       columns.map(({ name, type }, i) => h("th", { class: classes[i] }, name, h("small", {}, type))),
       rows.map((row) => h("tr", {}, row.map((json, i) => h("td", { class: classes[i] }, value(json)))))),
     rows.length === 0 && remark(running ? "Waiting for rows…" : "No rows."));

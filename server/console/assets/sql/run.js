@@ -3,12 +3,19 @@ import * as api from "../lib/api.js";
 import { asProblem } from "../lib/http.js";
 
 /**
- * @typedef {{columns: Api.Column[], rows: string[][]}} Result
+ * @typedef {{current: Map<string, string[]>, recent: string[][]}} Changes the rows by their _row, and the last changes with their signs
+ * @typedef {{columns: Api.Column[], rows: string[][], changes?: Changes}} Result
  * @typedef {{change?: Api.Change, result?: Result, text?: string, notice?: Api.Notice}} Output
  */
 
 /** A query on a topic never ends by itself, so a run is stopped when a result has this many rows. */
 export const rowLimit = 500;
+
+/** How many changes of a changing result are shown. */
+const changeLimit = 100;
+
+/** @param {Result} result */
+export const rowsOf = ({ rows, changes }) => (changes ? [...changes.current.values()] : rows);
 
 export class Run {
   /** @type {"running" | "done" | "stopped" | "capped" | "failed"} */
@@ -60,14 +67,30 @@ export class Run {
   /** @param {Api.Event} event */
   #take({ begin, row, end, ...output }) {
     if (begin) {
-      this.#result = { columns: begin, rows: [] };
+      const columns = begin.filter(({ bookkeeping }) => !bookkeeping);
+      this.#result = { columns, rows: [], changes: columns.length < begin.length ? { current: new Map(), recent: [] } : undefined };
       this.outputs.push({ result: this.#result });
+    } else if (row && this.#result?.changes) {
+      this.#apply(this.#result.changes, row);
     } else if (row) {
       if (this.#result?.rows.length === rowLimit) this.#end("capped");
       else this.#result?.rows.push(row);
     } else if (!end) {
       this.outputs.push(output);
     }
+  }
+
+  /**
+   * @param {Changes} changes
+   * @param {string[]} change the values, then _row, _version and _deleted
+   */
+  #apply({ current, recent }, change) {
+    const values = change.slice(0, -3);
+    const [id, , deleted] = change.slice(-3);
+    if (deleted === "true") current.delete(id);
+    else if (current.size < rowLimit) current.set(id, values);
+    else return this.#end("capped");
+    if (recent.unshift([deleted === "true" ? '"−"' : '"+"', ...values]) > changeLimit) recent.pop();
   }
 
   /** @param {Run["state"]} state */
