@@ -4,7 +4,7 @@ import { plural } from "../lib/format.js";
 import { card, pipelineLink, problemBox, remark, table, value } from "../lib/widgets.js";
 import { rowLimit, rowsOf } from "./run.js";
 
-/** @import { Output, Result, Run } from "./run.js" */
+/** @import { Output, Run } from "./run.js" */
 
 /** @param {Run} run */
 export function results(run) {
