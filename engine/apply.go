@@ -64,12 +64,20 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	if err := e.probe(ctx, d, changed, notify); err != nil {
 		return err
 	}
+	var notes []api.Notice
 	for _, o := range changed {
-		if _, err := checkDefinition(store, o.plan); errors.Is(err, errChanged) && !d.wiped[stateName(o.Name)] {
-			return d.placeOf(o.Name).Errorf("this changes the rows or the state of the pipeline %q, which has already run", o.Name).
-				Hintf("add RESET PIPELINE %s; to this script to start it over, which writes every row again", parser.QuoteName(o.Name))
-		} else if err != nil && !d.wiped[stateName(o.Name)] {
+		if d.wiped[stateName(o.Name)] {
+			continue
+		}
+		change, err := assess(store, o.plan)
+		if err != nil {
 			return err
+		} else if change.Reset != "" {
+			return d.placeOf(o.Name).Errorf("the pipeline %q needs a reset, since %s", o.Name, change.Reset).
+				Hintf("add RESET PIPELINE %s; to this script to start it over: %s", parser.QuoteName(o.Name), resetNote(o.plan))
+		}
+		for _, note := range change.Notes {
+			notes = append(notes, api.Notice{Pipeline: o.Name, Text: note})
 		}
 	}
 
@@ -79,11 +87,17 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 		return err
 	}
 	e.stop(stopping)
-	if err := store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...); err != nil {
+	if err = e.checkDrained(d, changed); err == nil {
+		err = store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...)
+	}
+	if err != nil {
 		for _, o := range stopping {
 			e.supervise(old, o, orders{})
 		}
 		return err
+	}
+	for _, note := range notes {
+		notify(note)
 	}
 	wiped := slices.DeleteFunc(stopping, func(o object) bool { return !d.wiped[stateName(o.Name)] })
 	for _, o := range wiped {
@@ -101,6 +115,21 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	}
 	e.publish(d.catalog)
 	return d.inference.save(store, true)
+}
+
+// checkDrained refuses a change that would have to wait for a target that is down.
+func (e *Engine) checkDrained(d *draft, changed []object) error {
+	for _, o := range changed {
+		old := e.find(o.Name)
+		if old == nil || d.wiped[stateName(o.Name)] || o.Paused || sameDestinations(old.plan, o.plan) {
+			continue
+		}
+		if target := old.monitor.status().Target; target.OutboxRows > 0 {
+			return api.Errorf(api.Unavailable, "%s has not taken %d rows of the pipeline %q, which must go out before its columns or target change; "+
+				"nothing has changed, so send this again once it has", target.Name, target.OutboxRows, o.Name)
+		}
+	}
+	return nil
 }
 
 // wiring is all that a running pipeline was started with.

@@ -24,6 +24,7 @@ type endpoints interface {
 	openSink(ctx context.Context, p *pipeline, to destination) (connectors.Sink, error)
 	openSource(ctx context.Context, p *pipeline, source int, resume map[int32]connectors.Position) (connectors.Source, error)
 	openFormat(ctx context.Context, source *planner.Source) (func() connectors.Decoder, error)
+	probe(ctx context.Context, plan *planner.Plan) error
 }
 
 // connections opens what a plan names, by a catalog's connections.

@@ -31,7 +31,8 @@ type pipeline struct {
 	onRunning func() error
 	monitor   *monitor
 
-	state *storage.Pipeline
+	state   *storage.Pipeline
+	history planner.History
 	// copies is nil unless dead letters are copied somewhere.
 	result, copies *result
 	dataflow       *exec.Dataflow
@@ -81,6 +82,11 @@ func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 	} else if err == nil {
 		finished, err = p.connectAndWork(stop)
 	}
+	return p.conclude(stop, finished, err)
+}
+
+// conclude gives the status its last state.
+func (p *pipeline) conclude(stop context.Context, finished bool, err error) error {
 	if errors.Is(err, errDrainTimeout) || stop.Err() != nil && errors.Is(err, context.Canceled) {
 		finished, err = false, nil
 	}

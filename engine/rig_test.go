@@ -99,7 +99,7 @@ func (r *rig) open() {
 	r.store, err = storage.OpenOn(r.files, "state")
 	r.must(err)
 	r.pipeline = newPipeline(r.plan, &r.config, r)
-	state, err := openState(context.Background(), r.store, r.plan)
+	state, err := r.openState(context.Background(), r.store)
 	r.must(err)
 	r.must(r.load(state))
 	r.result.sink = &r.target
@@ -188,6 +188,8 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 func (r *rig) openSink(context.Context, *pipeline, destination) (connectors.Sink, error) {
 	return &r.target, nil
 }
+
+func (r *rig) probe(context.Context, *planner.Plan) error { return nil }
 
 func (r *rig) openFormat(ctx context.Context, source *planner.Source) (func() connectors.Decoder, error) {
 	return (&connections{config: &r.config, catalog: planner.NewCatalog()}).openFormat(ctx, source)

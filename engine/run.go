@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -216,14 +215,16 @@ func (e *Engine) checkStates(jobs []*job, reset []string) error {
 			continue
 		}
 		store, err := e.openStore()
-		if err == nil && !containsFold(reset, j.plan.Name) {
-			_, err = checkDefinition(store, j.plan)
-		}
-		if errors.Is(err, errChanged) {
-			return j.at.Errorf("pipeline %q has state in %s that other SQL wrote", j.plan.Name, e.config.StateDir).
-				Hintf("restore that SQL to resume, or pass --reset %s to start over, which writes every row again", j.plan.Name)
-		} else if err != nil {
+		if err != nil {
 			return err
+		} else if containsFold(reset, j.plan.Name) {
+			continue
+		}
+		if change, err := assess(store, j.plan); err != nil {
+			return err
+		} else if change.Reset != "" {
+			return j.at.Errorf("the pipeline %q needs a reset, since %s", j.plan.Name, change.Reset).
+				Hintf("restore the SQL to resume, or pass --reset %s to start over: %s", j.plan.Name, resetNote(j.plan))
 		}
 	}
 	return nil

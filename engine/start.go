@@ -14,15 +14,8 @@ import (
 // load builds the dataflow, and reads its state into memory.
 func (p *pipeline) load(state *storage.Pipeline) (err error) {
 	defer exec.Contain(&err)
-	p.state = state
 	p.monitor.watch(state)
-	for _, to := range destinationsOf(p.plan) {
-		if to.letters {
-			p.copies = newResult(p.plan, to, state)
-		} else {
-			p.result = newResult(p.plan, to, state)
-		}
-	}
+	p.openResults(state)
 	if p.orders.purge {
 		purged := state.PurgeDeadLetters()
 		if err := errors.Join(state.Commit(nil), state.Sync()); err != nil {
@@ -46,6 +39,17 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 		close(p.loaded)
 	}
 	return err
+}
+
+func (p *pipeline) openResults(state *storage.Pipeline) {
+	p.state = state
+	for _, to := range destinationsOf(p.plan) {
+		if to.letters {
+			p.copies = newResult(p.plan, to, state)
+		} else {
+			p.result = newResult(p.plan, to, state)
+		}
+	}
 }
 
 func (p *pipeline) results() []*result {

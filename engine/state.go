@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"braid/planner"
 	"braid/storage"
@@ -15,8 +16,8 @@ func sameName(a, b string) bool { return stateName(a) == stateName(b) }
 
 // definition is what the state folder holds of a pipeline beside its state.
 type definition struct {
-	Fingerprint string
-	Plan        *planner.Plan
+	Plan    *planner.Plan
+	History planner.History `json:",omitzero"`
 }
 
 // stateName folds a name as the planner does.
@@ -30,45 +31,6 @@ func loadDefinition(store *storage.Store, name string) (stored definition, found
 		}
 	}
 	return stored, found, err
-}
-
-// errChanged says that a plan cannot take over the state stored under its name.
-var errChanged = errors.New("its state was written by other SQL; restore that SQL, or reset the pipeline")
-
-// checkDefinition fails with errChanged if a pipeline has run under another plan.
-// One that has committed no more than where its sources begin may be changed freely.
-func checkDefinition(store *storage.Store, plan *planner.Plan) (resumes bool, err error) {
-	stored, found, err := loadDefinition(store, stateName(plan.Name))
-	if !found || stored.Fingerprint == plan.Fingerprint() {
-		return found, err
-	}
-	epoch, err := store.Epoch(stateName(plan.Name))
-	if epoch > 1 {
-		err = errChanged
-	}
-	return false, err
-}
-
-// openState resumes a plan's state, or gives it an empty one.
-func openState(ctx context.Context, store *storage.Store, plan *planner.Plan) (*storage.Pipeline, error) {
-	name := stateName(plan.Name)
-	resumes, err := checkDefinition(store, plan)
-	if err != nil {
-		return nil, err
-	}
-	if !resumes {
-		encoded, err := json.Marshal(definition{plan.Fingerprint(), plan})
-		if err != nil {
-			return nil, err
-		}
-		if err := store.DropPipeline(ctx, name); err != nil {
-			return nil, err
-		}
-		if err := store.CreatePipeline(name, encoded); err != nil {
-			return nil, err
-		}
-	}
-	return store.OpenPipeline(name)
 }
 
 // orders are what a pipeline is to do once, as it starts.
@@ -98,9 +60,9 @@ func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connectio
 			return ignoreCancel(ctx, err)
 		}
 	}
-	state, err := openState(context.WithoutCancel(ctx), e.store, p.plan)
+	state, err := p.openState(ctx, e.store)
 	if err != nil {
-		return err
+		return p.conclude(ctx, false, err)
 	}
 	return p.run(ctx, state)
 }
@@ -127,8 +89,28 @@ func (e *Engine) reset(ctx context.Context, p *pipeline, connections *connection
 	if err != nil {
 		return err
 	}
-	p.monitor.notify(false, "reset: starting over; rows that %s already has stay there, and may be written again", targetName(p.plan.Target))
+	p.monitor.notify(false, "reset: %s", resetNote(p.plan))
 	return e.store.DropPipeline(ctx, stateName(p.plan.Name))
+}
+
+// resetNote says what a pipeline that starts over writes again.
+func resetNote(plan *planner.Plan) string {
+	var starts []string
+	for _, source := range plan.Sources {
+		from := "its start"
+		switch k := source.Kafka; {
+		case k == nil:
+		case k.Start == planner.AtTime:
+			from = k.StartTime.UTC().Format(time.RFC3339)
+		case k.Start == planner.Latest:
+			from = "its present end"
+		default:
+			from = "its oldest record"
+		}
+		starts = append(starts, source.Name+" from "+from)
+	}
+	return fmt.Sprintf("it reads %s; rows that %s already has stay there, and those that these records give are written again",
+		strings.Join(starts, " and "), targetName(plan.Target))
 }
 
 func ignoreCancel(ctx context.Context, err error) error {
@@ -145,7 +127,7 @@ func (p *pipeline) runOnScratch(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	state, err := openState(context.WithoutCancel(ctx), store, p.plan)
+	state, err := p.openState(ctx, store)
 	if err != nil {
 		return err
 	}

@@ -81,6 +81,11 @@ func (s *Store) CreatePipeline(name string, definition []byte) error {
 	return s.db.Set(nameKey(name), append(id, definition...), s.durably)
 }
 
+// Redefine durably replaces the definition of the pipeline, which has the given name.
+func (p *Pipeline) Redefine(name string, definition []byte) error {
+	return p.store.db.Set(nameKey(name), p.space[1:].with(definition...), p.store.durably)
+}
+
 // DropPipeline durably removes a pipeline that is not open, if it exists, and
 // gives its disk space back.
 func (s *Store) DropPipeline(ctx context.Context, name string) error {

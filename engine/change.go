@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"braid/planner"
+	"braid/storage"
+)
+
+// A pipeline goes on under a new plan in these steps, whoever asks for it.
+//
+//  1. The old run ends with an epoch, so the state is at one set of positions.
+//  2. The new plan's sources and targets are checked, and the outbox is drained under
+//     the old plan unless the new one writes the same columns to the same place.
+//  3. One synced write stores the new plan, with the history that says how to read the
+//     rows held and which tables to read again.
+//
+// A crash before 3 leaves the old plan's state, which either plan can go on from. After
+// it there is only the new plan's, and a table's second reading resumes like any other.
+// TestChangesUnderTraffic kills the binary around these steps.
+
+// assess says what it takes for a plan to go on from the state under its name. One that
+// has committed no more than where its sources begin may be changed freely.
+func assess(store *storage.Store, plan *planner.Plan) (planner.Change, error) {
+	stored, found, err := loadDefinition(store, stateName(plan.Name))
+	if !found {
+		return planner.Change{}, err
+	}
+	epoch, err := store.Epoch(stateName(plan.Name))
+	if change := planner.Compare(stored.Plan, plan); epoch > 1 {
+		return change, err
+	}
+	return planner.Change{}, err
+}
+
+// sameDestinations reports whether one plan can deliver the blocks that another sealed.
+func sameDestinations(a, b *planner.Plan) bool {
+	return slices.EqualFunc(destinationsOf(a), destinationsOf(b), func(a, b destination) bool {
+		a.Create, a.OrderBy, b.Create, b.OrderBy = planner.TableOptions{}, "", planner.TableOptions{}, ""
+		return sameJSON(a.Target, b.Target) && slices.Equal(a.columns, b.columns) && a.atLeastOnce == b.atLeastOnce
+	})
+}
+
+// openState resumes the pipeline's state, through a change if its plan is another, or
+// gives it an empty one.
+func (p *pipeline) openState(ctx context.Context, store *storage.Store) (*storage.Pipeline, error) {
+	name := stateName(p.plan.Name)
+	stored, found, err := loadDefinition(store, name)
+	if err != nil {
+		return nil, err
+	}
+	if found {
+		state, err := store.OpenPipeline(name)
+		if err != nil {
+			return nil, err
+		}
+		p.monitor.watch(state)
+		switch change := planner.Compare(stored.Plan, p.plan); {
+		case change.Reset == "":
+			return state, p.takeOver(ctx, state, stored, change)
+		case state.Epoch() > 1:
+			return nil, fmt.Errorf("it needs a reset, since %s; restore the SQL that wrote its state, or reset the pipeline", change.Reset)
+		}
+	}
+	encoded, err := json.Marshal(definition{Plan: p.plan})
+	if err != nil {
+		return nil, err
+	}
+	if err := store.DropPipeline(context.WithoutCancel(ctx), name); err != nil {
+		return nil, err
+	}
+	if err := store.CreatePipeline(name, encoded); err != nil {
+		return nil, err
+	}
+	return store.OpenPipeline(name)
+}
+
+// takeOver is steps 2 and 3. A paused pipeline only learns how to read its state.
+func (p *pipeline) takeOver(ctx context.Context, state *storage.Pipeline, stored definition, change planner.Change) error {
+	p.history = stored.History.After(change)
+	if p.paused || sameJSON(stored.Plan, p.plan) {
+		return nil
+	}
+	differs := stored.Plan.Fingerprint() != p.plan.Fingerprint()
+	if !sameDestinations(stored.Plan, p.plan) {
+		if err := p.drainFor(ctx, state, stored.Plan); err != nil {
+			return err
+		}
+	}
+	if differs {
+		if err := p.retry(ctx, "checking the change", func() error { return p.endpoints.probe(ctx, p.plan) }); err != nil {
+			return err
+		}
+	}
+	encoded, err := json.Marshal(definition{Plan: p.plan, History: p.history})
+	if err == nil {
+		err = state.Redefine(stateName(p.plan.Name), encoded)
+	}
+	if err != nil || !differs || state.Epoch() <= 1 {
+		return err
+	}
+	p.monitor.notify(false, "changed, with its positions and state kept")
+	for _, note := range change.Notes {
+		p.monitor.notify(false, "%s", note)
+	}
+	return nil
+}
+
+// drainFor delivers the blocks that an earlier plan sealed to that plan's targets.
+func (p *pipeline) drainFor(ctx context.Context, state *storage.Pipeline, old *planner.Plan) error {
+	if state.Outbox().PendingBlocks == 0 {
+		return nil
+	}
+	drainer := newPipeline(old, p.config, p.endpoints)
+	drainer.monitor = p.monitor
+	drainer.openResults(state)
+	defer drainer.closeEndpoints()
+	err := drainer.openSinks(ctx)
+	if err == nil {
+		closing := make(chan struct{})
+		close(closing)
+		err = drainer.deliver(ctx, closing)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		return fmt.Errorf("the rows from before the change must go out first: %w", err)
+	}
+	return err
+}
