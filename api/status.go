@@ -39,7 +39,8 @@ type Pipeline struct {
 	DeadLettersTotal   int64 `json:"dead_letters_total"`
 	DeadLetters        int64 `json:"dead_letters"`
 	DeadLettersDropped int64 `json:"dead_letters_dropped"`
-	// StateRows and StateBytes are what the stages hold in memory.
+	// StateRows and StateBytes are what the stages hold, in memory or on disk, before
+	// compression.
 	StateRows  int64 `json:"state_rows"`
 	StateBytes int64 `json:"state_bytes"`
 
@@ -143,6 +144,8 @@ type Stage struct {
 	Duplicates int64  `json:"duplicates"`
 	StateRows  int64  `json:"state_rows"`
 	StateBytes int64  `json:"state_bytes"`
+	// Evicted counts the rows and keys that were dropped early to keep to max_state.
+	Evicted int64 `json:"evicted"`
 }
 
 // Side says what became of the rows of one side of a join. For a stream,

@@ -61,7 +61,10 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 	config.Start, config.StartTime, config.EndTime = kafka.Start(source.Kafka.Start), source.Kafka.StartTime, source.Kafka.EndTime
 	if source.Kafka.Start == planner.AtTime {
 		config.Start = kafka.AtTime
+	} else if p.dataflow.Rewound(index) {
+		config.Start = kafka.Earliest
 	}
+	config.BufferBytes = c.config.memory.sourceBytes(len(p.plan.Sources))
 	config.Resume, config.UntilEnd, config.Wake = resume, c.untilEnd, p.wake.raise
 	config.Pipeline, config.StateID, config.Epoch = displayName(p.plan), p.state.ID(), p.state.Epoch()
 	config.Headers = slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Metadata == planner.HeadersMetadata })

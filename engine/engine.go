@@ -37,8 +37,9 @@ type Config struct {
 
 	// Workers is the number of goroutines that each pipeline may keep busy.
 	Workers int
-	// TableCacheBytes is the memory for each lookup table's cache.
-	TableCacheBytes int
+	// Memory is the budget in bytes that all pipelines share.
+	Memory int
+	memory *memory
 	// Now is the clock that watermarks, idleness and ttl go by.
 	Now func() time.Time
 }
@@ -64,7 +65,7 @@ type Engine struct {
 // New returns an engine that runs nothing yet.
 func New(config Config) *Engine {
 	config.Workers = cmp.Or(config.Workers, runtime.GOMAXPROCS(0))
-	config.TableCacheBytes = cmp.Or(config.TableCacheBytes, 256<<20)
+	config.memory = newMemory(cmp.Or(config.Memory, DefaultMemory))
 	if config.Now == nil {
 		config.Now = time.Now
 	}
@@ -104,7 +105,7 @@ func (e *Engine) openStore() (_ *storage.Store, err error) {
 	if e.released {
 		return nil, errClosed
 	} else if e.store == nil {
-		e.store, err = storage.Open(e.config.StateDir)
+		e.store, err = storage.Open(e.config.StateDir, e.config.memory.total)
 	}
 	return e.store, err
 }

@@ -35,8 +35,6 @@ import (
 // TestExactlyOnceThroughKills kills the real binary at random.
 
 const (
-	// epochBytes of input end an epoch early, which bounds its commit.
-	epochBytes = 32 << 20
 	// The watermarks move after this many records, and otherwise at this interval.
 	advanceRecords  = 16_384
 	advanceInterval = 100 * time.Millisecond
@@ -84,7 +82,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 
 		finished = p.dataflow.Finished() && p.retrial == nil || p.result.wanted == 0
 		last := finished || stop.Err() != nil
-		due := last || bytes >= epochBytes || time.Since(epochStart) >= p.plan.Options.FlushInterval
+		due := last || bytes >= p.config.memory.epochBytes() || time.Since(epochStart) >= p.plan.Options.FlushInterval || p.dataflow.NeedsCommit()
 		if due || p.result.filled || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
 			if err := p.advance(); err != nil {
 				return false, err
@@ -144,7 +142,11 @@ func (p *pipeline) advance() (err error) {
 		err = p.dataflow.Advance()
 	}
 	if err == nil {
-		p.monitor.update(p.dataflow.Stats())
+		stats := p.dataflow.Stats()
+		if warning := evictionWarning(stats); warning != evictionWarning(p.monitor.counts()) {
+			p.monitor.remind("evicted", "%s", warning)
+		}
+		p.monitor.update(stats)
 	}
 	return err
 }

@@ -282,7 +282,7 @@ func TestBareTopicKeepsItsColumns(t *testing.T) {
 	l.awaitWritten(2)
 	l.produce(`{"id":3,"added":true}`)
 	l.want("CREATE STREAM other (n INT);"+pipeline, "pipeline p: unchanged")
-	l.want(`CREATE STREAM "$topic" (id STRING)`, "changes the rows or the state")
+	l.want(`CREATE STREAM "$topic" (id STRING) WITH (connector = 'file', path = 'execute_test.go')`, "needs a reset, since its positions are in the topic")
 	l.want("DROP PIPELINE p;"+pipeline, "inferred the columns (id BIGINT, added BOOLEAN)")
 }
 

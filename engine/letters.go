@@ -154,7 +154,7 @@ func (p *pipeline) retrySome() error {
 }
 
 func (p *pipeline) retryRecord(letter *storage.DeadLetter) error {
-	source := p.dataflow.SourceOf(letter)
+	source := letter.SourceIndex
 	intake, err := p.dataflow.Intake(0, p.dataflow.Partition(source, letter.Partition), letter.File)
 	if err != nil {
 		return err

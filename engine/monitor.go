@@ -273,5 +273,8 @@ func (m *monitor) statusLocked() api.Pipeline {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
 	}
 	status.Warnings = append(status.Warnings, m.unseen...)
+	if warning := evictionWarning(m.latest); warning != "" {
+		status.Warnings = append(status.Warnings, warning)
+	}
 	return status
 }

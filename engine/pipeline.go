@@ -33,6 +33,7 @@ type pipeline struct {
 
 	state   *storage.Pipeline
 	history planner.History
+	share   *exec.Share
 	// copies is nil unless dead letters are copied somewhere.
 	result, copies *result
 	dataflow       *exec.Dataflow
@@ -76,7 +77,10 @@ var errDrainTimeout = errors.New("stopped before the outbox was empty")
 func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 	// The status outlives the run, and the rows in memory should not.
 	defer func() { p.dataflow, p.result, p.copies, p.readers, p.round = nil, nil, nil, nil, nil }()
+	p.config.memory.running.Add(1)
+	defer p.config.memory.running.Add(-1)
 	finished, err := false, p.load(state)
+	defer p.share.Close()
 	if err == nil && p.paused {
 		return nil
 	} else if err == nil {

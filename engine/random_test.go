@@ -12,6 +12,8 @@ import (
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
+
+	"braid/exec"
 )
 
 var seeds = flag.Int("seeds", 300, "number of seeds for each random test; replay one with -run 'Test.../seed=N$'")
@@ -89,7 +91,7 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 func runRandomly(t *testing.T, q *modelQuery, random *rand.Rand, live bool) *rig {
 	options := fmt.Sprintf("shards = %d, batch_rows = %d", pick(random, 1, 1, 2, 5, 16), pick(random, 7, 100, 100_000))
 	r := newRig(t, q.sql(pick(random, "INT", "STRING"), options), random.Uint64())
-	r.config.Workers, r.config.TableCacheBytes = 1+random.IntN(3), pick(random, 1, 4<<10, 1<<20)
+	r.config.Workers, r.config.memory.state = 1+random.IntN(3), exec.NewBudget(pick(random, 0, 0, 32<<10, 1<<30))
 
 	type arrival struct {
 		topic string

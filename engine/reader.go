@@ -108,6 +108,7 @@ func (p *pipeline) read() (records, bytes int, err error) {
 		p.dataflow.Observe(w.partition, exec.News{
 			Records:  len(w.chunk.Records),
 			Lag:      w.chunk.Lag,
+			Next:     w.chunk.Next.Offset,
 			Drained:  w.chunk.Supply == connectors.Drained,
 			Finished: w.chunk.Supply == connectors.Finished,
 			CaughtUp: w.chunk.CaughtUp,
@@ -140,7 +141,12 @@ func (p *pipeline) storedPositions(source int) (map[int32]connectors.Position, e
 		if err := json.Unmarshal(stored, &position); err != nil {
 			return nil, fmt.Errorf("%w: a position: %w", storage.ErrCorrupt, err)
 		}
-		positions[partition] = position
+		if !p.dataflow.Rewound(source) {
+			positions[partition] = position
+		} else if p.plan.Sources[source].File != nil {
+			// A file keeps its partition, and its readings their order.
+			positions[partition] = connectors.Position{File: position.File, Load: position.Load}
+		}
 	}
 	return positions, nil
 }

@@ -14,9 +14,6 @@ import (
 	"braid/storage"
 )
 
-// maxBlockBytes ends a block of wide rows before it has batch_rows.
-const maxBlockBytes = 32 << 20
-
 // result merges the rows of all tasks into few blocks, and seals them into the
 // outbox. It is safe for concurrent use, and compresses outside its lock.
 type result struct {
@@ -26,6 +23,7 @@ type result struct {
 	sink      connectors.Sink
 	state     *storage.Pipeline
 	batchRows int
+	memory    *memory
 
 	mu      sync.Mutex
 	filling *blockBuffer
@@ -92,7 +90,7 @@ func (r *result) fill(rows *column.Batch, from int, reject func(int, error)) (ne
 	next = from + int(min(int64(rows.Rows-from), int64(r.batchRows-before), r.wanted))
 	r.filling.Append(rows, from, next, reject)
 	r.wanted -= int64(r.filling.Rows() - before)
-	if r.filling.Rows() >= r.batchRows || r.filling.Size() >= maxBlockBytes {
+	if r.filling.Rows() >= r.batchRows || r.filling.Size() >= r.memory.blockBytes() {
 		full, r.filling, r.filled = r.filling, nil, true
 	}
 	return next, full

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/tools/txtar"
 
 	"braid/api"
 	"braid/connectors"
@@ -34,6 +35,8 @@ type rig struct {
 	chunkSize           func() int
 	untilEnd, staggered bool
 	target              fakeTarget
+
+	scriptFiles []txtar.File
 
 	files *vfs.MemFS
 	store *storage.Store
@@ -112,6 +115,7 @@ func (r *rig) crash(keptPercent int) {
 	r.t.Helper()
 	left := r.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: keptPercent, RNG: r.random})
 	r.must(r.store.Close())
+	r.share.Close()
 	r.files = left
 	r.open()
 }

@@ -13,10 +13,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/tools/txtar"
 
+	"braid/connectors/stdout"
+	"braid/exec"
+	"braid/parser"
+	"braid/planner"
 	"braid/storage"
 )
 
-// TestTime runs the scripts in testdata/time. The clock starts at 10:00:00, and
+// TestTime runs the scripts in testdata/time, with ample memory and with none. The clock starts at 10:00:00, and
 // "10:00:05" in a record stands for that time of the same day.
 //
 //	topic NAME N        give a topic N partitions
@@ -27,6 +31,7 @@ import (
 //	wait DURATION       let time pass while the pipeline runs
 //	read                read and deliver what there is, in no time
 //	stall NAME/P        make a partition's fetches hang, until unstall
+//	retry               try the dead letters again
 //	restart             crash and start again
 //	end                 finish as --until-end does, and start again
 //
@@ -35,6 +40,7 @@ import (
 //	rows                the rows written since the last check, in any order
 //	letters             the dead letters so far, each holding its line
 //	explain             the plan with its counts holds each line
+//	change FILE         the notes on going on with that file's SQL, which it then does
 //	held N              the stages hold N rows
 func TestTime(t *testing.T) {
 	paths, err := filepath.Glob("testdata/time/*.txtar")
@@ -47,22 +53,40 @@ func TestTime(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			r := newRig(t, string(archive.Files[0].Data), 1)
-			lines := strings.Split(timeOfDay.ReplaceAllString(string(archive.Files[1].Data), `"2026-01-05T${1}Z"`), "\n")
-			for i := 0; i < len(lines); i++ {
-				line, at := lines[i], i+1
-				var want []string
-				for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
-					want = append(want, strings.TrimSpace(lines[i+1]))
-				}
-				if line != "" && !strings.HasPrefix(line, "#") {
-					if problem := r.obey(line, want); problem != "" {
-						t.Fatalf("line %d of the script, %q: %s", at, line, problem)
-					}
-				}
-			}
+			runScript(t, archive, 1<<30)
+			runScript(t, archive, 0)
 		})
 	}
+}
+
+func runScript(t *testing.T, archive *txtar.Archive, memory int) {
+	r := newRig(t, string(archive.Files[0].Data), 1)
+	r.config.memory.state, r.scriptFiles = exec.NewBudget(memory), archive.Files
+	lines := strings.Split(timeOfDay.ReplaceAllString(string(archive.Files[1].Data), `"2026-01-05T${1}Z"`), "\n")
+	for i := 0; i < len(lines); i++ {
+		line, at := lines[i], i+1
+		var want []string
+		for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
+			want = append(want, strings.TrimSpace(lines[i+1]))
+		}
+		if line != "" && !strings.HasPrefix(line, "#") {
+			if problem := r.obey(line, want); problem != "" {
+				t.Fatalf("with %d bytes of memory, line %d of the script, %q: %s", memory, at, line, problem)
+			}
+		}
+	}
+}
+
+// change crashes just before the switch and just after it.
+func (r *rig) change(file string) (notes []string) {
+	i := slices.IndexFunc(r.scriptFiles, func(f txtar.File) bool { return f.Name == file })
+	jobs, err := plan(&parser.File{Name: file, Text: string(r.scriptFiles[i].Data)})
+	r.must(err)
+	notes, r.plan = planner.Compare(r.plan, jobs[0].plan).Notes, jobs[0].plan
+	r.target.Sink = stdout.New(nil, r.plan.Output.Columns)
+	r.crash(0)
+	r.crash(0)
+	return notes
 }
 
 var timeOfDay = regexp.MustCompile(`"(\d\d:\d\d:\d\d(\.\d+)?)"`)
@@ -130,6 +154,11 @@ func (r *rig) obeyAfterReading(command, argument string, want []string) (problem
 				return fmt.Sprintf("no %q in\n%s", line, got)
 			}
 		}
+	case "change":
+		return cmp.Diff(want, r.change(argument))
+	case "retry":
+		r.retrial = &retrial{done: make(chan struct{}), letters: r.state.Letters()}
+		r.must(r.retrySome())
 	case "held":
 		return cmp.Diff(argument, fmt.Sprint(status.StateRows))
 	default:

@@ -79,7 +79,7 @@ func (s *simulation) topic(source string) *givenTopic {
 
 func (s *simulation) play(ctx context.Context, store *storage.Store) (err error) {
 	defer exec.Contain(&err)
-	state, err := openState(ctx, store, s.plan)
+	state, err := s.openState(ctx, store)
 	if err != nil {
 		return err
 	}
@@ -165,6 +165,8 @@ func (s *simulation) wait(ctx context.Context, until time.Time) (err error) {
 	}
 	return err
 }
+
+func (s *simulation) probe(context.Context, *planner.Plan) error { return nil }
 
 func (s *simulation) openSink(_ context.Context, _ *pipeline, to destination) (connectors.Sink, error) {
 	return stdout.New(&s.rows, to.columns), nil

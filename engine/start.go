@@ -14,6 +14,7 @@ import (
 // load builds the dataflow, and reads its state into memory.
 func (p *pipeline) load(state *storage.Pipeline) (err error) {
 	defer exec.Contain(&err)
+	p.share = p.config.memory.state.Join()
 	p.monitor.watch(state)
 	p.openResults(state)
 	if p.orders.purge {
@@ -27,10 +28,11 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 		p.retrial.letters = state.Letters()
 	}
 	p.dataflow, err = exec.Open(p.plan, state, exec.Config{
-		Workers:         p.config.Workers,
-		TableCacheBytes: p.config.TableCacheBytes,
-		Result:          p.result,
-		OnDeadLetter:    p.onDeadLetter,
+		Workers:      p.config.Workers,
+		Memory:       p.share,
+		History:      p.history,
+		Result:       p.result,
+		OnDeadLetter: p.onDeadLetter,
 	}, p.config.Now())
 	if err == nil {
 		p.monitor.update(p.dataflow.Stats())
@@ -49,6 +51,9 @@ func (p *pipeline) openResults(state *storage.Pipeline) {
 		} else {
 			p.result = newResult(p.plan, to, state)
 		}
+	}
+	for _, r := range p.results() {
+		r.memory = p.config.memory
 	}
 }
 

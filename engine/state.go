@@ -122,7 +122,7 @@ func ignoreCancel(ctx context.Context, err error) error {
 
 // runOnScratch runs a pipeline that keeps nothing between runs.
 func (p *pipeline) runOnScratch(ctx context.Context) (err error) {
-	store, err := storage.OpenScratch()
+	store, err := storage.OpenScratch(p.config.memory.total / 4)
 	if err != nil {
 		return err
 	}

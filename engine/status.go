@@ -61,7 +61,7 @@ func sourceStatus(plan *planner.Source, stats exec.SourceStats) api.Source {
 func stageStatus(plan *planner.Stage, stats exec.StageStats) api.Stage {
 	stage := api.Stage{
 		ID: plan.ID, In: stats.Sides[0].In + stats.Sides[1].In, Duplicates: stats.Duplicates,
-		StateRows: stats.HeldRows, StateBytes: stats.HeldBytes,
+		StateRows: stats.HeldRows, StateBytes: stats.HeldBytes, Evicted: stats.Evicted,
 	}
 	if plan.Join == nil {
 		return stage
@@ -111,6 +111,18 @@ func matchWarnings(status *api.Pipeline, finished bool) []string {
 	return warnings
 }
 
+// evictionWarning is empty unless max_state has taken something.
+func evictionWarning(stats exec.Stats) string {
+	var evicted int64
+	for _, stage := range stats.Stages {
+		evicted += stage.Evicted
+	}
+	if evicted == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s rows have been evicted to keep to max_state, so pairs may be missing and duplicates let through.", humanize.Comma(evicted))
+}
+
 func slowestSource(status *api.Pipeline) (slowest *api.Source) {
 	for i := range status.Sources {
 		if s := &status.Sources[i]; s.HeldBackBy != nil && (slowest == nil || s.Watermark.Before(slowest.Watermark)) {
@@ -153,6 +165,9 @@ func explainWithCounts(plan *planner.Plan, status *api.Pipeline) string {
 				lines = append(lines, stage.Out.Describe("out"))
 			} else {
 				lines = append(lines, humanize.Comma(stage.Duplicates)+" duplicate")
+			}
+			if evicted := status.Stages[part.Index].Evicted; evicted > 0 {
+				lines = append(lines, humanize.Comma(evicted)+" evicted")
 			}
 		case planner.OutputPart:
 			lines = append(lines, humanize.Comma(status.Target.Written+status.Target.OutboxRows)+" rows")

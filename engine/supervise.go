@@ -70,7 +70,7 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	return s
 }
 
-// awaitOrders waits a while for a run to purge, to retry, and to find the end that
+// awaitOrders waits a while for a run to load its counts if it is paused, to purge, to retry, and to find the end that
 // start = 'latest' begins at, so that what follows the script comes after those.
 func (s *supervised) awaitOrders(ctx context.Context, notify func(api.Notice)) {
 	through, patience := s.loaded, probeTimeout
@@ -79,7 +79,7 @@ func (s *supervised) awaitOrders(ctx context.Context, notify func(api.Notice)) {
 		through, patience = s.retried.done, 30*time.Second
 	case !s.paused && slices.ContainsFunc(s.plan.Sources, func(s planner.Source) bool { return s.Kafka != nil && s.Kafka.Start == planner.Latest }):
 		through = s.pinned
-	case !s.orders.purge:
+	case !s.orders.purge && !s.paused:
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

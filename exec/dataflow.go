@@ -23,9 +23,11 @@ import (
 type Config struct {
 	// Workers is the number of goroutines that may work at once.
 	Workers int
-	// TableCacheBytes is the memory for each lookup table's cache.
-	TableCacheBytes int
-	Result          Result
+	// Memory is the dataflow's part of the budget for state.
+	Memory *Share
+	// History says how to read what earlier plans stored.
+	History planner.History
+	Result  Result
 	// OnDeadLetter, if set, hears of each letter. Workers may call it at once.
 	OnDeadLetter func(storage.DeadLetter) error
 }
@@ -49,6 +51,8 @@ type Dataflow struct {
 	config  Config
 	sources []*source
 	stages  []*stage
+	// shrunkTo is the memory that the state took after the last commit.
+	shrunkTo int
 	// now is the wall clock in Unix nanoseconds.
 	now     int64
 	silence silence
@@ -84,7 +88,16 @@ func (d *Dataflow) SetTime(now time.Time) { d.now = now.UnixNano() }
 
 // Advance moves the watermarks, and acts on them stage by stage. When it returns,
 // every row written so far has reached the result.
-func (d *Dataflow) Advance() error { return d.advance(d.sourceProgress()) }
+func (d *Dataflow) Advance() error {
+	sources := d.sourceProgress()
+	if err := d.advance(sources); err != nil {
+		return err
+	}
+	if evicted, err := d.keepToMaxState(); err != nil || !evicted {
+		return err
+	}
+	return d.advance(sources)
+}
 
 // Finish is the last Advance of a dataflow that will never get another row, in
 // this run or a later one. It closes every window.
@@ -131,7 +144,7 @@ func (d *Dataflow) Commit(position func(source int, partition int32) json.RawMes
 		shards = append(shards, st.shards...)
 	}
 	err := ForEach(d.config.Workers, len(shards), func(_, i int) error {
-		shards[i].store.SaveSummary(&shards[i].summary)
+		defer shards[i].store.SaveSummary(&shards[i].summary)
 		return shards[i].operator.save()
 	})
 	if err != nil {
@@ -140,7 +153,10 @@ func (d *Dataflow) Commit(position func(source int, partition int32) json.RawMes
 	for _, s := range shards {
 		tasks = append(tasks, s.store)
 	}
-	return d.state.Commit(tasks)
+	if err := d.state.Commit(tasks); err != nil {
+		return err
+	}
+	return d.shrink()
 }
 
 // reader is a flow, and the input of a stage that it leads to.

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,32 +18,32 @@ import (
 // are taken in an order that depends on the data alone.
 type deduplicator struct {
 	*shard
-	key    key
+	holders
 	within time.Duration
 	seen   *rowLog
-	// keys borrows the key columns of a row's batch.
-	keys column.Batch
-	kept []int32
+	key    []byte
+	kept   []int32
 
 	// waiting is nil where the input is a source.
 	waiting *rowLog
 	// byTime is set where a stage before this one holds rows back. Otherwise each
 	// Advance brings all the rows read so far, and they are taken as they were read.
-	byTime  bool
-	entries []entry
-	due     []held
+	byTime bool
+	due    []dueRow
+}
+
+type dueRow struct {
+	packedRow
+	order order
 }
 
 func openDeduplicator(s *shard, plan *planner.Stage) (_ *deduplicator, err error) {
 	input := plan.Inputs[0]
-	d := &deduplicator{shard: s, key: input.Key, within: plan.Deduplicate.Within}
-	types, storedKey := make([]column.Type, len(d.key)), make(key, len(d.key))
-	for i, c := range d.key {
-		types[i], storedKey[i] = input.Flow.Columns[c].Type, i
-	}
-	d.keys.Columns = make([]*column.Vector, len(d.key))
-	d.seen, err = openRowLog(s.store.Log(0), types, storedKey, func(t int64) int64 { return shift(t, d.within) })
-	if err != nil || !input.Flow.FromStage {
+	d := &deduplicator{shard: s, within: plan.Deduplicate.Within}
+	keys := s.packerOf(0)
+	keys.keysOnly = true
+	d.seen, err = s.openRowLog(0, keys, func(t int64) int64 { return shift(t, d.within) })
+	if d.holders = append(d.holders, d.seen); err != nil || !input.Flow.FromStage {
 		return d, err
 	}
 	for flow := input.Flow; flow.FromStage; {
@@ -49,7 +51,8 @@ func openDeduplicator(s *shard, plan *planner.Stage) (_ *deduplicator, err error
 		d.byTime = d.byTime || before.Join != nil && (before.Join.Form != planner.CurrentJoin || before.Join.Ahead > 0)
 		flow = before.Inputs[0].Flow
 	}
-	d.waiting, err = openRowLog(s.store.Log(1), withTrailer(input.Flow.Columns), d.key, func(t int64) int64 { return t })
+	d.waiting, err = s.openRowLog(1, s.packerOf(0), func(t int64) int64 { return t })
+	d.holders = append(d.holders, d.waiting)
 	return d, err
 }
 
@@ -57,17 +60,15 @@ func (d *deduplicator) push(_ int, batch *column.Batch, rows []int32, hashes []u
 	d.summary.Sides[0].In += int64(len(rows))
 	times := trailerOf(batch).time.Words
 	if d.waiting != nil {
-		d.entries = d.entries[:0]
 		for _, row := range rows {
-			d.entries = append(d.entries, entry{hash: hashes[row], time: times[row], due: times[row]})
+			d.waiting.append(ref{batch, int(row)}, entry{hash: hashes[row], time: times[row], due: times[row]})
 		}
-		d.waiting.append(batch, rows, d.entries)
 		return nil
 	}
 	d.kept = d.kept[:0]
 	d.seen.index.warm(hashes, rows)
 	for _, row := range rows {
-		if d.keeps(&probe{ref: ref{batch, int(row)}, key: d.key, hash: hashes[row], time: times[row]}) {
+		if d.keeps(ref{batch, int(row)}, hashes[row], times[row]) {
 			d.kept = append(d.kept, row)
 		}
 	}
@@ -76,67 +77,100 @@ func (d *deduplicator) push(_ int, batch *column.Batch, rows []int32, hashes []u
 }
 
 // keeps decides on a row, and remembers it at once: the very next may be its copy.
-func (d *deduplicator) keeps(p *probe) bool {
-	if p.key.hasNull(p.ref) {
+func (d *deduplicator) keeps(at ref, hash uint64, time int64) bool {
+	key := d.seen.packer.key
+	if key.hasNull(at) {
 		return true
 	}
-	first, last := shift(p.time, -d.within), shift(p.time, d.within)
-	for h := range d.seen.between(p.hash, &first, last) {
-		if h.flags&closed == 0 && p.hasKeyOf(h.ref(), d.seen.key) {
+	first, last := shift(time, -d.within), shift(time, d.within)
+	for h := range d.seen.between(hash, &first, last) {
+		if d.key = key.encode(d.key[:0], at); h.isOpenWith(d.key) {
 			d.summary.Duplicates++
 			return false
 		}
 	}
-	for i, c := range d.key {
-		d.keys.Columns[i] = p.batch.Columns[c]
-	}
-	d.seen.append(&d.keys, []int32{int32(p.row)}, []entry{{hash: p.hash, time: p.time, due: last}})
+	d.seen.append(at, entry{hash: hash, time: time, due: last})
 	return true
 }
 
 func (d *deduplicator) advance(inputs []progress) error {
 	if d.waiting != nil {
-		if err := d.takeWaiting(inputs[0]); err != nil {
+		horizon := afterAll
+		if d.byTime {
+			horizon = inputs[0].release
+		}
+		if err := d.takeWaiting(horizon); err != nil {
 			return err
 		}
 	}
-	err := d.seen.sweep(inputs[0].watermark, func(h held) error {
-		d.seen.mark(h, closed)
-		return nil
-	})
-	d.seen.trim()
-	return err
+	defer d.seen.trim()
+	return d.seen.sweep(inputs[0].watermark, d.forget)
 }
 
-func (d *deduplicator) takeWaiting(input progress) error {
-	horizon := afterAll
-	if d.byTime {
-		horizon = input.release
-	}
-	d.due = d.due[:0]
-	err := d.waiting.sweep(horizon, func(h held) error {
-		d.waiting.mark(h, closed)
-		d.due = append(d.due, h)
-		return nil
-	})
-	slices.SortFunc(d.due, func(a, b held) int { return compareRows(a.ref(), b.ref(), d.byTime) })
-	for i := 0; i < len(d.due) && err == nil; i++ {
-		at := d.due[i].ref()
-		if d.keeps(&probe{ref: at, key: d.key, hash: d.key.hashOf(at), time: d.due[i].time}) {
-			d.out.AppendRange(at.batch, at.row, at.row+1)
-			err = d.flushIfFull()
+func (d *deduplicator) forget(h held) error {
+	d.seen.mark(h, closed)
+	return nil
+}
+
+func (d *deduplicator) takeWaiting(horizon int64) error {
+	for {
+		// The rows that are due are sorted in memory, so cold ones are taken a stretch at a time.
+		const stretch = time.Second
+		until := horizon
+		if d.byTime && len(d.waiting.cold.blocks) > 0 {
+			until = min(horizon, shift(max(d.waiting.earliest.open, beforeAll+1), stretch))
+		}
+		if err := cmp.Or(d.waiting.sweep(until, d.noteDue), d.takeDue()); err != nil || until == horizon {
+			return err
 		}
 	}
-	clear(d.due)
+}
+
+func (d *deduplicator) noteDue(h held) error {
+	d.waiting.mark(h, closed)
+	row := dueRow{packedRow: h.packed()}
+	if row.order = d.waiting.packer.orderOf(row.packedRow); !d.byTime {
+		row.order.time = 0
+	}
+	d.due = append(d.due, row)
+	return nil
+}
+
+// takeDue decides on the rows that are due. The pairs of one left row have the same place,
+// and go by their bytes, so that no order depends on how the work was divided.
+func (d *deduplicator) takeDue() error {
+	slices.SortFunc(d.due, func(a, b dueRow) int { return cmp.Or(a.order.compare(b.order), bytes.Compare(a.bytes, b.bytes)) })
+	packer := d.waiting.packer
+	for _, row := range d.due {
+		if err := packer.appendTo(d.out, row.packedRow); err != nil {
+			return err
+		}
+		if last := d.out.Rows - 1; !d.keeps(ref{d.out, last}, packer.hashOf(row.bytes), row.time) {
+			d.out.Truncate(last)
+		} else if err := d.flushIfFull(); err != nil {
+			return err
+		}
+	}
+	d.due = slices.Delete(d.due, 0, len(d.due))
 	d.waiting.trim()
-	return err
+	return nil
+}
+
+func (d *deduplicator) evict(share float64) error {
+	if d.waiting != nil {
+		if err := cmp.Or(d.evictFrom(d.waiting, share, d.noteDue), d.takeDue()); err != nil {
+			return err
+		}
+	}
+	defer d.seen.trim()
+	return d.evictFrom(d.seen, share, d.forget)
 }
 
 func (d *deduplicator) save() error {
-	if d.seen.save(); d.waiting != nil {
-		d.waiting.save()
+	if d.waiting == nil {
+		return d.seen.save()
 	}
-	return nil
+	return cmp.Or(d.seen.save(), d.waiting.save())
 }
 
 func (d *deduplicator) report(stats *StageStats) {
@@ -145,6 +179,6 @@ func (d *deduplicator) report(stats *StageStats) {
 	stats.hold(d.seen)
 	if d.waiting != nil {
 		stats.hold(d.waiting)
-		stats.Sides[0].Waiting += int64(d.waiting.open)
+		stats.Sides[0].Waiting += d.waiting.Open
 	}
 }

@@ -155,7 +155,7 @@ func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
 		return 0, false, reason
 	}
 
-	watermark := p.summary.Watermark
+	watermark := p.watermarkFor(o.Offset, now)
 	// A delete's time is not from the time column, and may run ahead of that.
 	if !o.removes() {
 		p.raiseWatermark(t, now)

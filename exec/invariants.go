@@ -23,23 +23,24 @@ func checkBatch(b *column.Batch) {
 
 // check panics unless a log's running counts and due times agree with its rows.
 func (l *rowLog) check() {
-	var rows, open, waiting int
-	for _, b := range l.blocks {
-		checkBatch(b.rows)
+	var rows int
+	counted := rowLog{logSummary: &logSummary{}}
+	for number := l.Front; number < l.Hot+uint64(len(l.blocks)); number++ {
+		b := l.at(number * blockRows).block
+		earliest := b.earliest
+		if b.cold {
+			earliest = l.cold.blocks[number-l.Front].earliest
+		}
 		rows += len(b.links)
-		for _, row := range b.links {
-			if row.flags&closed != 0 {
-				continue
-			}
-			if open++; row.flags&matched == 0 {
-				waiting++
-			}
-			if row.due < b.earliest || row.due < l.earliest {
+		for i, row := range b.links {
+			counted.count(row.flags, len(b.row(i)), +1)
+			// A cold row's due time is not kept, so only its block's being due at all is known.
+			if row.flags&closed == 0 && (earliest.open < l.earliest.open || earliest == neverDue || !b.cold && row.due < earliest.open) {
 				panic("a sweep would miss a row that is due")
 			}
 		}
 	}
-	if rows != l.rows || open != l.open || waiting != l.waiting {
-		panic(fmt.Sprintf("a log counts %d, %d open and %d waiting rows, but has %d, %d and %d", l.rows, l.open, l.waiting, rows, open, waiting))
+	if rows != l.rows || counted.Open != l.Open || counted.Waiting != l.Waiting || counted.Bytes != l.Bytes {
+		panic(fmt.Sprintf("a log counts %d rows and %+v, but has %d and %+v", l.rows, l.logSummary, rows, counted.logSummary))
 	}
 }

@@ -1,7 +1,7 @@
 package exec
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"braid/column"
@@ -42,6 +42,7 @@ func (w window) span(side int, t int64) (first, last int64) {
 // accounts for the rows that find no pair.
 type join struct {
 	*shard
+	holders
 	plan  *planner.Join
 	sides [2]side
 
@@ -54,14 +55,12 @@ type join struct {
 	failures   expr.Failures
 	passed     []int32
 
-	// staying lists the rows of a push that go on into a log.
-	staying []int32
-	entries []entry
+	// key is the buffer of a probe's.
+	key []byte
 }
 
 type side struct {
-	key    key
-	fields []column.Field
+	*packer
 	// padded says whether a row with no pair is written all the same.
 	padded bool
 	// log is nil for a side that holds no rows.
@@ -72,8 +71,8 @@ type side struct {
 
 func newJoin(s *shard, plan *planner.Stage, fields []column.Field) (j join, err error) {
 	j = join{shard: s, plan: plan.Join, fields: fields}
-	for i, input := range plan.Inputs {
-		j.sides[i] = side{key: input.Key, fields: input.Flow.Columns, counts: &s.summary.Sides[i]}
+	for i := range plan.Inputs {
+		j.sides[i] = side{packer: s.packerOf(i), counts: &s.summary.Sides[i]}
 	}
 	j.sides[leftSide].padded, j.sides[rightSide].padded = plan.Join.KeepLeft, plan.Join.KeepRight
 	if plan.Join.Condition != nil {
@@ -85,52 +84,78 @@ func newJoin(s *shard, plan *planner.Stage, fields []column.Field) (j join, err 
 
 func (j *join) openLog(side int, dueAt func(int64) int64) (err error) {
 	s := &j.sides[side]
-	s.log, err = openRowLog(j.store.Log(uint8(side)), withTrailer(s.fields), s.key, dueAt)
+	s.log, err = j.openRowLog(side, s.packer, dueAt)
+	j.holders = append(j.holders, s.log)
 	return err
+}
+
+// aim sets a probe to a row of a push, and reports whether its key can match. The key is
+// valid until the next call.
+func (j *join) aim(p *probe, side int, at ref, hash uint64, time int64) bool {
+	key := j.sides[side].key
+	j.key = key.encode(j.key[:0], at)
+	p.ref, p.key, p.hash, p.time = at, j.key, hash, time
+	return !key.hasNull(at)
+}
+
+// probeOf makes a probe of a row of a log.
+func (j *join) probeOf(side int, h held) probe {
+	p := probe{anyRow: anyRow{packed: h.packed()}, time: h.time}
+	p.key, p.hash = j.sides[side].keyOf(p.packed.bytes)
+	return p
+}
+
+// lateness gives the flag of a row of a push.
+func lateness(t trailer, row int) flags {
+	if t.isLate(row) {
+		return arrivedLate
+	}
+	return 0
 }
 
 // addPair queues a pair, and reports whether it is time for writePairs. Both rows
 // must stay where they are until then.
-func (j *join) addPair(left, right ref) (full bool) {
+func (j *join) addPair(left, right *anyRow) (full bool) {
 	j.pairs[leftSide].add(left)
 	j.pairs[rightSide].add(right)
 	return j.pairs[leftSide].full() || j.pairs[rightSide].full()
 }
 
-// writePairs writes the queued pairs that meet the condition, and tells settle the
-// outcome of each, in order: matched or failedCondition. A pair on which the condition
-// cannot be computed is a match that is rejected, so neither row is also padded.
+// writePairs writes the queued pairs that meet the condition. Where there is one, it tells
+// settle the outcome of each, in order: matched or failedCondition. A pair on which the
+// condition cannot be computed is a match that is rejected, so neither row is also padded.
 func (j *join) writePairs(settle func(pair int, outcome flags) error) error {
-	count := len(j.pairs[leftSide].rows)
-	if count == 0 {
+	left, right := &j.pairs[leftSide], &j.pairs[rightSide]
+	if left.len() == 0 {
 		return nil
 	}
 	var verdicts []int64
+	var err error
 	if j.condition == nil {
-		j.gather(j.out, &j.pairs[leftSide], &j.pairs[rightSide])
+		err = j.gather(j.out, left, right)
 	} else {
-		var err error
-		if verdicts, err = j.writePassingPairs(); err != nil {
-			return err
+		verdicts, err = j.writePassingPairs()
+	}
+	for i := 0; i < len(verdicts) && err == nil; i++ {
+		if verdicts[i] == 1 || j.failures.Err(i) != nil {
+			err = settle(i, matched)
+		} else {
+			err = settle(i, failedCondition)
 		}
 	}
-	j.pairs[leftSide].reset()
-	j.pairs[rightSide].reset()
-	for i := range count {
-		outcome := matched
-		if verdicts != nil && verdicts[i] != 1 && j.failures.Err(i) == nil {
-			outcome = failedCondition
-		}
-		if err := settle(i, outcome); err != nil {
-			return err
-		}
+	left.reset()
+	right.reset()
+	if err != nil {
+		return err
 	}
 	return j.flushIfFull()
 }
 
 func (j *join) writePassingPairs() (verdicts []int64, err error) {
 	j.candidates.Reset()
-	j.gather(j.candidates, &j.pairs[leftSide], &j.pairs[rightSide])
+	if err := j.gather(j.candidates, &j.pairs[leftSide], &j.pairs[rightSide]); err != nil {
+		return nil, err
+	}
 	j.failures.Reset()
 	verdicts = j.condition.Eval(j.candidates, &j.failures).Words
 	j.passed = j.passed[:0]
@@ -149,78 +174,35 @@ func (j *join) writePassingPairs() (verdicts []int64, err error) {
 }
 
 // gather appends joined rows to a batch. A nil side is padding.
-func (j *join) gather(to *column.Batch, left, right *picks) {
-	timed, timedWidth := left, len(j.sides[leftSide].fields)
-	if left == nil {
-		timed, timedWidth = right, len(j.sides[rightSide].fields)
-	}
-	count, vectors := len(timed.rows), to.Columns
+func (j *join) gather(to *column.Batch, left, right *picks) error {
+	timed, t, vectors := cmp.Or(left, right), trailerOf(to), to.Columns
 	for side, rows := range [...]*picks{left, right} {
-		width := len(j.sides[side].fields)
-		for c, v := range vectors[:width] {
-			if rows != nil {
-				rows.gather(v, c)
-				continue
-			}
-			for range count {
-				v.AppendNull()
-			}
+		s := &j.sides[side]
+		own := vectors[:len(s.fields)]
+		vectors = vectors[len(s.fields):]
+		var err error
+		switch rows {
+		case timed:
+			err = rows.gather(s.packer, own, &t)
+		case nil:
+			appendNulls(own, timed.len())
+		default:
+			err = rows.gather(s.packer, own, nil)
 		}
-		vectors = vectors[width:]
-	}
-	for c, v := range vectors {
-		timed.gather(v, timedWidth+c)
-	}
-	to.Rows += count
-}
-
-var errLateAndUnmatched = fmt.Errorf("%w, and found no pair in its window", errLate)
-
-// unmatched accounts for a row that will never have a pair, and queues it for
-// writePads or sets it aside where that is due.
-func (j *join) unmatched(side int, at ref, f flags) error {
-	s := &j.sides[side]
-	late := trailerOf(at.batch).isLate(at.row)
-	cause := KeyNotHeld
-	switch {
-	case s.key.hasNull(at):
-		cause = NullKey
-	case f&failedCondition != 0:
-		cause = ConditionFailed
-	case late:
-		cause = Late
-	case f&metKey != 0:
-		cause = OutsideWindow
-	}
-	counts := &s.counts.Unmatched[cause]
-	// Sampling stops early, or a few keys that recur would be spelled for ever.
-	const sampledRows = 32
-	if counts.Rows++; counts.Rows <= sampledRows && cause != NullKey {
-		counts.sample(s.key.text(at))
-	}
-	switch {
-	case s.padded:
-		if s.pads.add(at); s.pads.full() {
-			return j.writePads()
+		if err != nil {
+			return err
 		}
-	case late:
-		s.counts.SetAside++
-		return j.letters.reject(at, s.fields, errLateAndUnmatched, false)
 	}
+	to.Rows += timed.len()
 	return nil
 }
 
-// writePads writes the queued padded rows.
-func (j *join) writePads() error {
-	if pads := &j.sides[leftSide].pads; len(pads.rows) > 0 {
-		j.gather(j.out, pads, nil)
-		pads.reset()
+func appendNulls(vectors []*column.Vector, count int) {
+	for _, v := range vectors {
+		for range count {
+			v.AppendNull()
+		}
 	}
-	if pads := &j.sides[rightSide].pads; len(pads.rows) > 0 {
-		j.gather(j.out, nil, pads)
-		pads.reset()
-	}
-	return j.flushIfFull()
 }
 
 // settleHeld records the outcome of a pair for a row of a log.
@@ -232,42 +214,29 @@ func (j *join) settleHeld(side int, h held, outcome flags) {
 	s.log.mark(h, outcome)
 }
 
-// expire closes a row of a log whose window has passed.
-func (j *join) expire(side int, h held) error {
-	j.sides[side].log.mark(h, closed)
-	if h.flags&matched != 0 {
-		return nil
-	}
-	return j.unmatched(side, h.ref(), h.flags)
-}
-
-// stay notes that a row of the current push goes into its side's log.
-func (j *join) stay(row int32, e entry) {
-	j.staying, j.entries = append(j.staying, row), append(j.entries, e)
-}
-
-func (j *join) storeStaying(side int, batch *column.Batch, hashes []uint64) {
-	j.sides[side].log.index.warm(hashes, j.staying)
-	j.sides[side].log.append(batch, j.staying, j.entries)
-	j.staying, j.entries = j.staying[:0], j.entries[:0]
-}
-
-// trim frees closed rows. Nothing may be queued.
-func (j *join) trim() {
+// logs yields those that the join has.
+func (j *join) logs(yield func(*rowLog) bool) {
 	for i := range j.sides {
-		if log := j.sides[i].log; log != nil {
-			log.trim()
+		if log := j.sides[i].log; log != nil && !yield(log) {
+			return
 		}
 	}
 }
 
-func (j *join) save() error {
-	for i := range j.sides {
-		if log := j.sides[i].log; log != nil {
-			log.save()
-		}
+// tidy writes the queued padded rows, and frees the closed ones. No pair may be queued.
+func (j *join) tidy() error {
+	err := j.writePads()
+	for log := range j.logs {
+		log.trim()
 	}
-	return nil
+	return err
+}
+
+func (j *join) save() (err error) {
+	for log := range j.logs {
+		err = cmp.Or(err, log.save())
+	}
+	return err
 }
 
 func (j *join) report(stats *StageStats) {
@@ -275,7 +244,7 @@ func (j *join) report(stats *StageStats) {
 		s := &j.sides[i]
 		stats.Sides[i].add(s.counts)
 		if s.log != nil {
-			stats.Sides[i].Waiting += int64(s.log.waiting)
+			stats.Sides[i].Waiting += s.log.Waiting
 			stats.hold(s.log)
 		}
 	}

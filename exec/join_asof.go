@@ -1,6 +1,10 @@
 package exec
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
+
 	"braid/column"
 	"braid/planner"
 )
@@ -15,14 +19,12 @@ import (
 // apart. After that a stream's are dropped, and a table's newest moves to the table.
 type asOfJoin struct {
 	lookupJoin
-	stage *planner.Stage
-	// searching has, for each hash, the latest due time of a left row that has found
-	// nothing yet. Only those keys' right rows need to wake anything.
-	searching index
+	stage     *planner.Stage
+	searching searches
 }
 
 func openAsOfJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *asOfJoin, err error) {
-	j := &asOfJoin{stage: plan}
+	j := &asOfJoin{stage: plan, searching: searches{byHash: map[uint32]int64{}, others: beforeAll}}
 	if j.lookupJoin, err = newLookupJoin(s, plan, fields); err != nil {
 		return nil, err
 	}
@@ -39,208 +41,209 @@ func openAsOfJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *asOf
 
 func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []uint64) error {
 	own, t := &j.sides[side], trailerOf(batch)
-	times := t.time.Words
 	own.counts.In += int64(len(rows))
 	// Where the left side is behind, as in a backfill, its rows are looked up at once.
-	if side == leftSide && times[rows[0]] < j.summary.Watermarks[rightSide] {
+	if side == leftSide && t.time.Words[rows[0]] < j.summary.Watermarks[rightSide] {
 		j.sides[rightSide].log.warm(hashes, rows)
 		if j.table != nil {
-			j.table.warm(batch, own.key, rows)
+			j.table.cache.warm(hashes, rows)
 		}
+	} else {
+		own.log.index.warm(hashes, rows)
 	}
+	rereading := side == rightSide && j.table != nil && j.dataflow.sources[j.source].isRereading()
+	var p probe
 	for _, row := range rows {
-		p := probe{ref: ref{batch, int(row)}, key: own.key, hash: hashes[row], time: times[row]}
-		e, done := entry{hash: p.hash, time: p.time, due: own.log.dueAt(p.time)}, true
+		keyed := j.aim(&p, side, ref{batch, int(row)}, hashes[row], t.time.Words[row])
+		e, done := entry{p.hash, p.time, own.log.dueAt(p.time), lateness(t, p.row)}, true
 		var err error
-		switch null := p.key.hasNull(p.ref); {
-		case null && side == rightSide && j.table != nil:
+		switch {
+		case !keyed && side == rightSide && j.table != nil:
 			// The key was converted for the join, and no left key can equal it.
-		case null:
-			err = j.unmatched(side, p.ref, 0)
-		case side == leftSide && t.isLate(p.row):
+		case !keyed:
+			err = j.unmatched(side, &p.anyRow, e.flags)
+		case side == leftSide && e.flags&arrivedLate != 0:
 			done = false // until the next advance: its pair may be read along with it
 		case side == leftSide:
-			e.due, done, err = j.choose(&p, j.summary.Watermarks[rightSide], true)
+			e.due, done, err = j.choose(&p, e.flags, j.summary.Watermarks[rightSide], true)
 		default:
-			j.wake(&p)
-			done = false
+			if j.wake(&p); rereading {
+				j.closeFirstReading(&p)
+			}
+			e.flags, done = e.flags|j.deletion(p.ref), false
 		}
 		if err != nil {
 			return err
 		}
 		if !done {
-			j.stay(row, e)
+			own.log.append(p.ref, e)
 		}
 	}
-	j.storeStaying(side, batch, hashes)
 	return j.writeChosen()
 }
 
-// wake brings forward the waiting left rows for which a right row is a candidate.
-func (j *asOfJoin) wake(right *probe) {
-	if j.searching.get(right.hash) <= placeOf(right.time) {
-		return
-	}
-	waiting, first := j.sides[leftSide].log, shift(right.time, -j.plan.Ahead)
-	for h := range waiting.between(right.hash, &first, afterAll) {
-		if h.flags&closed == 0 {
-			waiting.hasten(h, max(h.time, right.time))
+// closeFirstReading makes way for a table's record that is being read again.
+func (j *asOfJoin) closeFirstReading(p *probe) {
+	right, time, again := &j.sides[rightSide], p.time, trailerOf(p.batch).order(p.row)
+	for h := range right.log.between(p.hash, &time, time) {
+		if h.isOpenWith(p.key) && right.orderOf(h.packed()).sameRecord(again) {
+			right.log.mark(h, closed)
 		}
 	}
-	j.searching.swap(right.hash, placeOf(right.time), placeOf(j.summary.Watermarks[rightSide]))
 }
-
-// search notes that a left row is due at a later time than its own, and returns that.
-func (j *asOfJoin) search(p *probe, due int64) int64 {
-	if place := placeOf(due); place > j.searching.get(p.hash) {
-		j.searching.swap(p.hash, place, placeOf(j.summary.Watermarks[rightSide]))
-	}
-	return due
-}
-
-// placeOf maps times to an index's places, in order.
-func placeOf(t int64) uint64 { return max(1, uint64(t)^1<<63) }
 
 // candidate is a right row, in the log or else in the table.
 type candidate struct {
-	found   bool
-	order   order
-	deleted bool
-	held    held
-	stored  version
+	packedRow
+	found, deleted bool
+	// id is zero for the table's, which is stored.
+	id     uint64
+	stored version
 }
 
-// after reports whether c is a later version than other.
-func (c *candidate) after(other *candidate) bool {
-	if c.order == other.order && !c.stored.exists() && !other.stored.exists() {
-		return compareRows(c.held.ref(), other.held.ref(), true) > 0
+// outranks reports whether a row of the log is a later version than a candidate. The pairs
+// of one row of an earlier join have the same place, and go by their bytes, so that no
+// choice depends on how the work was divided.
+func (j *asOfJoin) outranks(h held, c *candidate) bool {
+	if h.time != c.time {
+		return h.time > c.time
 	}
-	return c.order.after(other.order)
+	right, row := &j.sides[rightSide], h.packed()
+	if c.stored.exists() {
+		return !c.stored.order().after(right.orderOf(row))
+	}
+	return cmp.Or(right.orderOf(row).compare(right.orderOf(c.packedRow)), bytes.Compare(row.bytes, c.bytes)) > 0
+}
+
+func (c *candidate) take(h held) {
+	c.packedRow, c.found, c.deleted, c.id, c.stored = h.packed(), true, h.flags&deletesKey != 0, h.id, nil
 }
 
 // choose makes a left row's choice, given that all right rows before horizon have
 // arrived. If it is too early for that, it returns when the row is due. It gives
 // up on a row whose wait is over only if mayGiveUp is set.
-func (j *asOfJoin) choose(p *probe, horizon int64, mayGiveUp bool) (due int64, done bool, err error) {
+func (j *asOfJoin) choose(p *probe, f flags, horizon int64, mayGiveUp bool) (due int64, done bool, err error) {
 	if p.time >= horizon {
 		return p.time, false, nil
 	}
-	var stored candidate
+	var stored version
 	if j.table != nil {
-		if stored.stored, err = j.table.get(p); err != nil {
+		if stored, err = j.table.get(p.key, p.hash); err != nil {
 			return 0, false, err
-		}
-		if v := stored.stored; v.exists() {
-			stored = candidate{found: true, order: v.order(), deleted: v.deleted(), stored: v}
 		}
 	}
 
-	c := j.newestAtOrBefore(p, stored)
+	var c candidate
 	last := shift(p.time, j.plan.Ahead)
-	if !c.found || c.deleted {
+	if j.newestAtOrBefore(&c, p, stored); !c.found || c.deleted {
 		// A delete may yet be outranked by a row of its own time, so it is waited for too.
-		c = j.firstAfter(p, stored, p.time, last)
-		for c.found && c.deleted && c.order.time < horizon {
-			c = j.firstAfter(p, stored, c.order.time, last)
+		j.firstAfter(&c, p, stored, p.time, last)
+		for c.found && c.deleted && c.time < horizon {
+			j.firstAfter(&c, p, stored, c.time, last)
 		}
 	}
 	switch {
-	case c.found && c.order.time >= horizon:
-		return j.search(p, c.order.time), false, nil
-	case c.found && c.stored.exists():
-		return 0, true, j.pairWithVersion(p.ref, c.stored)
+	case c.found && c.time >= horizon:
+		return j.search(p, c.time), false, nil
 	case c.found && j.table != nil:
-		return 0, true, j.pair(choice{left: p.ref}, c.held.ref())
+		return 0, true, j.pair(&p.anyRow, c.packedRow, choice{flags: f})
 	case c.found:
-		return 0, true, j.pair(choice{left: p.ref, latest: c.held.id}, c.held.ref())
+		return 0, true, j.pair(&p.anyRow, c.packedRow, choice{flags: f, latest: c.id})
 	case last >= horizon || !mayGiveUp:
 		return j.search(p, last), false, nil
-	case j.sides[rightSide].log.holds(p.hash) || stored.found && !stored.deleted:
-		return 0, true, j.unmatched(leftSide, p.ref, metKey)
+	case j.sides[rightSide].log.holds(p.hash) || stored.exists() && !stored.deleted():
+		f |= metKey
 	}
-	return 0, true, j.unmatched(leftSide, p.ref, 0)
+	return 0, true, j.unmatched(leftSide, &p.anyRow, f)
 }
 
-func (j *asOfJoin) newestAtOrBefore(p *probe, stored candidate) (best candidate) {
+// startFrom sets a candidate to a stored version, if that is from first to last.
+func (c *candidate) startFrom(stored version, first, last int64) bool {
+	if c.found = stored.exists() && first <= stored.time() && stored.time() <= last; c.found {
+		c.packedRow, c.deleted, c.id, c.stored = stored.row(), stored.deleted(), 0, stored
+	}
+	return c.found
+}
+
+func (j *asOfJoin) newestAtOrBefore(best *candidate, p *probe, stored version) {
 	first := beforeAll
 	if j.table == nil {
 		first = shift(p.time, -j.plan.Back)
 	} else if j.plan.TTL > 0 {
 		first = shift(p.time, -j.plan.TTL)
 	}
-	if stored.found && first <= stored.order.time && stored.order.time <= p.time {
-		best, first = stored, stored.order.time
+	if best.startFrom(stored, first, p.time) {
+		first = best.time
 	}
 	for h := range j.sides[rightSide].log.between(p.hash, &first, p.time) {
-		if c := j.consider(p, h); c.found && (!best.found || c.after(&best)) {
-			best, first = c, h.time
+		if h.isOpenWith(p.key) && (!best.found || j.outranks(h, best)) {
+			best.take(h)
+			first = h.time
 		}
 	}
-	return best
 }
 
 // firstAfter finds the earliest right row later than from and no later than last.
-func (j *asOfJoin) firstAfter(p *probe, stored candidate, from, last int64) (best candidate) {
-	if stored.found && from < stored.order.time && stored.order.time <= last {
-		best, last = stored, stored.order.time
-	}
+func (j *asOfJoin) firstAfter(best *candidate, p *probe, stored version, from, last int64) {
 	first := shift(from, 1)
+	if best.startFrom(stored, first, last) {
+		last = best.time
+	}
 	for h := range j.sides[rightSide].log.between(p.hash, &first, last) {
-		if c := j.consider(p, h); c.found && (!best.found || h.time < last || h.time == last && c.after(&best)) {
-			best, last = c, h.time
+		if h.isOpenWith(p.key) && (!best.found || h.time < best.time || h.time == best.time && j.outranks(h, best)) {
+			best.take(h)
 		}
 	}
-	return best
-}
-
-func (j *asOfJoin) consider(p *probe, h held) candidate {
-	at := h.ref()
-	if h.flags&closed != 0 || !p.hasKeyOf(at, j.sides[rightSide].key) {
-		return candidate{}
-	}
-	return candidate{found: true, order: trailerOf(at.batch).order(at.row), deleted: j.deletes(at), held: h}
 }
 
 func (j *asOfJoin) advance(inputs []progress) error {
-	left, right := j.sides[leftSide].log, inputs[rightSide]
-	err := left.sweep(right.release, func(h held) error {
+	right := inputs[rightSide]
+	err := j.sides[leftSide].log.sweep(right.release, func(h held) error {
 		// An inner join has nothing to write for a row with no pair, so release
 		// alone does not end its wait.
-		mayGiveUp := j.plan.KeepLeft || shift(h.time, j.plan.Ahead) < right.watermark
-		p := j.probeOf(leftSide, h)
-		due, done, err := j.choose(&p, right.release, mayGiveUp)
-		if h.due = due; done {
-			left.mark(h, closed)
-		}
-		return err
+		return j.chooseHeld(h, right.release, j.plan.KeepLeft || shift(h.time, j.plan.Ahead) < right.watermark)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = j.writeChosen()
 	}
-	if err := j.writeChosen(); err != nil {
-		return err
+	if err == nil {
+		err = j.sides[rightSide].log.sweep(j.earliestLeft(), j.retire)
 	}
-	err = j.sides[rightSide].log.sweep(j.earliestLeft(), func(h held) error {
-		if j.table == nil {
-			return j.expire(rightSide, h)
-		}
-		j.sides[rightSide].log.mark(h, closed)
-		p := j.probeOf(rightSide, h)
-		_, err := j.table.put(&p, j.deletes(p.ref))
-		return err
-	})
-	j.trim()
+	return cmp.Or(err, j.tidy())
+}
+
+func (j *asOfJoin) chooseHeld(h held, horizon int64, mayGiveUp bool) error {
+	p := j.probeOf(leftSide, h)
+	due, done, err := j.choose(&p, h.flags, horizon, mayGiveUp)
+	if h.due = due; done {
+		j.sides[leftSide].log.mark(h, closed)
+	}
 	return err
+}
+
+// retire takes a right row out of the log.
+func (j *asOfJoin) retire(h held) error {
+	if j.table == nil {
+		return j.expire(rightSide, h)
+	}
+	right, p := &j.sides[rightSide], j.probeOf(rightSide, h)
+	right.log.mark(h, closed)
+	_, err := j.table.put(&p, right.orderOf(p.packed), p.packed.bytes, h.flags)
+	return err
+}
+
+func (j *asOfJoin) evict(share float64) error {
+	return errors.Join(
+		j.evictFrom(j.sides[leftSide].log, share, func(h held) error { return j.chooseHeld(h, afterAll, true) }),
+		j.writeChosen(),
+		j.evictFrom(j.sides[rightSide].log, share, j.retire),
+		j.evictKeys(share),
+		j.tidy())
 }
 
 // earliestLeft is the lowest time of a left row that is waiting or still to come.
 func (j *asOfJoin) earliestLeft() int64 {
 	return outputTime(j.stage, j.summary.Watermarks[leftSide], j.summary.Watermarks[rightSide])
-}
-
-func (j *asOfJoin) probeOf(side int, h held) probe {
-	at, key := h.ref(), j.sides[side].key
-	return probe{ref: at, key: key, hash: key.hashOf(at), time: h.time}
 }
 
 func (j *asOfJoin) save() error {

@@ -11,14 +11,15 @@ type lookupJoin struct {
 	join
 	// table is nil for JOIN LATEST.
 	table *table
-	// fetched holds the table rows of the queued pairs.
-	fetched *column.Batch
-	// chosen has an element for each queued pair.
+	// source is the table's.
+	source int
+	// chosen has an element for each queued pair that awaits the condition.
 	chosen []choice
 }
 
 type choice struct {
-	left ref
+	// flags are the left row's.
+	flags flags
 	// latest is the right row's id in its log, for JOIN LATEST.
 	latest uint64
 }
@@ -27,26 +28,32 @@ func newLookupJoin(s *shard, plan *planner.Stage, fields []column.Field) (j look
 	if j.join, err = newJoin(s, plan, fields); err != nil || plan.Join.Form == planner.LatestJoin {
 		return j, err
 	}
-	j.fetched = column.NewBatch(column.Types(j.sides[rightSide].fields))
-	j.table, err = openTable(s.store, s.dataflow.config.TableCacheBytes/s.dataflow.plan.Options.Shards)
+	j.source = plan.Inputs[rightSide].Flow.From
+	j.table, err = openTable(s.store, &s.summary.Table, j.sides[rightSide].hashOf)
+	j.holders = append(j.holders, j.table)
 	return j, err
 }
 
 // pair queues a left row with the right row chosen for it.
-func (j *lookupJoin) pair(c choice, right ref) error {
-	j.chosen = append(j.chosen, c)
-	if j.addPair(c.left, right) {
+func (j *lookupJoin) pair(left *anyRow, right packedRow, c choice) error {
+	if j.condition == nil {
+		j.settle(c, matched)
+	} else {
+		j.chosen = append(j.chosen, c)
+	}
+	if j.addPair(left, &anyRow{packed: right}) {
 		return j.writeChosen()
 	}
 	return nil
 }
 
-// pairWithVersion is pair for a row of the table.
-func (j *lookupJoin) pairWithVersion(left ref, v version) error {
-	if err := v.appendTo(j.fetched); err != nil {
-		return err
+func (j *lookupJoin) settle(c choice, outcome flags) {
+	if c.latest != 0 {
+		j.settleHeld(rightSide, j.sides[rightSide].log.at(c.latest), outcome)
 	}
-	return j.pair(choice{left: left}, ref{j.fetched, j.fetched.Rows - 1})
+	if outcome == matched {
+		j.sides[leftSide].counts.Matched++
+	}
 }
 
 // writeChosen writes all that is queued. A further condition applies to the row
@@ -55,27 +62,24 @@ func (j *lookupJoin) writeChosen() error {
 	chosen := j.chosen
 	j.chosen = j.chosen[:0]
 	err := j.writePairs(func(i int, outcome flags) error {
-		if id := chosen[i].latest; id != 0 {
-			j.settleHeld(rightSide, j.sides[rightSide].log.at(id), outcome)
+		if j.settle(chosen[i], outcome); outcome == matched {
+			return nil
 		}
-		if outcome != matched {
-			return j.unmatched(leftSide, chosen[i].left, outcome)
-		}
-		j.sides[leftSide].counts.Matched++
-		return nil
+		left := j.pairs[leftSide].at(i)
+		return j.unmatched(leftSide, &left, chosen[i].flags|outcome)
 	})
 	if err != nil {
 		return err
 	}
-	if j.fetched != nil {
-		j.fetched.Reset()
-	}
 	return j.writePads()
 }
 
-// deletes reports whether a right row deletes its key.
-func (j *lookupJoin) deletes(at ref) bool {
-	return j.table != nil && at.batch.Columns[j.plan.Deleted].Words[at.row] == 1
+// deletion gives the flag of a right row of a push.
+func (j *lookupJoin) deletion(at ref) flags {
+	if j.table != nil && at.batch.Columns[j.plan.Deleted].Words[at.row] == 1 {
+		return deletesKey
+	}
+	return 0
 }
 
 // saveWith saves the logs and the table, which forgets rows from before a time.
@@ -91,10 +95,19 @@ func (j *lookupJoin) saveWith(forgetBefore int64) error {
 	return j.save()
 }
 
+func (j *lookupJoin) evictKeys(share float64) error {
+	if j.table == nil {
+		return nil
+	}
+	keys, err := j.table.evict(share)
+	j.summary.Evicted += keys
+	return err
+}
+
 func (j *lookupJoin) report(stats *StageStats) {
 	j.join.report(stats)
 	if j.table != nil {
 		stats.Sides[rightSide].Waiting = 0
-		stats.HeldBytes += int64(j.table.size())
+		stats.HeldBytes += j.table.Bytes
 	}
 }

@@ -14,7 +14,7 @@ type windowJoin struct {
 
 	// outcomes has an element for each row of a push.
 	outcomes []flags
-	// found has an element for each queued pair.
+	// found has an element for each queued pair that awaits the condition.
 	found []foundPair
 }
 
@@ -45,24 +45,27 @@ func (j *windowJoin) push(side int, batch *column.Batch, rows []int32, hashes []
 		return err
 	}
 	own, t := &j.sides[side], trailerOf(batch)
-	times := t.time.Words
 	own.counts.In += int64(len(rows))
+	warmed := false
 	for i, row := range rows {
-		at, outcome := ref{batch, int(row)}, j.outcomes[i]
+		at, time, outcome := ref{batch, int(row)}, t.time.Words[row], j.outcomes[i]|lateness(t, int(row))
 		if outcome&matched != 0 {
 			own.counts.Matched++
 		}
 		// A late row stays until the next advance: its pair may be read along with it.
-		_, due := j.window.span(side, times[row])
-		if (due >= j.summary.Watermarks[1-side] || t.isLate(at.row)) && !own.key.hasNull(at) {
-			j.stay(row, entry{hashes[row], times[row], due, outcome})
+		_, due := j.window.span(side, time)
+		if (due >= j.summary.Watermarks[1-side] || outcome&arrivedLate != 0) && !own.key.hasNull(at) {
+			if !warmed {
+				warmed = true
+				own.log.index.warm(hashes, rows[i:])
+			}
+			own.log.append(at, entry{hashes[row], time, due, outcome})
 		} else if outcome&matched == 0 {
-			if err := j.unmatched(side, at, outcome); err != nil {
+			if err := j.unmatched(side, &anyRow{ref: at}, outcome); err != nil {
 				return err
 			}
 		}
 	}
-	j.storeStaying(side, batch, hashes)
 	return j.writePads()
 }
 
@@ -71,20 +74,30 @@ func (j *windowJoin) probe(side int, batch *column.Batch, rows []int32, hashes [
 	others, times := j.sides[1-side].log, trailerOf(batch).time.Words
 	j.outcomes = resize(j.outcomes, len(rows))
 	clear(j.outcomes)
-	others.index.warm(hashes, rows)
+	others.warm(hashes, rows)
+	var p probe
+	var other anyRow
+	pair := [2]*anyRow{&p.anyRow, &other}
 	for i, row := range rows {
-		p := probe{ref: ref{batch, int(row)}, key: j.sides[side].key}
-		if p.key.hasNull(p.ref) || !others.noteKeyMet(hashes[row]) {
+		if others.noteKeyMet(hashes[row]) {
+			j.outcomes[i] = metKey
+		} else if !others.cold.index.MayHave(uint32(hashes[row])) {
 			continue
 		}
-		j.outcomes[i] |= metKey
-		first, last := j.window.span(side, times[row])
-		for other := range others.between(hashes[row], &first, last) {
-			if other.flags&closed != 0 || !p.hasKeyOf(other.ref(), others.key) {
+		if !j.aim(&p, side, ref{batch, int(row)}, hashes[row], times[row]) {
+			continue
+		}
+		first, last := j.window.span(side, p.time)
+		for h := range others.between(p.hash, &first, last) {
+			if !h.isOpenWith(p.key) {
 				continue
 			}
-			pair := [2]ref{p.ref, other.ref()}
-			j.found = append(j.found, foundPair{i, other.id})
+			if other.packed = h.packed(); j.condition == nil {
+				j.outcomes[i] |= matched
+				j.settleHeld(1-side, h, matched)
+			} else {
+				j.found = append(j.found, foundPair{i, h.id})
+			}
 			if j.addPair(pair[side], pair[1-side]) {
 				if err := j.writeFound(side); err != nil {
 					return err
@@ -108,23 +121,23 @@ func (j *windowJoin) writeFound(side int) error {
 func (j *windowJoin) advance(inputs []progress) error {
 	for side := range j.sides {
 		own, other := &j.sides[side], inputs[1-side]
-		horizon := other.watermark
-		if own.padded && own.log.waiting > 0 {
-			horizon = other.release
+		// A release only ends the wait of a row that has something to write.
+		horizon := dues{other.watermark, other.watermark}
+		if own.padded {
+			horizon.waiting = other.release
 		}
-		err := own.log.sweep(horizon, func(h held) error {
-			if h.due >= other.watermark && h.flags&matched != 0 {
-				return nil // released, but with nothing to write it can go on pairing
-			}
-			return j.expire(side, h)
-		})
-		if err != nil {
+		if err := own.log.sweepBoth(horizon, func(h held) error { return j.expire(side, h) }); err != nil {
 			return err
 		}
 	}
-	if err := j.writePads(); err != nil {
-		return err
+	return j.tidy()
+}
+
+func (j *windowJoin) evict(share float64) error {
+	for side := range j.sides {
+		if err := j.evictFrom(j.sides[side].log, share, func(h held) error { return j.expire(side, h) }); err != nil {
+			return err
+		}
 	}
-	j.trim()
-	return nil
+	return j.tidy()
 }

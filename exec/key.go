@@ -88,17 +88,9 @@ func (k key) text(at ref) string {
 
 // probe is a row in search of others with its key, which has no NULL.
 type probe struct {
-	ref
-	key  key
+	anyRow
+	// key is encoded.
+	key  []byte
 	hash uint64
 	time int64
-}
-
-func (p *probe) hasKeyOf(other ref, otherKey key) bool {
-	for i, c := range p.key {
-		if !p.batch.Columns[c].Equal(p.row, other.batch.Columns[otherKey[i]], other.row) {
-			return false
-		}
-	}
-	return true
 }

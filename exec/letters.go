@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"braid/column"
@@ -36,7 +35,7 @@ func (l *letters) reject(at ref, fields []column.Field, reason error, refused bo
 		letter.Row = rowJSON(at, fields)
 	}
 	if refused {
-		letter.Retry, letter.Values = storage.RetryResult, []byte{}
+		letter.Retry, letter.Values = storage.RetryResult, storage.AppendWord(nil, int64(len(l.dataflow.config.History.Output)))
 		for _, v := range at.batch.Columns[:len(fields)] {
 			letter.Values = storage.AppendValue(letter.Values, v, at.row)
 		}
@@ -50,7 +49,7 @@ var errLate = errors.New("late")
 // setAside stores a dead letter, or fails where its source asks for that.
 func (d *Dataflow) setAside(source int, letter storage.DeadLetter, reason error) error {
 	plan := &d.plan.Sources[source]
-	letter.Time, letter.Source, letter.Reason = time.Unix(0, d.now), plan.Name, reason.Error()
+	letter.Time, letter.Source, letter.SourceIndex, letter.Reason = time.Unix(0, d.now), plan.Name, source, reason.Error()
 	if errors.Is(reason, errLate) {
 		letter.Retry = storage.NoRetry
 	} else if plan.FailOnError && !d.Retrying {
@@ -82,12 +81,6 @@ func rowJSON(at ref, fields []column.Field) []byte {
 	return append(text, '}')
 }
 
-// SourceOf returns the index of the source that a letter is from.
-func (d *Dataflow) SourceOf(letter *storage.DeadLetter) int {
-	name := strings.ToLower(letter.Source)
-	return slices.IndexFunc(d.plan.Sources, func(s planner.Source) bool { return strings.ToLower(s.Name) == name })
-}
-
 // Reopen takes a letter's record out of the counts, since it is about to be read again.
 func (in *Intake) Reopen() {
 	in.partition.summary.Read--
@@ -112,8 +105,9 @@ func (in *Intake) KeepOnly(record *Record, event int) error {
 // it was taken.
 func (d *Dataflow) RetryResult(letter *storage.DeadLetter) (taken bool, err error) {
 	row := column.NewBatch(column.Types(d.plan.Output.Columns))
-	if err := storage.ReadValues(letter.Values, row.Columns); err != nil {
-		return false, err
+	result := newPacker(&planner.Input{Flow: d.plan.Output}, d.config.History.Output)
+	if result.unpack(letter.Values, row.Columns) == nil {
+		return false, errPackedRow
 	}
 	row.Rows, taken = 1, true
 	if err := d.config.Result.Append(row, func(int, error) { taken = false }); err != nil || !taken {

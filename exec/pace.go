@@ -31,7 +31,7 @@ func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
 		}
 	}
 	for p := range d.timedPartitions {
-		inBacklog := !p.idle && p.liveSince == 0
+		inBacklog := !p.idle && p.liveSince == 0 && p.summary.RereadTo == 0
 		if paused := inBacklog && p.summary.Watermark > shift(slowest, p.source.lead); paused != p.paused {
 			if p.paused = paused; !paused {
 				p.quietSince = d.now

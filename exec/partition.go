@@ -21,6 +21,8 @@ type source struct {
 	byID       map[int32]*Partition
 	// intakes has one for each worker, made when it is first needed.
 	intakes []*Intake
+	// rewound is set where this run is to begin at the start again.
+	rewound bool
 }
 
 // Partition is the task that times and counts the rows of one partition.
@@ -50,6 +52,9 @@ type partitionSummary struct {
 	// LoadedAt is, for a file that is refreshed, the time of its last whole reading.
 	LoadedAt int64 `json:",omitempty"`
 	Load     load  `json:",omitzero"`
+	// Next is the offset of the next record.
+	Next int64
+	rereading
 
 	Read, Skipped, Rejected, Late int64
 	// Flows has an element for each of the source's readers.
@@ -77,6 +82,9 @@ func (d *Dataflow) openSource(index int) (*source, error) {
 		if len(p.summary.Flows) != len(s.readers) {
 			return nil, fmt.Errorf("%w: the counts of %s", storage.ErrCorrupt, s.plan.Name)
 		}
+		if rereads := d.config.History.RereadsOf(index); p.summary.Rereads < rereads {
+			p.rewind(rereads)
+		}
 	}
 	return s, nil
 }
@@ -88,7 +96,7 @@ func (d *Dataflow) addPartition(s *source, id int32, watermark int64) *Partition
 		store:  d.state.Task(storage.TaskID{Group: uint16(s.index), Index: uint32(id)}),
 		summary: partitionSummary{
 			HighestTime: beforeAll, HighestStamp: beforeAll, Watermark: watermark,
-			Flows: make([]flowCounts, len(s.readers)),
+			Flows: make([]flowCounts, len(s.readers)), rereading: rereading{Rereads: d.config.History.RereadsOf(s.index)},
 		},
 		activity: activity{quietSince: d.now},
 	}

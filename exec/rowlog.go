@@ -1,35 +1,35 @@
 package exec
 
 import (
-	"slices"
+	"bytes"
 	"sync"
 
-	"braid/column"
 	"braid/storage"
 )
 
-// rowLog holds the rows that an operator is waiting on: an append-only run of
-// column blocks, with a hash index from each key to a chain of its rows.
+// rowLog holds the rows that an operator is waiting on: an append-only run of blocks of
+// packed rows. The newest blocks are hot: in memory, with a hash index from each key to a
+// chain of its rows. Those that the budget has no room for are cold.
 //
 // A row is open until its operator closes it. Blocks are dropped from the front
 // once all their rows are closed, so a chain is only ever cut at its old end.
 type rowLog struct {
-	types []column.Type
-	key   key
+	*logSummary
+	packer *packer
 	// dueAt gives the due time that a row of a given time starts with.
 	dueAt func(time int64) int64
 
+	// blocks are the hot ones, the first of which has the number Hot.
 	blocks []*block
-	// front is the id of the first row of blocks[0], and next that of the next row.
-	// An id is a block's number times blockRows, plus a position.
-	front, next uint64
-	index       index
-	// rows counts the rows in blocks, open those not closed, and waiting those
-	// that are neither closed nor matched.
-	rows, open, waiting int
-	// earliest is at or before every open row's due time.
-	earliest  int64
-	timelines map[uint64]*timeline
+	index  index
+	// hotBytes is the memory of the hot blocks but the last.
+	hotBytes int
+	cold     coldRows
+	// rows counts those of all blocks, open or not.
+	rows int
+	// earliest is at or before the due times of all blocks.
+	earliest  dues
+	timelines map[uint32]*timeline
 	// These are scratch space.
 	newest []uint64
 	fresh  []timedRow
@@ -37,25 +37,50 @@ type rowLog struct {
 	spare sync.Pool
 
 	store *storage.Log
-	// Rows before saved are in the store, and changed lists those whose flags are not.
-	saved   uint64
-	changed []uint64
-	segment storage.Segment
+	// Hot blocks before unsaved are whole in the store, and marked lists those whose
+	// flags are not.
+	unsaved uint64
+	marked  []uint64
+	// err is the first failure of the store. It keeps the epoch from committing, so
+	// nothing that is computed after it ever goes out.
+	err error
+}
+
+// logSummary is what a shard stores of a log beside its blocks.
+type logSummary struct {
+	// The blocks from Front to Hot-1 are cold. None has the number zero.
+	Front, Hot uint64
+	// Open counts the rows that are not closed, Waiting those that are not matched
+	// either, and Bytes is the size of the open ones.
+	Open, Waiting, Bytes int64
+	Index                storage.IndexState `json:",omitzero"`
 }
 
 const (
-	blockRows = 1024
-	// blockBytes ends a block of huge rows early.
-	blockBytes = 16 << 20
+	blockRows = storage.BlockRows
+	// blockBytes ends a block early. A cold row costs the reading of its whole block.
+	blockBytes = 16 << 10
 	// worthMoving is the fewest closed rows for which open ones are copied.
 	worthMoving = 64
+	// rowOverhead is what a row takes on disk beside its values, index and all.
+	rowOverhead = 24
 )
 
 type block struct {
-	rows     *column.Batch
 	links    []link
+	data     []byte
+	earliest dues
 	open     int
-	earliest int64
+	// cold is set on a copy of a cold block, which may be reused at the log's next read.
+	cold bool
+	// sealed is set once a block takes no more rows.
+	sealed bool
+	// segments has the position at which each stored segment begins, and saved is the
+	// number of rows in them. marked is set while the store lacks a row's flags, and
+	// hasMarks once it has a record of them.
+	segments         []uint8
+	saved            int
+	marked, hasMarks bool
 }
 
 // link is what a probe needs of a row, in half a cache line.
@@ -69,10 +94,14 @@ type link struct {
 	due int64
 	// previous is the distance back to the next row of the chain, or zero.
 	previous uint32
-	flags    flags
+	// start is where the row is in its block's data.
+	start uint16
+	flags flags
 }
 
-// flags are stored, so their values are fixed.
+const linkBytes = 32
+
+// flags are stored, so their values are fixed. They are only ever set.
 type flags uint8
 
 const (
@@ -84,46 +113,80 @@ const (
 	failedCondition
 	// metKey is set when the other side held the row's key at all.
 	metKey
+	// arrivedLate is set on a row that was behind its partition's watermark.
+	arrivedLate
+	// deletesKey is set on a table's delete.
+	deletesKey
+	// evicted is set on a row that was closed early to keep to max_state.
+	evicted
 )
 
-// held is a row of a log.
+// held is a row of a log. One of a cold block is valid until the log is next read.
 type held struct {
 	*link
 	block *block
-	id    uint64
+	// id is the block's number times blockRows, plus the row's position.
+	id uint64
 }
 
-func (h held) ref() ref { return ref{h.block.rows, int(h.id % blockRows)} }
+func (b *block) row(position int) []byte {
+	if position+1 < len(b.links) {
+		return b.data[b.links[position].start:b.links[position+1].start]
+	}
+	return b.data[b.links[position].start:]
+}
+
+func (b *block) size() int { return cap(b.data) + linkBytes*cap(b.links) }
+
+// packed returns the row, which is valid until the log is trimmed or shrunk.
+func (h held) packed() packedRow {
+	row := h.block.row(int(h.id % blockRows))
+	if h.block.cold {
+		row = bytes.Clone(row)
+	}
+	return packedRow{row, h.time}
+}
+
+// isOpenWith reports whether the row is open and has a key.
+func (h held) isOpenWith(key []byte) bool {
+	return h.flags&closed == 0 && bytes.HasPrefix(h.block.data[h.start:], key)
+}
+
+// floor is the id of the first hot row.
+func (l *rowLog) floor() uint64 { return l.Hot * blockRows }
 
 func (l *rowLog) at(id uint64) held {
-	b := l.blocks[(id-l.front)/blockRows]
+	if id < l.floor() {
+		return l.coldAt(id)
+	}
+	return l.hotAt(id)
+}
+
+func (l *rowLog) hotAt(id uint64) held {
+	b := l.blocks[id/blockRows-l.Hot]
 	return held{&b.links[id%blockRows], b, id}
 }
 
-// entry is a row of some batch on its way into a log.
+// entry is a row on its way into a log.
 type entry struct {
 	hash      uint64
 	time, due int64
 	flags     flags
 }
 
-// append copies rows of a batch to the log, each with its entry.
-func (l *rowLog) append(from *column.Batch, rows []int32, entries []entry) {
-	for len(rows) > 0 {
-		b := l.tail()
-		n := min(len(rows), blockRows-len(b.links))
-		b.rows.Gather(from, rows[:n])
-		for _, e := range entries[:n] {
-			l.link(b, e)
-		}
-		rows, entries = rows[n:], entries[n:]
-	}
+// append packs a row of a batch into the log.
+func (l *rowLog) append(at ref, e entry) {
+	b := l.tail()
+	start := len(b.data)
+	b.data = l.packer.pack(b.data, at)
+	l.link(b, start, e)
+	l.count(e.flags, len(b.data)-start, +1)
 }
 
 // tail returns the block that takes the next row.
 func (l *rowLog) tail() *block {
 	if len(l.blocks) > 0 {
-		if last := l.blocks[len(l.blocks)-1]; len(last.links) < blockRows && last.rows.Size() < blockBytes {
+		if last := l.blocks[len(l.blocks)-1]; !last.sealed && len(last.links) < blockRows && len(last.data) < blockBytes {
 			return last
 		}
 	}
@@ -131,101 +194,82 @@ func (l *rowLog) tail() *block {
 }
 
 func (l *rowLog) startBlock() *block {
-	l.next = l.front + uint64(len(l.blocks))*blockRows
-	b, reused := l.spare.Get().(*block)
-	if !reused {
-		b = &block{rows: column.NewBatch(l.types)}
-		if len(l.blocks) > 0 {
-			b.reserveLike(l.blocks[len(l.blocks)-1])
+	b := l.spareBlock()
+	if len(l.blocks) > 0 {
+		last := l.blocks[len(l.blocks)-1]
+		last.sealed, l.hotBytes = true, l.hotBytes+last.size()
+		if b.data == nil {
+			// This spares a busy log the copying and slack of growing every block.
+			b.links = make([]link, 0, min(blockRows, len(last.links)+len(last.links)/16))
+			b.data = make([]byte, 0, min(2*blockBytes, len(last.data)+len(last.data)/16))
 		}
 	}
-	b.earliest = afterAll
 	l.blocks = append(l.blocks, b)
 	return b
 }
 
-// reserveLike spares a busy log the copying and slack of growing every block.
-func (b *block) reserveLike(other *block) {
-	b.links = make([]link, 0, len(other.links))
-	for i, v := range b.rows.Columns {
-		like := other.rows.Columns[i]
-		v.Words = slices.Grow(v.Words, len(like.Words))
-		v.Offsets = slices.Grow(v.Offsets, len(like.Offsets))
-		v.Data = slices.Grow(v.Data, len(like.Data)+len(like.Data)/16)
+func (l *rowLog) spareBlock() *block {
+	b, reused := l.spare.Get().(*block)
+	if !reused {
+		b = &block{}
 	}
+	*b = block{links: b.links[:0], data: b.data[:0], segments: b.segments[:0], earliest: neverDue}
+	return b
 }
 
 // link puts the next row of the last block into its chain.
-func (l *rowLog) link(b *block, e entry) {
-	row := link{time: e.time, ceiling: e.time, due: e.due, flags: e.flags}
-	if previous := l.index.swap(e.hash, l.next, l.front); previous >= l.front {
-		row.previous = uint32(l.next - previous)
-		row.ceiling = max(row.ceiling, l.at(previous).ceiling)
+func (l *rowLog) link(b *block, start int, e entry) {
+	row := link{time: e.time, ceiling: e.time, due: e.due, start: uint16(start), flags: e.flags}
+	id := (l.Hot+uint64(len(l.blocks)-1))*blockRows + uint64(len(b.links))
+	if previous := l.index.swap(e.hash, id, l.floor()); previous >= l.floor() {
+		row.previous = uint32(id - previous)
+		row.ceiling = max(row.ceiling, l.hotAt(previous).ceiling)
 	}
-	b.links = append(b.links, row)
-	b.earliest, l.earliest = min(b.earliest, e.due), min(l.earliest, e.due)
-	l.next++
+	b.add(row)
+	l.earliest.lowerTo(b.earliest)
 	l.rows++
-	l.count(b, e.flags, +1)
 }
 
-func (l *rowLog) count(b *block, f flags, n int) {
+func (b *block) add(row link) {
+	if b.links = append(b.links, row); row.flags&closed == 0 {
+		b.open++
+		b.earliest.note(&row)
+	}
+}
+
+func (l *rowLog) count(f flags, size int, n int64) {
 	if f&closed == 0 {
-		b.open += n
-		l.open += n
+		l.Open += n
+		l.Bytes += n * int64(size+rowOverhead)
 		if f&matched == 0 {
-			l.waiting += n
+			l.Waiting += n
 		}
 	}
 }
 
 // mark adds to a row's flags.
 func (l *rowLog) mark(h held, f flags) {
-	if h.flags&f == f {
+	was, b, position := h.flags, h.block, int(h.id%blockRows)
+	if was&f == f {
 		return
 	}
-	l.count(h.block, h.flags, -1)
 	h.flags |= f
-	l.count(h.block, h.flags, +1)
-	if h.id < l.saved {
-		l.changed = append(l.changed, h.id)
+	switch {
+	case was&closed != 0:
+	case f&closed != 0:
+		b.open--
+		l.count(was, len(b.row(position)), -1)
+	case f&^was&matched != 0:
+		l.Waiting--
+	}
+	if b.cold {
+		l.cold.noteMark(h)
+	} else if position < b.saved && !b.marked {
+		b.marked, l.marked = true, append(l.marked, h.id/blockRows)
 	}
 }
 
-// hasten brings a row's due time forward.
-func (l *rowLog) hasten(h held, due int64) {
-	h.due = min(h.due, due)
-	h.block.earliest, l.earliest = min(h.block.earliest, due), min(l.earliest, due)
-}
-
-// sweep visits the open rows that are due before a time. The visitor closes a
-// row, puts off its due time, or meets it again in the next sweep.
-func (l *rowLog) sweep(before int64, visit func(held) error) error {
-	if l.earliest >= before {
-		return nil
-	}
-	l.earliest = afterAll
-	for i, b := range l.blocks {
-		if b.earliest < before {
-			b.earliest = afterAll
-			for position := range b.links {
-				row := &b.links[position]
-				if row.flags&closed == 0 && row.due < before {
-					if err := visit(held{row, b, l.front + uint64(i*blockRows+position)}); err != nil {
-						return err
-					}
-				}
-				if row.flags&closed == 0 {
-					b.earliest = min(b.earliest, row.due)
-				}
-			}
-		}
-		l.earliest = min(l.earliest, b.earliest)
-	}
-	return nil
-}
-
-// trim drops the closed blocks at the front, after which no ref or held row is
+// trim drops the closed blocks at the front, after which no held or packed row is
 // valid. A few rows with far later times would pin everything behind them, and a
 // slow stream takes long to fill a block. So where most of the log is closed, the
 // front's open rows move to the end, which over time frees more than it copies.
@@ -234,51 +278,54 @@ func (l *rowLog) trim() {
 		defer l.check()
 	}
 	defer l.trimTimelines()
-	for len(l.blocks) > 0 {
-		b := l.blocks[0]
-		if b.open > 0 {
-			if l.rows < 2*l.open+worthMoving {
-				return
-			}
-			if len(l.blocks) == 1 {
-				l.startBlock()
-			}
-			l.moveOpenRows(b)
-		}
-		l.blocks[0] = nil
-		l.blocks = l.blocks[1:]
-		l.rows -= len(b.links)
-		l.front += blockRows
-		b.rows.Reset()
-		b.links = b.links[:0]
-		l.spare.Put(b)
+	if !l.trimCold() {
+		return
 	}
-	l.next = l.front
-	const worthKeeping = 4 * blockRows
-	if len(l.index.slots) > worthKeeping {
+	for len(l.blocks) > 0 && (l.blocks[0].open == 0 || l.isSparse()) {
+		b := l.blocks[0]
+		b.sealed = true
+		l.moveOpenRows(b)
+		l.deleteBlock(l.Hot, b)
+		l.rows -= len(b.links)
+		l.dropHot()
+		l.Front = l.Hot
+	}
+	const worthKeeping = 4096
+	if len(l.blocks) == 0 && len(l.index.slots) > worthKeeping {
 		l.index = index{}
 	}
 }
 
-func (l *rowLog) moveOpenRows(b *block) {
-	rows, entries := make([]int32, 0, b.open), make([]entry, 0, b.open)
-	hashes := l.key.hash(nil, b.rows)
-	for i, row := range b.links {
-		if row.flags&closed == 0 {
-			rows = append(rows, int32(i))
-			entries = append(entries, entry{hashes[i], row.time, row.due, row.flags})
-			l.count(b, row.flags, -1)
-		}
+func (l *rowLog) isSparse() bool { return int64(l.rows) >= 2*l.Open+worthMoving }
+
+// dropHot takes the first hot block out of memory.
+func (l *rowLog) dropHot() {
+	b := l.blocks[0]
+	if len(l.blocks) > 1 {
+		l.hotBytes -= b.size()
 	}
-	l.append(b.rows, rows, entries)
+	l.blocks[0], l.blocks = nil, l.blocks[1:]
+	l.Hot++
+	if cap(b.data) <= 2*blockBytes {
+		l.spare.Put(b)
+	}
 }
 
-// size estimates the memory that the log takes, from its oldest block.
-func (l *rowLog) size() int {
-	if len(l.blocks) == 0 {
-		return 0
+func (l *rowLog) moveOpenRows(from *block) {
+	for i := 0; i < len(from.links) && from.open > 0; i++ {
+		if row := &from.links[i]; row.flags&closed == 0 {
+			to, packed := l.tail(), from.row(i)
+			to.data = append(to.data, packed...)
+			l.link(to, len(to.data)-len(packed), entry{l.packer.hashOf(packed), row.time, row.due, row.flags})
+		}
 	}
-	const linkBytes = 32
-	first := l.blocks[0]
-	return l.rows*(linkBytes+first.rows.Size()/len(first.links)) + l.index.size()
+}
+
+// size is the memory that the log takes.
+func (l *rowLog) size() int {
+	size := l.hotBytes + l.index.size() + l.cold.size()
+	if len(l.blocks) > 0 {
+		size += l.blocks[len(l.blocks)-1].size()
+	}
+	return size
 }

@@ -28,32 +28,39 @@ type timedRow struct {
 // caller checks each row's flags and key, and may raise *first as it goes.
 func (l *rowLog) between(hash uint64, first *int64, last int64) iter.Seq[held] {
 	return func(yield func(held) bool) {
-		head := l.index.get(hash)
-		if len(l.timelines) > 0 && l.timelines[hash] != nil {
-			rows := l.timelineUpTo(hash, head, last)
-			for i := len(rows) - 1; i >= 0 && rows[i].time >= *first; i-- {
-				if rows[i].id >= l.front && !yield(l.at(rows[i].id)) {
-					return
-				}
-			}
-			return
-		}
-		skips := 0
-		for id := head; id >= l.front; {
-			h := l.at(id)
-			switch {
-			case h.ceiling < *first:
-				return
-			case h.time > last:
-				if skips++; skips == manySkips {
-					l.timelines[hash] = &timeline{}
-				}
-			case h.time >= *first && !yield(h):
-				return
-			}
-			id = h.older()
+		if l.betweenHot(hash, first, last, yield) && len(l.cold.blocks) > 0 {
+			l.betweenCold(hash, first, last, yield)
 		}
 	}
+}
+
+func (l *rowLog) betweenHot(hash uint64, first *int64, last int64, yield func(held) bool) (more bool) {
+	head, floor := l.index.get(hash), l.floor()
+	if len(l.timelines) > 0 && l.timelines[uint32(hash)] != nil {
+		rows := l.timelineUpTo(hash, head, last)
+		for i := len(rows) - 1; i >= 0 && rows[i].time >= *first; i-- {
+			if rows[i].id >= floor && !yield(l.hotAt(rows[i].id)) {
+				return false
+			}
+		}
+		return true
+	}
+	skips := 0
+	for id := head; id >= floor; {
+		h := l.hotAt(id)
+		switch {
+		case h.ceiling < *first:
+			return true
+		case h.time > last:
+			if skips++; skips == manySkips {
+				l.timelines[uint32(hash)] = &timeline{}
+			}
+		case h.time >= *first && !yield(h):
+			return false
+		}
+		id = h.older()
+	}
+	return true
 }
 
 // older is the id of the chain's next row, or zero.
@@ -64,26 +71,30 @@ func (h held) older() uint64 {
 	return h.id - uint64(h.previous)
 }
 
-// holds reports whether the log has, or has just had, a row with a hash.
-func (l *rowLog) holds(hash uint64) bool { return l.index.get(hash) >= l.front }
+// holds reports whether the log has, or has just had, a hot row with a hash.
+func (l *rowLog) holds(hash uint64) bool { return l.index.get(hash) >= l.floor() }
 
-// noteKeyMet flags the rows with a hash, and reports whether there are any. The flag
-// only explains a miss, so it is not worth a write of its own.
+// noteKeyMet flags the hot rows with a hash, and reports whether there are any. The flag
+// only explains a miss, so it is not worth a read or a write of its own.
 func (l *rowLog) noteKeyMet(hash uint64) bool {
-	head := l.index.get(hash)
-	for id := head; id >= l.front && l.at(id).flags&metKey == 0; id = l.at(id).older() {
-		l.at(id).flags |= metKey
+	head, floor := l.index.get(hash), l.floor()
+	for id := head; id >= floor; {
+		h := l.hotAt(id)
+		if h.flags&metKey != 0 {
+			break
+		}
+		h.flags, id = h.flags|metKey, h.older()
 	}
-	return head >= l.front
+	return head >= floor
 }
 
 // timelineUpTo brings a key's timeline up to date, and returns it as far as a time.
 func (l *rowLog) timelineUpTo(hash, head uint64, last int64) []timedRow {
-	t := l.timelines[hash]
+	t := l.timelines[uint32(hash)]
 	if head > t.head {
 		fresh := l.fresh[:0]
-		for id := head; id >= l.front && id > t.head; id = l.at(id).older() {
-			fresh = append(fresh, timedRow{l.at(id).time, id})
+		for id := head; id >= l.floor() && id > t.head; id = l.hotAt(id).older() {
+			fresh = append(fresh, timedRow{l.hotAt(id).time, id})
 		}
 		slices.SortFunc(fresh, func(a, b timedRow) int { return cmp.Compare(a.time, b.time) })
 		t.merge(fresh)
@@ -112,39 +123,35 @@ func (t *timeline) merge(fresh []timedRow) {
 	}
 }
 
-// trimTimelines forgets the rows before the front.
+// trimTimelines forgets the rows that are no longer hot.
 func (l *rowLog) trimTimelines() {
 	for hash, t := range l.timelines {
-		for len(t.rows) > 0 && t.rows[0].id < l.front {
+		for len(t.rows) > 0 && t.rows[0].id < l.floor() {
 			t.rows = t.rows[1:]
 		}
-		if len(t.rows) == 0 && t.head != 0 || !l.holds(hash) {
+		if len(t.rows) == 0 && t.head != 0 || !l.holds(uint64(hash)) {
 			delete(l.timelines, hash)
 		}
 	}
 }
 
 // warm brings into the processor's cache what a probe by some rows will need first:
-// the index's slot, and the link and columns of the newest row with the hash.
+// the index's slot, and the link and bytes of the newest row with the hash.
 func (l *rowLog) warm(hashes []uint64, rows []int32) {
 	l.index.warm(hashes, rows)
 	l.newest = l.newest[:0]
 	for _, row := range rows {
-		if id := l.index.get(hashes[row]); id >= l.front {
+		if id := l.index.get(hashes[row]); id >= l.floor() {
 			l.newest = append(l.newest, id)
 		}
 	}
-	var sum int64
+	var sum uint64
 	for _, id := range l.newest {
-		h := l.at(id)
-		sum += h.time
-		for _, v := range h.block.rows.Columns {
-			if position := id % blockRows; v.Offsets == nil {
-				sum += v.Words[position]
-			} else {
-				sum += int64(v.Offsets[position])
-			}
-		}
+		sum += uint64(l.hotAt(id).start)
 	}
-	l.index.touched = uint64(sum)
+	for _, id := range l.newest {
+		h := l.hotAt(id)
+		sum += uint64(h.block.data[h.start])
+	}
+	l.index.touched = sum
 }

@@ -2,87 +2,140 @@ package exec
 
 import (
 	"fmt"
+	"math"
 
-	"braid/column"
 	"braid/storage"
 )
 
-// openRowLog rebuilds a log, and its index, from what is stored.
-func openRowLog(store *storage.Log, types []column.Type, k key, dueAt func(int64) int64) (*rowLog, error) {
+var errRowLog = fmt.Errorf("%w: a row log lacks a part", storage.ErrCorrupt)
+
+// openRowLog loads one of a shard's logs. It reads the hot blocks and the filters of the
+// cold ones, so it takes as long as the budget is large, however many rows there are.
+func (s *shard) openRowLog(number int, packer *packer, dueAt func(int64) int64) (*rowLog, error) {
+	summary := &s.summary.Logs[number]
+	summary.Front, summary.Hot = max(summary.Front, 1), max(summary.Hot, 1)
 	l := &rowLog{
-		types: types, key: k, dueAt: dueAt, store: store,
-		front: blockRows, next: blockRows, earliest: afterAll, timelines: map[uint64]*timeline{},
+		logSummary: summary, packer: packer, dueAt: dueAt, store: s.store.Log(uint8(number)),
+		earliest: neverDue, timelines: map[uint32]*timeline{}, cold: coldRows{marks: map[uint64][]uint8{}},
 	}
-	var hashes []uint64
-	err := store.Replay(types, func(s storage.Segment) error {
-		if s.Rows.Rows > 0 {
-			b := l.blockFor(s)
-			if b == nil {
-				return fmt.Errorf("%w: a row log goes on at row %d, not %d", storage.ErrCorrupt, s.First, l.next)
-			}
-			b.rows.AppendRange(s.Rows, 0, s.Rows.Rows)
-			hashes = k.hash(hashes, s.Rows)
-			for i, time := range s.Times {
-				l.link(b, entry{hashes[i], time, dueAt(time), flags(s.Flags[i])})
-			}
+	index, notes, err := l.store.OpenIndex(&l.Index, l.Front, s.dataflow.shardMemory()/2)
+	if err != nil {
+		return nil, err
+	} else if uint64(len(notes)) != l.Hot-l.Front {
+		return nil, errRowLog
+	}
+	l.cold.index = index
+	l.addCold(notes)
+	for _, note := range notes {
+		l.rows += int(note.Rows)
+	}
+
+	var b *block
+	err = l.store.Read(l.Hot, math.MaxUint64, func(s *storage.Segment) error {
+		if s.From == 0 {
+			b = l.startBlock()
 		}
-		for _, m := range s.Marks {
-			if len(l.blocks) == 0 || m.Row < l.front {
-				continue
-			}
-			if m.Row >= l.next || int(m.Row%blockRows) >= len(l.blocks[(m.Row-l.front)/blockRows].links) {
-				return fmt.Errorf("%w: a row log marks row %d, which it lacks", storage.ErrCorrupt, m.Row)
-			}
-			l.mark(l.at(m.Row), flags(m.Flags))
+		if b == nil || s.Block != l.Hot+uint64(len(l.blocks)-1) {
+			return errRowLog
 		}
-		return nil
+		return b.load(s, func(start int, time int64, f flags) {
+			l.link(b, start, entry{packer.hashOf(b.data[start:]), time, dueAt(time), f})
+		})
 	})
-	l.saved = l.next
+	l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
 	return l, err
 }
 
-// blockFor returns the block that a stored segment continues or starts, or nil
-// if it does neither.
-func (l *rowLog) blockFor(s storage.Segment) *block {
-	position := int(s.First % blockRows)
-	if len(l.blocks) == 0 && position == 0 {
-		l.front = max(s.First, blockRows)
+// load adds a segment to a block, and has each of its rows linked.
+func (b *block) load(s *storage.Segment, link func(start int, time int64, f flags)) error {
+	if s.From == storage.Marks {
+		b.hasMarks = true
+		return b.addFlags(s.Flags)
+	} else if s.From != len(b.links) || s.From+len(s.Times) > blockRows || len(s.Times) == 0 {
+		return errRowLog
 	}
-	var b *block
-	if position == 0 {
-		b = l.startBlock()
-	} else if len(l.blocks) > 0 {
-		b = l.blocks[len(l.blocks)-1]
+	start := len(b.data)
+	b.data = append(b.data, s.Data...)
+	for i, time := range s.Times {
+		if start >= blockBytes {
+			return errRowLog
+		}
+		link(start, time, flags(s.Flags[i]))
+		start += s.Sizes[i]
 	}
-	if l.next != s.First || position+s.Rows.Rows > blockRows {
-		return nil
+	b.segments, b.saved = append(b.segments, uint8(s.From)), len(b.links)
+	return nil
+}
+
+func (b *block) addFlags(marks []uint8) error {
+	if len(marks) > len(b.links) {
+		return errRowLog
 	}
-	return b
+	for i, f := range marks {
+		if flags(f)&^b.links[i].flags&closed != 0 {
+			b.open--
+		}
+		b.links[i].flags |= flags(f)
+	}
+	return nil
+}
+
+func (b *block) appendFlags(dst []uint8) []uint8 {
+	for i := range b.links {
+		dst = append(dst, uint8(b.links[i].flags))
+	}
+	return dst
 }
 
 // save adds what has changed since the last save to the task's writes. Rows that
 // came and went in between are never written.
-func (l *rowLog) save() {
-	l.store.Trim(l.front)
-	s := &l.segment
-	for _, id := range l.changed {
-		if id >= l.front {
-			s.Marks = append(s.Marks, storage.Mark{Row: id, Flags: uint8(l.at(id).flags)})
+func (l *rowLog) save() error {
+	for l.unsaved = max(l.unsaved, l.Hot); l.unsaved < l.Hot+uint64(len(l.blocks)); l.unsaved++ {
+		b := l.blocks[l.unsaved-l.Hot]
+		if l.saveBlock(l.unsaved, b); !b.sealed {
+			break
 		}
 	}
-	l.changed = l.changed[:0]
-	for first := max(l.saved, l.front); first < l.next || len(s.Marks) > 0; first += blockRows - first%blockRows {
-		s.First, s.From = first, int(first%blockRows)
-		s.Times, s.Flags = s.Times[:0], s.Flags[:0]
-		if first < l.next {
-			b := l.blocks[(first-l.front)/blockRows]
-			s.Rows = b.rows
-			for _, row := range b.links[s.From:] {
-				s.Times, s.Flags = append(s.Times, row.time), append(s.Flags, uint8(row.flags))
-			}
+	var buffer [blockRows]uint8
+	for _, number := range l.marked {
+		if number >= l.Hot && l.blocks[number-l.Hot].marked {
+			b := l.blocks[number-l.Hot]
+			l.store.PutMarks(number, b.appendFlags(buffer[:0]))
+			b.marked, b.hasMarks = false, true
 		}
-		l.store.Append(*s)
-		s.Marks = s.Marks[:0]
 	}
-	l.saved = l.next
+	l.marked = l.marked[:0]
+	for number, marks := range l.cold.marks {
+		l.store.PutMarks(number, marks)
+	}
+	clear(l.cold.marks)
+	return l.err
+}
+
+// saveBlock writes a block's new rows. One that is sealed becomes a single segment, so
+// that it can be read, and deleted, with no more known of it than its number.
+func (l *rowLog) saveBlock(number uint64, b *block) {
+	if b.sealed && (len(b.segments) > 1 || b.saved < len(b.links)) {
+		l.deleteBlock(number, b)
+		b.segments, b.saved, b.marked, b.hasMarks = b.segments[:0], 0, false, false
+	}
+	if b.saved == len(b.links) {
+		return
+	}
+	l.store.Put(number, b.saved, func(s *storage.Segment) []byte {
+		for i := b.saved; i < len(b.links); i++ {
+			s.Flags, s.Times, s.Sizes = append(s.Flags, uint8(b.links[i].flags)), append(s.Times, b.links[i].time), append(s.Sizes, len(b.row(i)))
+		}
+		return b.data[b.links[b.saved].start:]
+	})
+	b.segments, b.saved = append(b.segments, uint8(b.saved)), len(b.links)
+}
+
+func (l *rowLog) deleteBlock(number uint64, b *block) {
+	for _, from := range b.segments {
+		l.store.Delete(number, int(from), len(b.data)/len(b.segments))
+	}
+	if b.hasMarks {
+		l.store.Delete(number, storage.Marks, len(b.links))
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"braid/column"
+	"braid/planner"
 	"braid/storage"
 )
 
@@ -30,49 +31,57 @@ func memoryState(t testing.TB) *storage.Pipeline {
 }
 
 // TestRowLogEqualsAList drives a log with disordered rows, a few of them far ahead
-// and a few huge, on keys that are hot or not, and reopens it now and then.
+// and a few huge, on keys that are hot or not, and shrinks and reopens it now and then.
 func TestRowLogEqualsAList(t *testing.T) {
 	type row struct {
 		key, time int64
 		flags     flags
 	}
-	types := []column.Type{column.Of(column.Int64), column.Of(column.Bytes)}
-	for seed := range uint64(8) {
+	input := &planner.Input{Key: []int{0}, Flow: planner.Flow{Columns: []column.Field{{Type: column.Of(column.Int64)}, {Type: column.Of(column.Bytes)}}}}
+	for seed := range uint64(12) {
 		random, state := rand.New(rand.NewPCG(seed, 0)), memoryState(t)
-		keys := []int64{3, 3, 50}[seed%3]
-		var task *storage.Task
+		keys, memory := []int64{3, 3, 50}[seed%3], []int{1 << 30, 0, 60 << 10}[seed/4]
+		d := &Dataflow{plan: &planner.Plan{Options: planner.Options{Shards: 1}}, stages: make([]*stage, 1), config: Config{Memory: NewBudget(memory).Join()}}
+		var s *shard
 		var log *rowLog
 		reopen := func() {
-			var err error
-			task = state.Task(storage.TaskID{})
-			log, err = openRowLog(task.Log(0), types, key{0}, func(t int64) int64 { return t })
+			s = &shard{dataflow: d, store: state.Task(storage.TaskID{})}
+			err := s.store.LoadSummary(&s.summary)
 			must(t, err)
+			log, err = s.openRowLog(0, newPacker(input, nil), func(t int64) int64 { return t })
+			must(t, err)
+		}
+		commit := func() {
+			must(t, log.save())
+			s.store.SaveSummary(&s.summary)
+			must(t, state.Commit([]*storage.Task{s.store}))
+			log.shrink(memory)
 		}
 		reopen()
 		var want []row
+		wasCold := false
 		for now := int64(0); now < 20_000; now += 100 {
-			batch := column.NewBatch(types)
-			var rows []int32
-			var entries []entry
-			for i := range random.IntN(600) * random.IntN(2) {
+			for range random.IntN(600) * random.IntN(2) {
 				r := row{key: random.Int64N(keys), time: now + random.Int64N(800)}
 				if seed%2 == 0 && random.IntN(500) == 0 {
 					r.time += 1e6
 				}
+				batch := column.NewBatch(withTrailer(input.Flow.Columns))
 				batch.Columns[0].AppendWord(r.key)
-				batch.Columns[1].AppendBytes(make([]byte, blockBytes*(random.IntN(20_000)/19_999)))
-				rows, entries = append(rows, int32(i)), append(entries, entry{hash: mix(uint64(r.key)), time: r.time, due: r.time})
+				batch.Columns[1].AppendBytes(make([]byte, 10*blockBytes*(random.IntN(20_000)/19_999)))
+				for _, v := range batch.Columns[2:] {
+					v.AppendNull()
+				}
+				log.append(ref{batch, 0}, entry{hash: mix(uint64(r.key)), time: r.time, due: r.time})
 				want = append(want, r)
 			}
-			batch.Rows = len(rows)
-			log.append(batch, rows, entries)
 
 			k, from := random.Int64N(keys), now+random.Int64N(400)
 			to := from + random.Int64N(300)
 			var got, expected []row
 			for h := range log.between(mix(uint64(k)), &from, to) {
-				if at := h.ref(); h.flags&closed == 0 {
-					got = append(got, row{at.batch.Columns[0].Words[at.row], h.time, h.flags})
+				if h.isOpenWith(storage.AppendWord(nil, k)) {
+					got = append(got, row{k, h.time, h.flags})
 					log.mark(h, matched)
 				}
 			}
@@ -90,22 +99,26 @@ func TestRowLogEqualsAList(t *testing.T) {
 			want = slices.DeleteFunc(want, func(r row) bool { return r.time < now })
 			log.trim()
 			if random.IntN(3) == 0 {
-				log.save()
-				must(t, state.Commit([]*storage.Task{task}))
-				if random.IntN(4) == 0 {
+				if commit(); random.IntN(4) == 0 {
 					reopen()
 				}
 			}
-			if log.open != len(want) || log.rows > 2*log.open+worthMoving {
-				t.Fatalf("seed %d at %d: %d of %d rows are open, want %d", seed, now, log.open, log.rows, len(want))
+			if log.check(); int(log.Open) != len(want) || log.rows > 2*len(want)+worthMoving {
+				t.Fatalf("seed %d at %d: %d of %d rows are open, want %d", seed, now, log.Open, log.rows, len(want))
 			}
+			wasCold = wasCold || len(log.cold.blocks) > 0
+		}
+		if wasCold != (memory < 1<<30) {
+			t.Errorf("seed %d: with %d bytes of memory, having cold rows was %t", seed, memory, wasCold)
 		}
 
 		must(t, log.sweep(afterAll, func(h held) error { log.mark(h, closed); return nil }))
 		log.trim()
-		log.save()
-		must(t, state.Commit([]*storage.Task{task}))
-		must(t, task.Log(0).Replay(types, func(s storage.Segment) error { return fmt.Errorf("seed %d: a segment at %d was left", seed, s.First) }))
+		commit()
+		must(t, s.store.Log(0).Read(0, 1<<62, func(s *storage.Segment) error { return fmt.Errorf("seed %d: block %d was left", seed, s.Block) }))
+		if runs := log.Index.Runs; len(runs) > 0 {
+			t.Errorf("seed %d: the runs %d were left", seed, runs)
+		}
 	}
 }
 

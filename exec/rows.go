@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"bytes"
-	"cmp"
 	"math"
 	"time"
 
@@ -81,37 +79,20 @@ func (o order) after(other order) bool {
 	return o.origin > other.origin
 }
 
-// compareRows orders rows of the same types by their place in their source, after
-// their time if that is asked for. The pairs of one left row have the same place, and
-// go by their values, so that no order depends on how the work was divided.
-func compareRows(a, b ref, byTime bool) int {
-	first, second := trailerOf(a.batch).order(a.row), trailerOf(b.batch).order(b.row)
-	if !byTime {
-		first.time, second.time = 0, 0
-	}
-	if first.after(second) {
+// compare is after for sorting.
+func (o order) compare(other order) int {
+	switch {
+	case o == other:
+		return 0
+	case o.after(other):
 		return +1
-	} else if first != second {
-		return -1
 	}
-	for c, v := range a.batch.Columns[:width(a.batch)] {
-		other := b.batch.Columns[c]
-		var order int
-		switch {
-		case v.IsNull(a.row) && !other.IsNull(b.row):
-			order = -1
-		case !v.IsNull(a.row) && other.IsNull(b.row):
-			order = +1
-		case v.Type.Kind.InWords():
-			order = cmp.Compare(v.Words[a.row], other.Words[b.row])
-		default:
-			order = bytes.Compare(v.Bytes(a.row), other.Bytes(b.row))
-		}
-		if order != 0 {
-			return order
-		}
-	}
-	return 0
+	return -1
+}
+
+// sameRecord reports whether both are of one row of one record.
+func (o order) sameRecord(other order) bool {
+	return o.origin == other.origin && o.offset == other.offset
 }
 
 // ref points at a row. The zero ref points at none.

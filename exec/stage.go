@@ -24,6 +24,7 @@ type shard struct {
 	mu       sync.Mutex
 	operator operator
 	dataflow *Dataflow
+	stage    int
 	store    *storage.Task
 	summary  shardSummary
 	letters  letters
@@ -39,6 +40,11 @@ type shardSummary struct {
 	Sides      [2]SideStats
 	Duplicates int64 `json:",omitempty"`
 	Flow       flowCounts
+	Logs       [2]logSummary `json:",omitzero"`
+	Table      tableSummary  `json:",omitzero"`
+	Evicted    int64         `json:",omitempty"`
+	// Rereads is the count that the table's source had when the table was last emptied.
+	Rereads int `json:",omitempty"`
 	// Retracted counts the old rows that a table's updates took back, and Version is,
 	// in the last stage's first shard, the highest that a change has been given.
 	Retracted, Version int64 `json:",omitempty"`
@@ -53,6 +59,7 @@ func (d *Dataflow) openStage(index int) (*stage, error) {
 	return st, ForEach(d.config.Workers, len(st.shards), func(_, i int) (err error) {
 		s := &shard{
 			dataflow: d,
+			stage:    index,
 			store:    d.state.Task(storage.TaskID{Group: firstStageGroup + uint16(index), Index: uint32(i)}),
 			summary:  shardSummary{Watermarks: [2]int64{beforeAll, beforeAll}},
 			letters:  letters{dataflow: d},
@@ -86,6 +93,10 @@ func (st *stage) advance(workers int) error {
 		}
 		return s.flush()
 	})
+}
+
+func (s *shard) packerOf(input int) *packer {
+	return newPacker(&s.dataflow.plan.Stages[s.stage].Inputs[input], s.dataflow.config.History.Layouts(s.stage, input))
 }
 
 // flushIfFull passes on the rows written, once there are enough.

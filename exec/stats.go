@@ -56,12 +56,15 @@ type StageStats struct {
 	Out   Tally
 	// Duplicates is a deduplication's, or counts a table's records that changed nothing.
 	Duplicates, Retracted int64
-	HeldRows, HeldBytes   int64
+	// HeldBytes is the size of the state, in memory or not, before compression.
+	HeldRows, HeldBytes int64
+	// Evicted counts the rows and keys that max_state has taken.
+	Evicted int64
 }
 
 func (s *StageStats) hold(log *rowLog) {
-	s.HeldRows += int64(log.open)
-	s.HeldBytes += int64(log.size())
+	s.HeldRows += log.Open
+	s.HeldBytes += log.Bytes
 }
 
 // SideStats says what became of the rows of one side of a join. For a stream,
@@ -84,11 +87,12 @@ const (
 	OutsideWindow
 	ConditionFailed
 	Late
+	Evicted
 	Causes
 )
 
 func (c Cause) String() string {
-	return [...]string{"NULL key", "key not held", "outside the window", "condition failed", "late"}[c]
+	return [...]string{"NULL key", "key not held", "outside the window", "condition failed", "late", "evicted"}[c]
 }
 
 // Unmatched counts the rows of one cause, and has a few of their keys.
@@ -123,6 +127,7 @@ func (d *Dataflow) Stats() Stats {
 	for i, st := range d.stages {
 		for _, s := range st.shards {
 			s.operator.report(&stats.Stages[i])
+			stats.Stages[i].Evicted += s.summary.Evicted
 			flows[i].add(s.summary.Flow)
 		}
 	}

@@ -3,15 +3,12 @@ package exec
 import (
 	"bytes"
 	"encoding/binary"
-
-	"github.com/zeebo/xxh3"
 )
 
 // tableCache maps keys to values inside one byte slice, so that millions of them
 // cost no allocations and give the collector nothing to follow. Entries are only
 // appended; shrink copies those worth keeping to a new slice.
 type tableCache struct {
-	budget int
 	// arena holds the entries. Its first byte is unused, so that no place is zero.
 	arena []byte
 	index index
@@ -24,7 +21,7 @@ type tableCache struct {
 
 // cacheEntry is the start of an entry:
 //
-//	state[1] previous[8] len(key)[4] len(value)[4] key value
+//	state[1] previous[4] hash[4] len(key)[4] len(value)[4] key value
 //
 // where previous is the place of an older entry with the same hash.
 type cacheEntry []byte
@@ -37,7 +34,9 @@ const (
 	entryRead
 )
 
-func (e cacheEntry) previous() uint64 { return binary.LittleEndian.Uint64(e[1:]) }
+func (e cacheEntry) previous() uint64 { return uint64(binary.LittleEndian.Uint32(e[1:])) }
+
+func (e cacheEntry) hash() uint64 { return uint64(binary.LittleEndian.Uint32(e[5:])) }
 
 func (e cacheEntry) key() []byte { return e[cacheEntryHeader:][:binary.LittleEndian.Uint32(e[9:])] }
 
@@ -47,7 +46,7 @@ func (e cacheEntry) value() []byte {
 
 func (e cacheEntry) size() int { return cacheEntryHeader + len(e.key()) + len(e.value()) }
 
-func newTableCache(budget int) tableCache { return tableCache{budget: budget, arena: []byte{0}} }
+func newTableCache() tableCache { return tableCache{arena: []byte{0}} }
 
 // warm is index.warm for the entries too.
 func (c *tableCache) warm(hashes []uint64, rows []int32) {
@@ -65,8 +64,8 @@ func (c *tableCache) warm(hashes []uint64, rows []int32) {
 }
 
 // peek finds a key's entry without counting as a use of it.
-func (c *tableCache) peek(key []byte) (cacheEntry, bool) {
-	for place := c.index.get(xxh3.Hash(key)); place != 0; {
+func (c *tableCache) peek(key []byte, hash uint64) (cacheEntry, bool) {
+	for place := c.index.get(hash); place != 0; {
 		e := cacheEntry(c.arena[place:])
 		if bytes.Equal(e.key(), key) {
 			return e, true
@@ -76,8 +75,8 @@ func (c *tableCache) peek(key []byte) (cacheEntry, bool) {
 	return nil, false
 }
 
-func (c *tableCache) get(key []byte) (value []byte, found bool) {
-	e, found := c.peek(key)
+func (c *tableCache) get(key []byte, hash uint64) (value []byte, found bool) {
+	e, found := c.peek(key, hash)
 	if !found {
 		return nil, false
 	}
@@ -86,8 +85,8 @@ func (c *tableCache) get(key []byte) (value []byte, found bool) {
 }
 
 // put stores a copy of a value, and returns the copy.
-func (c *tableCache) put(key, value []byte, dirty bool) []byte {
-	if old, found := c.peek(key); found {
+func (c *tableCache) put(key []byte, hash uint64, value []byte, dirty bool) []byte {
+	if old, found := c.peek(key, hash); found {
 		old[0] |= entryReplaced
 		c.garbage += old.size()
 	}
@@ -95,7 +94,8 @@ func (c *tableCache) put(key, value []byte, dirty bool) []byte {
 	if dirty {
 		c.dirty = append(c.dirty, place)
 	}
-	c.arena = binary.LittleEndian.AppendUint64(append(c.arena, 0), c.index.swap(xxh3.Hash(key), place, 1))
+	c.arena = binary.LittleEndian.AppendUint32(append(c.arena, 0), uint32(c.index.swap(hash, place, 1)))
+	c.arena = binary.LittleEndian.AppendUint32(c.arena, uint32(hash))
 	c.arena = binary.LittleEndian.AppendUint32(c.arena, uint32(len(key)))
 	c.arena = binary.LittleEndian.AppendUint32(c.arena, uint32(len(value)))
 	c.arena = append(append(c.arena, key...), value...)
@@ -112,24 +112,29 @@ func (c *tableCache) clean(visit func(key, value []byte)) {
 	c.dirty = c.dirty[:0]
 }
 
-// shrink drops replaced entries once they are half of a clean cache. Over budget,
-// it keeps only entries that were read since the last time, up to half the budget,
+// maxCacheBytes keeps places within 32 bits, with room for an epoch.
+const maxCacheBytes = 2 << 30
+
+// shrink brings a clean cache within a limit, and drops replaced entries once they are half
+// of it. If that is not enough, it keeps only entries that were read since the last time,
 // and reports that it evicted.
-func (c *tableCache) shrink() (evicted bool) {
-	evicted = c.size()-c.garbage > c.budget*3/4 && c.size() > c.budget
-	if c.size() <= c.budget && c.garbage <= len(c.arena)/2 {
+func (c *tableCache) shrink(limit int) (evicted bool) {
+	limit = min(limit, maxCacheBytes)
+	if c.size() <= limit && c.garbage <= len(c.arena)/2 {
 		return false
 	}
-	kept := newTableCache(c.budget)
-	kept.arena = append(make([]byte, 0, min(len(c.arena), c.budget)+1), 0)
+	live := len(c.arena) - c.garbage
+	evicted = live+c.index.size() > limit
+	kept := newTableCache()
+	kept.arena = append(make([]byte, 0, min(live, limit*3/4)+1), 0)
 	for rest := c.arena[1:]; len(rest) > 0; {
 		e := cacheEntry(rest)
 		rest = rest[e.size():]
-		if evicted && (e[0]&entryRead == 0 || kept.size() > c.budget/2) {
+		if evicted && (e[0]&entryRead == 0 || len(kept.arena)+kept.index.size()+e.size() > limit*3/4) {
 			continue
 		}
 		if e[0]&entryReplaced == 0 && len(e.value()) > 0 {
-			kept.put(e.key(), e.value(), false)
+			kept.put(e.key(), e.hash(), e.value(), false)
 		}
 	}
 	*c = kept

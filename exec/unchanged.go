@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"braid/column"
+	"braid/storage"
 )
 
 // pastValues keeps the last decoded row of each key of a partition of a database's
@@ -18,9 +21,9 @@ type pastValues struct {
 	// key is the primary key among the decoded columns, or nil where it is computed.
 	key key
 	old *column.Batch
+	// These are scratch space.
+	keyBytes, row []byte
 }
-
-const pastValuesCacheBytes = 8 << 20
 
 // pastValues gives nil for a source that can never need them.
 func (in *Intake) pastValues() (_ *pastValues, err error) {
@@ -44,7 +47,11 @@ func (in *Intake) pastValues() (_ *pastValues, err error) {
 	}
 	if large {
 		past.old = column.NewBatch(types)
-		past.table, err = openTable(p.store, pastValuesCacheBytes)
+		past.table, err = openTable(p.store, &tableSummary{}, xxh3.Hash)
+		if p.summary.PastIsStale {
+			p.summary.PastIsStale = false
+			past.table.clear()
+		}
 		p.past = past
 	}
 	return p.past, err
@@ -61,9 +68,9 @@ func (in *Intake) noteGap(record *Record) error {
 		in.partition.summary.GapAt = max(in.partition.summary.GapAt, record.Offset)
 		return nil
 	}
-	old, err := past.table.getKey(record.Key)
+	old, err := past.table.get(record.Key, xxh3.Hash(record.Key))
 	if err == nil && (!old.exists() || old.order().offset < record.Offset) {
-		past.table.replace(appendVersion(nil, nil, 0, order{offset: record.Offset}, true))
+		past.table.replace(record.Key, xxh3.Hash(record.Key), old, appendVersion(nil, order{offset: record.Offset}, nil, true))
 	}
 	return err
 }
@@ -74,10 +81,13 @@ func (in *Intake) AddChange(record *Record, unchanged []int) error {
 	past, err := in.pastValues()
 	row, tracked := ref{in.Decoded, in.Decoded.Rows - 1}, past != nil && (len(record.Key) > 0 || past.key != nil)
 	var old version
-	if tracked && err == nil && len(record.Key) > 0 {
-		old, err = past.table.getKey(record.Key)
-	} else if tracked && err == nil {
-		old, err = past.table.get(&probe{ref: row, key: past.key})
+	key := record.Key
+	if tracked && err == nil {
+		if len(key) == 0 {
+			past.keyBytes = past.key.encode(past.keyBytes[:0], row)
+			key = past.keyBytes
+		}
+		old, err = past.table.get(key, xxh3.Hash(key))
 	}
 	if err != nil {
 		return err
@@ -92,7 +102,7 @@ func (in *Intake) AddChange(record *Record, unchanged []int) error {
 				"read the topic as a TABLE from its snapshot on, mend any change to this row that was rejected, or give the table REPLICA IDENTITY FULL", name))
 		}
 		past.old.Reset()
-		if err := old.appendTo(past.old); err != nil {
+		if err := storage.ReadValues(old.row().bytes, past.old.Columns); err != nil {
 			return err
 		}
 		for _, c := range unchanged {
@@ -101,7 +111,11 @@ func (in *Intake) AddChange(record *Record, unchanged []int) error {
 		}
 	}
 	if tracked && newest {
-		past.table.replace(appendVersion(past.table.value[:0], in.Decoded.Columns, row.row, order{offset: record.Offset}, record.Delete))
+		past.row = appendVersion(past.row[:0], order{offset: record.Offset}, nil, record.Delete)
+		for i := 0; i < len(in.Decoded.Columns) && !record.Delete; i++ {
+			past.row = storage.AppendValue(past.row, in.Decoded.Columns[i], row.row)
+		}
+		past.table.replace(key, xxh3.Hash(key), old, past.row)
 	}
 	return in.Add(record)
 }

@@ -12,6 +12,8 @@ type News struct {
 	// Records is how many records came with the news, and Lag how many follow.
 	Records int
 	Lag     int64
+	// Next is the offset of the record that follows them.
+	Next int64
 	// Drained is the broker's confirmation that nothing follows.
 	Drained bool
 	// Finished says that this run will read nothing more from the partition.
@@ -55,6 +57,9 @@ const backlogRecords = 10_000
 // Observe takes in news of a partition, after the records that came with it.
 func (d *Dataflow) Observe(p *Partition, news News) {
 	p.lag, p.finished, p.caughtUp = news.Lag, news.Finished, news.CaughtUp || news.Finished
+	if p.summary.Next = news.Next; news.Next >= p.summary.RereadTo || news.Finished || news.Drained {
+		p.summary.RereadTo = 0
+	}
 	if news.Load > 0 {
 		p.observeLoad(news)
 	}
@@ -123,18 +128,19 @@ func (s *source) isCurrentTable() bool {
 	return s.plan.Table != nil && s.plan.Time.Kind == planner.Untimed
 }
 
-// MayRead reports whether a source's records may be taken yet. At every start,
-// the tables with no WATERMARK catch up before anything else is read.
+// MayRead reports whether a source's records may be taken yet. At every start, the tables
+// with no WATERMARK catch up before anything else is read, as does any that is read again.
 func (d *Dataflow) MayRead(source int) bool {
-	return d.sources[source].isCurrentTable() || d.tablesCaughtUp()
+	s := d.sources[source]
+	return s.isCurrentTable() || s.isRereading() || d.tablesCaughtUp()
 }
 
-// IsCurrentTable reports whether a source is one of those tables.
+// IsCurrentTable reports whether a source is a table with no WATERMARK.
 func (d *Dataflow) IsCurrentTable(source int) bool { return d.sources[source].isCurrentTable() }
 
 func (d *Dataflow) tablesCaughtUp() bool {
 	for _, s := range d.sources {
-		if s.isCurrentTable() && !s.all(func(p *Partition) bool { return p.caughtUp }) {
+		if s.isRereading() || s.isCurrentTable() && !s.all(func(p *Partition) bool { return p.caughtUp }) {
 			return false
 		}
 	}

@@ -28,6 +28,12 @@ type Change struct {
 
 // Compare says whether next can take over the state that old has written.
 func Compare(old, next *Plan) Change {
+	if old.OverTables() || next.OverTables() {
+		if old.Fingerprint() != next.Fingerprint() {
+			return Change{Reset: "its target holds the rows of the old query, which the new one could not take back"}
+		}
+		return Change{}
+	}
 	c := &comparison{old: old, next: next, was: old.lineages(), is: next.lineages()}
 	if reason := c.misfit(); reason != "" {
 		return Change{Reset: reason}
@@ -234,8 +240,7 @@ func (c *comparison) compareTable(i int, m match) {
 	default:
 		return
 	}
-	// The rows that are read again are told from those that they replace by their layout.
-	c.reread[source], c.inputs[i][1] = true, m.layout
+	c.reread[source] = true
 	c.notef("the table %s is read again %s, and the streams wait for that", parser.QuoteName(is.Name), why)
 }
 

@@ -98,6 +98,11 @@ func (e explainer) output() branch {
 		b.describeDelivery(p)
 	}
 	b.describeDeadLetters(p.Options)
+	if o := p.Options; o.MaxState > 0 && o.EvictState {
+		b.addf("state: evicts the oldest rows above %s", humanize.IBytes(uint64(o.MaxState)))
+	} else if o.MaxState > 0 {
+		b.addf("state: fails above %s", humanize.IBytes(uint64(o.MaxState)))
+	}
 	if p.Name != "" && slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Kafka != nil }) {
 		b.addf("group: %s", p.Options.Group)
 	}

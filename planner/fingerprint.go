@@ -29,7 +29,7 @@ func (p *Plan) Fingerprint() string {
 	if m.Target.Sides = clonePointer(m.Target.Sides); m.Target.Sides != nil {
 		m.Target.Sides.Joined = nil
 	}
-	m.Options.BatchRows, m.Options.FlushInterval = 0, 0
+	m.Options.BatchRows, m.Options.FlushInterval, m.Options.MaxState, m.Options.EvictState = 0, 0, 0, false
 	m.Options.MaxErrorRate, m.Options.MaxDeadLetterBytes, m.Options.DeadLetters = 0, 0, nil
 
 	text, err := json.Marshal(m)

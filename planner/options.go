@@ -20,8 +20,6 @@ type optionNames struct {
 	// synonyms are looked up with underscores for dots, and so is advice, which has the
 	// hint for another system's option that braid spells in another way.
 	synonyms, advice map[string]string
-	// unsupported options belong to the dialect, but braid cannot honour them.
-	unsupported []string
 }
 
 // optionList reads the values of a WITH list. It keeps the first fault in err,
@@ -39,9 +37,6 @@ func readOptions(options []parser.Option, names optionNames) *optionList {
 			name = usual
 		}
 		switch {
-		case slices.Contains(names.unsupported, name):
-			l.fail(o.Name.Errorf("the option %s is not supported yet", name).
-				Hintf("the options of %s are %s", names.owner, strings.Join(names.known, ", ")))
 		case !slices.Contains(names.known, name):
 			l.fail(unknownOption(o.Name, names))
 		case l.has(name):

@@ -21,9 +21,8 @@ var pipelineOptions = optionNames{
 	owner: "a pipeline",
 	known: []string{
 		"batch_rows", "flush_interval", "delivery", "shards", "group", "order_by", "partition_by", "ttl", "key",
-		"max_error_rate", "max_dead_letters", "dead_letters", "state",
+		"max_error_rate", "max_dead_letters", "dead_letters", "state", "max_state", "on_state_limit",
 	},
-	unsupported: []string{"max_state", "on_state_limit"},
 }
 
 // PlanQuery plans a bare query, whose rows go to standard output.
@@ -71,6 +70,9 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 		Shards:        options.count("shards", defaultShards, maxShards),
 		Group:         options.text("group", "braid-"+nameKey(plan.Name)),
 
+		MaxState:   options.size("max_state", 0),
+		EvictState: options.choice("on_state_limit", "fail", "evict") == "evict",
+
 		MaxErrorRate:       options.share("max_error_rate"),
 		MaxDeadLetterBytes: options.size("max_dead_letters", defaultDeadLetterBytes),
 		DeadLetters:        c.deadLetterTarget(plan, options),
@@ -78,6 +80,10 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 	inDestination := options.choice("state", "local", "destination") == "destination"
 	if inDestination {
 		options.refuse("state = 'destination'", "remove it: the table is laid out by the join key", "order_by", "partition_by", "ttl")
+	}
+	options.require("on_state_limit", "max_state")
+	if plan.Options.EvictState && plan.OverTables() {
+		options.refuse("a changing result", "remove it: without all its rows, braid could not take back what it has written", "on_state_limit")
 	}
 	plan.readTargetOptions(options)
 	if options.err != nil {

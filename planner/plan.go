@@ -300,6 +300,10 @@ type Options struct {
 	AtLeastOnce   bool `json:",omitempty"`
 	Shards        int
 	Group         string
+	// MaxState is the size past which the pipeline fails or, with EvictState, drops its
+	// oldest rows. It is zero for no limit.
+	MaxState   int64 `json:",omitempty"`
+	EvictState bool  `json:",omitempty"`
 	// MaxErrorRate is the share of recent records that may be rejected, or zero for any.
 	MaxErrorRate float64 `json:",omitempty"`
 	// MaxDeadLetterBytes is the size past which the oldest letters are dropped.

@@ -50,8 +50,9 @@ var (
 	writeRetries   = newMetric(counter, "braid_write_retries_total", "Attempts to write to the target that failed.")
 	deadLetters    = newMetric(counter, "braid_dead_letters_total", "Records and rows that were set aside.")
 	droppedLetters = newMetric(counter, "braid_dead_letters_dropped_total", "Dead letters that the size limit has dropped.")
-	stateRows      = newMetric(gauge, "braid_state_rows", "Rows that joins and deduplications hold in memory.")
-	stateBytes     = newMetric(gauge, "braid_state_bytes", "Memory that joins and deduplications hold.")
+	stateRows      = newMetric(gauge, "braid_state_rows", "Rows that joins and deduplications hold, in memory or on disk.")
+	stateBytes     = newMetric(gauge, "braid_state_bytes", "Size of what joins and deduplications hold, before compression.")
+	evictedRows    = newMetric(counter, "braid_state_evicted_rows_total", "Rows and keys dropped early to keep to max_state.", "stage")
 	outboxRows     = newMetric(gauge, "braid_outbox_rows", "Rows that are committed and not yet acknowledged by the target.")
 	outboxBytes    = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
 
@@ -118,6 +119,7 @@ func (s snapshot) Collect(out chan<- prometheus.Metric) {
 		}
 		for _, stage := range p.Stages {
 			series.with(stage.ID).putStage(stage)
+			series.put(evictedRows, stage.Evicted, stage.ID)
 		}
 		series.put(writtenRows, p.Target.Written)
 		series.put(writeRetries, p.Target.Retries)

@@ -10,7 +10,7 @@ import (
 
 // DeadLetter is a record or row that was set aside. It is stored as
 //
-//	retry[1] time partition offset event stamp order    each a varint; time is in Unix ms
+//	retry[1] time index partition offset event stamp order    each a varint; time is in Unix ms
 //	source reason file record key headers row values
 //
 // where each of the last eight is its length+1[uvarint] and its bytes, or 0 for none.
@@ -21,10 +21,12 @@ type DeadLetter struct {
 	Time   time.Time
 	Reason string
 
-	Source    string
-	File      string
-	Partition int32
-	Offset    int64
+	// Source has the name that it had then, and SourceIndex is its place in the plan.
+	Source      string
+	SourceIndex int
+	File        string
+	Partition   int32
+	Offset      int64
 	// Event is the row's place in a record that has several, from 1, or 0 where the
 	// letter is of the whole record.
 	Event int
@@ -34,8 +36,8 @@ type DeadLetter struct {
 	Record, Key, Headers []byte
 	// Stamp is the record's timestamp, and Order what placed it among a table's records.
 	Stamp, Order int64
-	// Row has such a row's values as JSON, for people, and Values as AppendValue has
-	// them, for a retry.
+	// Row has such a row's values as JSON, for people, and Values the number of their
+	// layout and then each, as AppendValue has them, for a retry.
 	Row, Values []byte
 
 	size int
@@ -69,7 +71,7 @@ const maxAheadBytes = 1 << 20
 // AddDeadLetter writes a letter ahead of the next commit.
 func (p *Pipeline) AddDeadLetter(letter DeadLetter) error {
 	value := []byte{byte(letter.Retry)}
-	for _, n := range [...]int64{letter.Time.UnixMilli(), int64(letter.Partition), letter.Offset, int64(letter.Event), letter.Stamp, letter.Order} {
+	for _, n := range [...]int64{letter.Time.UnixMilli(), int64(letter.SourceIndex), int64(letter.Partition), letter.Offset, int64(letter.Event), letter.Stamp, letter.Order} {
 		value = binary.AppendVarint(value, n)
 	}
 	for _, part := range [...][]byte{
@@ -95,7 +97,7 @@ func decodeLetter(number, value []byte) (DeadLetter, error) {
 	r := reader{rest: value}
 	letter := DeadLetter{
 		Retry: Retry(r.uvarint()), Time: time.UnixMilli(r.varint()).UTC(),
-		Partition: int32(r.varint()), Offset: r.varint(), Event: int(r.varint()), Stamp: r.varint(), Order: r.varint(),
+		SourceIndex: int(r.varint()), Partition: int32(r.varint()), Offset: r.varint(), Event: int(r.varint()), Stamp: r.varint(), Order: r.varint(),
 		Source: string(r.optional()), Reason: string(r.optional()), File: string(r.optional()),
 		Record: r.optional(), Key: r.optional(), Headers: r.optional(), Row: r.optional(), Values: r.optional(),
 		size: len(value),

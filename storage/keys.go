@@ -18,8 +18,10 @@ const FormatVersion = 1
 //	'p' id[8] 's' task[6]                a task's summary
 //	'p' id[8] 't' task[6] 'j' number[8]  a segment of the journal of a task's table
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
-//	'p' id[8] 't' task[6] 'l' log[1] number[8]
+//	'p' id[8] 't' task[6] 'l' log[1] 'b' block[8] from[2]
 //	                                     a segment of one of a task's row logs
+//	'p' id[8] 't' task[6] 'l' log[1] 'r' run[8] part[4]
+//	                                     a part of the index of that log's cold rows
 //
 // A task is its group[2] and its index[4] in the group.
 const (
@@ -38,6 +40,9 @@ const (
 	journalSpace = 'j'
 	entrySpace   = 'k'
 	logSpace     = 'l'
+
+	blockSpace = 'b'
+	runSpace   = 'r'
 )
 
 // prefix is the start of a key. Extending it never changes it.

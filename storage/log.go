@@ -7,144 +7,116 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/s2"
-
-	"braid/column"
 )
 
-// Log stores an append-only log of rows as segments, and drops it from the front.
-// Rows have rising ids, and are never rewritten: a later segment marks the flags
-// that have changed.
+// Log stores the numbered blocks of an append-only log of rows. A block is one segment,
+// or while it is still filling, one for each epoch. Rows are never rewritten: the flags
+// that have changed are in a small record beside the block.
 type Log struct {
 	task  *Task
 	space prefix
-	// extents describes the stored segments, the last of which has number next-1.
-	extents []extent
-	next    uint64
 }
 
-type extent struct {
-	end  uint64 // the id after the segment's rows, and above all that it marks
-	size uint32
-}
-
-// Segment is what one epoch adds to a log, or a part of that. It is stored as an
-// S2 block of
+// Segment is a run of a block's rows. It is stored as
 //
-//	first[uvarint] rows[uvarint]
-//	flags[1] for each row
-//	if there are rows, the times and then each column, as appendColumn has them
-//	count[uvarint] of marks, then each one's id[varint] less the last, and flags[1]
+//	rows[uvarint] flags[1] for each row
+//	each row's time[varint] less the last, and its size[uvarint]
+//	an S2 block of the rows' bytes
+//
+// and a block's record of flags is one byte for each row.
 type Segment struct {
-	// First is the id of the first row. A segment with no rows still has one.
-	First uint64
-	// The segment's rows are those of Rows from From on. There is one of Times
-	// and Flags for each.
-	Rows  *column.Batch
+	Block uint64
+	// From is the position in the block of the first row, or Marks for a record of flags,
+	// which has nothing else.
 	From  int
-	Times []int64
 	Flags []uint8
-	Marks []Mark
+	Times []int64
+	Sizes []int
+	Data  []byte
+
+	encoded []byte
 }
 
-// Mark gives new flags to a row of an earlier segment.
-type Mark struct {
-	Row   uint64
-	Flags uint8
-}
+// Marks is the From of a record of flags. It comes after the block's rows.
+const Marks = 1<<16 - 1
 
-var timesType = column.Of(column.Int64)
+// maxSegmentBytes is far above any segment, and keeps a damaged size from being allocated.
+const maxSegmentBytes = 1 << 30
 
-// Log returns one of the task's row logs. Replay it before any other use.
+var segments = sync.Pool{New: func() any { return new(Segment) }}
+
+// Log returns one of the task's row logs.
 func (t *Task) Log(number uint8) *Log {
 	return &Log{task: t, space: t.space.with(logSpace, number)}
 }
 
-type segmentBuffers struct{ plain, packed []byte }
-
-var segmentPool = sync.Pool{New: func() any { return new(segmentBuffers) }}
-
-// Append adds a segment to the task's writes.
-func (l *Log) Append(segment Segment) {
-	buffers := segmentPool.Get().(*segmentBuffers)
-	defer segmentPool.Put(buffers)
-	buffers.plain = segment.appendTo(buffers.plain[:0])
-	buffers.packed = s2.Encode(buffers.packed[:cap(buffers.packed)], buffers.plain)
-	l.task.note(l.task.writes.Set(l.key(l.next), buffers.packed, nil))
-	l.extents = append(l.extents, extent{end: segment.end(), size: uint32(len(buffers.packed))})
-	l.next++
-}
-
-// Trim deletes the segments that concern only rows before front.
-func (l *Log) Trim(front uint64) {
-	dead := 0
-	for ; dead < len(l.extents) && l.extents[dead].end <= front; dead++ {
-		number := l.next - uint64(len(l.extents)-dead)
-		l.task.note(l.task.writes.DeleteSized(l.key(number), l.extents[dead].size, nil))
+// Put adds a segment to the task's writes, in place of any that starts where it does.
+// fill is given an empty one to append to, and returns its Data.
+func (l *Log) Put(block uint64, from int, fill func(*Segment) []byte) {
+	s := segments.Get().(*Segment)
+	defer segments.Put(s)
+	s.Flags, s.Times, s.Sizes = s.Flags[:0], s.Times[:0], s.Sizes[:0]
+	data := fill(s)
+	out := appendBytes(s.encoded[:0], s.Flags)
+	var last int64
+	for i, time := range s.Times {
+		out, last = binary.AppendUvarint(binary.AppendVarint(out, time-last), uint64(s.Sizes[i])), time
 	}
-	l.extents = slices.Delete(l.extents, 0, dead)
+	out = slices.Grow(out, s2.MaxEncodedLen(len(data)))
+	s.encoded = out[:len(out)+len(s2.Encode(out[len(out):cap(out)], data))]
+	l.task.note(l.task.writes.Set(l.key(block, from), s.encoded, nil))
 }
 
-// Replay visits the stored segments in order. Each goes stale when visit returns.
-func (l *Log) Replay(types []column.Type, visit func(Segment) error) error {
-	segment := Segment{Rows: column.NewBatch(types)}
-	var plain []byte
-	return l.task.store.scan(l.space, nil, func(number, packed []byte) (err error) {
-		if len(number) != 8 || len(l.extents) > 0 && binary.BigEndian.Uint64(number) != l.next {
-			return fmt.Errorf("%w: a row log lacks segment %d", ErrCorrupt, l.next)
+// PutMarks adds a block's record of flags to the task's writes.
+func (l *Log) PutMarks(block uint64, flags []uint8) {
+	l.task.note(l.task.writes.Set(l.key(block, Marks), flags, nil))
+}
+
+// Delete removes a segment of about the given size, or a record of flags.
+func (l *Log) Delete(block uint64, from, size int) {
+	l.task.note(l.task.writes.DeleteSized(l.key(block, from), uint32(size), nil))
+}
+
+// Read visits in order the segments of the blocks from first to end-1. Each goes stale
+// when visit returns.
+func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
+	s := segments.Get().(*Segment)
+	defer segments.Put(s)
+	space := l.space.with(blockSpace)
+	return l.task.store.scanBetween(space, space.numbered(first), space.numbered(end), func(key, value []byte) error {
+		if len(key) != 10 {
+			return fmt.Errorf("%w: a key of a row log", ErrCorrupt)
 		}
-		l.next = binary.BigEndian.Uint64(number)
-		if plain, err = s2.Decode(plain[:cap(plain)], packed); err != nil || segment.decode(plain) != nil {
-			return fmt.Errorf("%w: segment %d of a row log", ErrCorrupt, l.next)
+		s.Block, s.From = binary.BigEndian.Uint64(key), int(binary.BigEndian.Uint16(key[8:]))
+		if s.From == Marks {
+			s.Flags = append(s.Flags[:0], value...)
+		} else if !s.decode(value) {
+			return fmt.Errorf("%w: block %d of a row log", ErrCorrupt, s.Block)
 		}
-		l.extents = append(l.extents, extent{end: segment.end(), size: uint32(len(packed))})
-		l.next++
-		return visit(segment)
+		return visit(s)
 	})
 }
 
-func (l *Log) key(number uint64) []byte {
-	l.task.key = binary.BigEndian.AppendUint64(append(l.task.key[:0], l.space...), number)
+func (l *Log) key(block uint64, from int) []byte {
+	key := binary.BigEndian.AppendUint64(append(append(l.task.key[:0], l.space...), blockSpace), block)
+	l.task.key = binary.BigEndian.AppendUint16(key, uint16(from))
 	return l.task.key
 }
 
-func (s *Segment) end() uint64 { return s.First + uint64(len(s.Flags)) }
-
-func (s *Segment) appendTo(dst []byte) []byte {
-	rows := len(s.Flags)
-	dst = appendBytes(binary.AppendUvarint(dst, s.First), s.Flags)
-	if rows > 0 {
-		dst = appendColumn(dst, &column.Vector{Type: timesType, Words: s.Times}, 0, rows)
-		for _, v := range s.Rows.Columns {
-			dst = appendColumn(dst, v, s.From, s.From+rows)
-		}
+func (s *Segment) decode(encoded []byte) (ok bool) {
+	r := reader{rest: encoded}
+	s.Flags, s.Times, s.Sizes = append(s.Flags[:0], r.bytes()...), s.Times[:0], s.Sizes[:0]
+	var time int64
+	total := 0
+	for range s.Flags {
+		time += r.varint()
+		size := int(min(r.uvarint(), maxSegmentBytes))
+		s.Times, s.Sizes, total = append(s.Times, time), append(s.Sizes, size), total+size
 	}
-	dst = binary.AppendUvarint(dst, uint64(len(s.Marks)))
-	var last uint64
-	for _, mark := range s.Marks {
-		dst, last = append(binary.AppendVarint(dst, int64(mark.Row-last)), mark.Flags), mark.Row
+	size, err := s2.DecodedLen(r.rest)
+	if r.failed || err != nil || size != total || size >= maxSegmentBytes {
+		return false
 	}
-	return dst
-}
-
-func (s *Segment) decode(plain []byte) error {
-	r := reader{rest: plain}
-	s.First, s.Flags = r.uvarint(), r.bytes()
-	s.Rows.Reset()
-	s.Rows.Rows = len(s.Flags)
-	times := column.Vector{Type: timesType, Words: s.Times[:0]}
-	if s.Rows.Rows > 0 {
-		r.column(&times, s.Rows.Rows)
-		for _, v := range s.Rows.Columns {
-			r.column(v, s.Rows.Rows)
-		}
-	}
-	s.Times, s.Marks = times.Words, s.Marks[:0]
-	var row uint64
-	for range r.count() {
-		row += uint64(r.varint())
-		if flags := r.take(1); flags != nil {
-			s.Marks = append(s.Marks, Mark{Row: row, Flags: flags[0]})
-		}
-	}
-	return r.finish()
+	s.Data, err = s2.Decode(s.Data[:cap(s.Data)], r.rest)
+	return err == nil
 }

@@ -17,13 +17,13 @@ import (
 
 // OpenScratch opens a store that lasts until it is closed. It is on disk so that
 // tables and the outbox can exceed memory, but nothing is logged or synced.
-func OpenScratch() (*Store, error) {
+func OpenScratch(memory int) (*Store, error) {
 	sweepScratch()
 	dir, err := os.MkdirTemp("", scratchPrefix)
 	if err != nil {
 		return nil, fmt.Errorf("creating scratch space: %w", err)
 	}
-	options := pebbleOptions(vfs.Default)
+	options := pebbleOptions(vfs.Default, memory)
 	options.DisableWAL = true
 	db, err := pebble.Open(dir, options)
 	if err != nil {

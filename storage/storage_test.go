@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,34 +38,32 @@ func openPipeline(t *testing.T, files vfs.FS, dir string) (*Store, *Pipeline) {
 	return store, p
 }
 
-var segmentTypes = []column.Type{column.Of(column.Int64), column.Of(column.String)}
-
-func sampleSegment() Segment {
-	rows := column.NewBatch(segmentTypes)
-	for i, word := range []int64{99, 7, -1, 300} {
-		rows.Columns[0].AppendWord(word)
-		if rows.Rows++; i == 2 {
-			rows.Columns[1].AppendNull()
-		} else {
-			rows.Columns[1].AppendBytes([]byte(strings.Repeat("a", i)))
-		}
-	}
-	return Segment{First: 1025, Rows: rows, From: 1, Times: []int64{10, 12, 11}, Flags: []uint8{1, 0, 2}, Marks: []Mark{{1024, 3}}}
+func putSample(log *Log) {
+	log.Put(4, 1, func(s *Segment) []byte {
+		s.Times, s.Flags, s.Sizes = append(s.Times, 10, 12, 11), append(s.Flags, 1, 0, 2), append(s.Sizes, 1, 0, 2)
+		return []byte("abc")
+	})
 }
 
 // TestStoredBytes pins the format. A change here needs a new FormatVersion.
 func TestStoredBytes(t *testing.T) {
 	store, p := openPipeline(t, vfs.NewMem(), "state")
-	task, segment := p.Task(TaskID{Group: 0x8000, Index: 2}), sampleSegment()
+	task, text := p.Task(TaskID{Group: 0x8000, Index: 2}), column.NewVector(column.Of(column.String))
+	text.AppendBytes([]byte("a"))
+	text.AppendNull()
 	task.SaveSummary(struct{ N int }{5})
-	task.PutEntry(AppendValue(nil, segment.Rows.Columns[0], 3), AppendValue(AppendValue(nil, segment.Rows.Columns[1], 1), segment.Rows.Columns[1], 2))
-	task.Log(1).Append(segment)
+	task.PutEntry(AppendWord(nil, 300), AppendValue(AppendValue(nil, text, 0), text, 1))
+	putSample(task.Log(1))
+	task.Log(1).PutMarks(4, []uint8{0, 3})
+	index, _, err := task.Log(1).OpenIndex(&IndexState{}, 4, 0)
+	must(t, err)
+	must(t, index.Add(4, []BlockNote{{Oldest: 10, Rows: 4, Bytes: 3}}, []IndexEntry{{Hash: 7, Time: 10, Row: 4*BlockRows + 1}}))
 	must(t, p.AddBlock(Block{Token: "t0", Rows: 1, Data: []byte("sent")}))
 	must(t, p.AddBlock(Block{Token: "t1", Rows: 2, Data: []byte("kept")}))
 	must(t, p.AddDeadLetter(DeadLetter{Time: time.UnixMilli(1), Source: "s", Partition: 2, Offset: 3, Reason: "r", Record: []byte("x")}))
 	must(t, p.Commit([]*Task{task}))
 	must(t, p.Sync())
-	_, err := p.DeliverNext(func(Block) error { return nil })
+	_, err = p.DeliverNext(func(Block) error { return nil })
 	must(t, err)
 
 	var got []string
@@ -74,14 +73,19 @@ func TestStoredBytes(t *testing.T) {
 	}))
 	want := []string{
 		"a  = 010000000000000001000000000000000400000000000000",
-		"d 0000000000000000 = 00" + "020406000000" + "0273" + "0272" + "01" + "0278" + "00000000",
+		"d 0000000000000000 = 00" + "02000406000000" + "0273" + "0272" + "01" + "0278" + "00000000",
 		"h  = 0100000000000000" + "020000000000000003000000000000000800000000000000" +
-			"00000000000000000100000000000000010000000000000012000000000000000000000000000000",
+			"00000000000000000100000000000000010000000000000013000000000000000000000000000000",
 		"o 0000000000000001 = 00020274316b657074",
 		"s 800000000002 = 7b224e223a357d",
-		"t 8000000000026b01d804 = 026100",
-		// S2's length and literal tag, then first, flags, times, two columns and the marks.
-		"t 8000000000026c010000000000000000 = 1c6c" + "8108" + "03010002" + "00140401" + "000e0fda04" + "010101000361616161" + "01801003",
+		"t 8000000000026b035802 = 026100",
+		// The flags, each time and size, and then S2's length and literal tag before the bytes.
+		"t 8000000000026c016200000000000000040001 = 03010002" + "140104000102" + "0308" + "616263",
+		"t 8000000000026c01620000000000000004ffff = 0003",
+		"t 8000000000026c0172000000000000000000000000 = " + "0000000000000000" + "0400000000000000" + "0500000000000000" + "0100000000000000" +
+			"0a00000000000000" + "0a00000000000000" + "070000000a00000000000000" + "0000120000000001",
+		"t 8000000000026c0172000000000000000000000001 = 0a00000000000000" + "04000000" + "03000000",
+		"t 8000000000026c0172000000000000000000000002 = 07000000" + "01000000" + "0a00000000000000",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -89,17 +93,37 @@ func TestStoredBytes(t *testing.T) {
 }
 
 func FuzzSegment(f *testing.F) {
-	sample := sampleSegment()
-	f.Add(sample.appendTo(nil))
-	f.Fuzz(func(t *testing.T, plain []byte) {
-		first, second := Segment{Rows: column.NewBatch(segmentTypes)}, Segment{Rows: column.NewBatch(segmentTypes)}
-		if first.decode(plain) != nil {
+	f.Add([]byte("\x03\x01\x00\x02\x14\x01\x04\x00\x01\x02\x03\x08abc"))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		var s Segment
+		if !s.decode(encoded) {
 			return
 		}
-		must(t, second.decode(first.appendTo(nil)))
-		if diff := cmp.Diff(first.appendTo(nil), second.appendTo(nil)); diff != "" {
-			t.Error(diff)
+		total := 0
+		for _, size := range s.Sizes {
+			total += size
 		}
+		if total != len(s.Data) || len(s.Times) != len(s.Flags) {
+			t.Errorf("decoded %+v", s)
+		}
+	})
+}
+
+func FuzzValues(f *testing.F) {
+	f.Add(int64(-1<<63), []byte("text"))
+	f.Add(int64(0), make([]byte, 200))
+	f.Fuzz(func(t *testing.T, word int64, data []byte) {
+		types := []column.Type{column.Of(column.Bytes), column.Of(column.Int64)}
+		in, out := column.NewBatch(types).Columns, column.NewBatch(types).Columns
+		in[0].AppendBytes(data)
+		encoded := slices.Clip(AppendWord(AppendValue(nil, in[0], 0), word))
+		if must(t, ReadValues(encoded, out)); !in[0].Equal(0, out[0], 0) || out[0].IsNull(0) || out[1].Words[0] != word {
+			t.Errorf("%x gave %x and %d", encoded, out[0].Data, out[1].Words[0])
+		}
+		if ReadValues(encoded[:len(encoded)-1], out) == nil {
+			t.Errorf("%x was read without its last byte", encoded)
+		}
+		_ = ReadValues(data, out) // whatever it holds, there is no panic
 	})
 }
 
@@ -149,18 +173,13 @@ func TestTrimmedLogsGiveDiskSpaceBack(t *testing.T) {
 	dir := t.TempDir()
 	_, p := openPipeline(t, vfs.Default, dir)
 	const logs, segmentBytes, held, epochs = 8, 256 << 10, 10, 500
-	rows := column.NewBatch([]column.Type{column.Of(column.Bytes)})
 	noise := make([]byte, segmentBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	rows.Columns[0].AppendBytes(noise)
-	task, all := p.Task(TaskID{}), []*Log{}
-	for i := range uint8(logs) {
-		all = append(all, task.Log(i))
-	}
+	task := p.Task(TaskID{})
 	for epoch := range uint64(epochs) {
-		for _, log := range all {
-			log.Append(Segment{First: held + epoch, Rows: rows, Times: []int64{0}, Flags: []uint8{0}})
-			log.Trim(epoch)
+		for i := range uint8(logs) {
+			task.Log(i).Put(held+epoch, 0, func(*Segment) []byte { return noise })
+			task.Log(i).Delete(epoch, 0, segmentBytes)
 		}
 		must(t, p.Commit([]*Task{task}))
 	}
@@ -182,10 +201,10 @@ func TestFolderThatCannotBeTrustedIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			store, err := Open(dir)
+			store, err := Open(dir, 0)
 			must(t, err)
 			must(t, errors.Join(store.Close(), c.damage(dir)))
-			if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), c.want) {
+			if _, err := Open(dir, 0); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)
 			}
 		})

@@ -39,16 +39,19 @@ type Store struct {
 	durably    *pebble.WriteOptions
 }
 
-// Open opens the state folder at dir, or creates it.
-func Open(dir string) (*Store, error) { return OpenOn(vfs.Default, dir) }
+// Open opens the state folder at dir, or creates it. Its buffers take about a sixth of
+// memory, which is the budget of the process.
+func Open(dir string, memory int) (*Store, error) { return open(vfs.Default, dir, memory) }
 
 // OpenOn is Open on another file system, such as one that a test can crash.
-func OpenOn(files vfs.FS, dir string) (*Store, error) {
+func OpenOn(files vfs.FS, dir string) (*Store, error) { return open(files, dir, 1<<30) }
+
+func open(files vfs.FS, dir string, memory int) (*Store, error) {
 	stamped, err := checkFormat(files, dir)
 	if err != nil {
 		return nil, err
 	}
-	options := pebbleOptions(files)
+	options := pebbleOptions(files, memory)
 	options.ErrorIfNotExists = stamped
 	db, err := pebble.Open(files.PathJoin(dir, pebbleDir), options)
 	switch {
@@ -76,13 +79,13 @@ func (s *Store) Close() error {
 	return err
 }
 
-func pebbleOptions(files vfs.FS) *pebble.Options {
+func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
 	options := &pebble.Options{
 		FS:                    files,
 		Logger:                logger{},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
-		CacheSize:             32 << 20,
-		MemTableSize:          32 << 20,
+		CacheSize:             int64(min(max(memory/16, 2<<20), 256<<20)),
+		MemTableSize:          uint64(min(max(memory/32, 1<<20), 32<<20)),
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
@@ -174,7 +177,12 @@ var ErrStopScan = errors.New("stop the scan")
 // scan visits the keys in a space from space+from on, without the prefix. The
 // visitor copies what it keeps.
 func (s *Store) scan(space prefix, from []byte, visit func(key, value []byte) error) error {
-	bounds := pebble.IterOptions{LowerBound: space.with(from...), UpperBound: space.end()}
+	return s.scanBetween(space, space.with(from...), space.end(), visit)
+}
+
+// scanBetween is scan from one whole key to just before another.
+func (s *Store) scanBetween(space prefix, from, to []byte, visit func(key, value []byte) error) error {
+	bounds := pebble.IterOptions{LowerBound: from, UpperBound: to}
 	return s.walk(&bounds, false, func(key, value []byte) error { return visit(key[len(space):], value) })
 }
 

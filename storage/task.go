@@ -84,7 +84,16 @@ func (t *Task) SaveSummary(from any) {
 
 // Entry appends to dst the value under a key of the task's table.
 func (t *Task) Entry(dst, key []byte) (value []byte, found bool, err error) {
-	return t.store.get(dst, t.entryKey(key))
+	// Get would pass by the filters of the last level, where most of a large table is.
+	iter, err := t.store.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return dst, false, err
+	}
+	if found = iter.SeekPrefixGE(t.entryKey(key)); found {
+		value, err = iter.ValueAndErr()
+		dst = append(dst, value...)
+	}
+	return dst, found, errors.Join(err, iter.Close())
 }
 
 // PutEntry sets the value under a key.
@@ -92,6 +101,9 @@ func (t *Task) PutEntry(key, value []byte) { t.note(t.writes.Set(t.entryKey(key)
 
 // DeleteEntry removes a key.
 func (t *Task) DeleteEntry(key []byte) { t.note(t.writes.Delete(t.entryKey(key), nil)) }
+
+// DeleteEntries empties the task's table.
+func (t *Task) DeleteEntries() { t.note(t.writes.DeleteRange(t.entries, t.entries.end(), nil)) }
 
 // Entries visits the table in key order from a key on. The visitor copies what it
 // keeps, and may return ErrStopScan.

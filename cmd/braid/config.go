@@ -17,6 +17,7 @@ import (
 // engineFlags are the flags of every command that starts an engine.
 type engineFlags struct {
 	state, kafka, clickHouse, registry, secrets string
+	memory                                      memoryFlag
 	fixTarget                                   bool
 }
 
@@ -31,6 +32,7 @@ func (f *engineFlags) addTo(cmd *cobra.Command) {
 		return nil
 	}
 	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
+	flags.Var(&f.memory, "memory", "budget of the whole process, such as 2GiB; state beyond it stays on disk (default two thirds of a container's limit, else a quarter of the machine)")
 	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
 }
 
@@ -50,6 +52,7 @@ func (f *engineFlags) config() engine.Config {
 		Kafka:          strings.Fields(strings.ReplaceAll(brokers, ",", " ")),
 		ClickHouse:     cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
 		FixTarget:      f.fixTarget,
+		Memory:         f.memory.apply(),
 		Secret:         f.secret,
 		SchemaRegistry: cmp.Or(f.registry, os.Getenv("BRAID_SCHEMA_REGISTRY")),
 	}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"math"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/dustin/go-humanize"
+
+	"braid/engine"
+)
+
+// leastMemory is the smallest budget that the process can keep to.
+const leastMemory = 64 << 20
+
+// memoryFlag is a size in bytes, or zero where none was given.
+type memoryFlag int
+
+func (f *memoryFlag) Type() string { return "SIZE" }
+
+func (f *memoryFlag) String() string {
+	if *f == 0 {
+		return ""
+	}
+	return humanize.IBytes(uint64(*f))
+}
+
+func (f *memoryFlag) Set(text string) error {
+	// A number with no unit could be meant as bytes or as megabytes.
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > math.MaxInt/2 || strings.TrimRight(text, "0123456789. ") == "" {
+		return errors.New("give a size with its unit, such as 512MiB or 4GB")
+	}
+	*f = memoryFlag(size)
+	return nil
+}
+
+// apply settles the budget, and has the collector keep to it.
+func (f *memoryFlag) apply() int {
+	budget := int(*f)
+	if budget == 0 {
+		budget = defaultMemory()
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// The program's own pages are resident too, and the collector does not count them.
+		const code = 32 << 20
+		heap := max(budget, leastMemory)
+		debug.SetMemoryLimit(int64(min(heap, heap/5*6-code)))
+	}
+	return budget
+}
+
+// defaultMemory takes a container to be braid's alone, and a machine to be shared.
+func defaultMemory() int {
+	machine, err := memlimit.FromSystem()
+	if err != nil {
+		return engine.DefaultMemory
+	}
+	if container, err := memlimit.FromCgroup(); err == nil && container < machine {
+		return int(container / 3 * 2)
+	}
+	return int(machine / 4)
+}

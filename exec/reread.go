@@ -1,0 +1,38 @@
+package exec
+
+import "slices"
+
+// rereading is what a partition of a table stores of being read again, after a change to
+// the plan that its stored rows do not fit. The rows stay, and each is replaced when the
+// record that made it comes again, so one whose record has left the topic is not lost.
+type rereading struct {
+	// Rereads is the source's count as of the last time that the partition was rewound.
+	Rereads int `json:",omitempty"`
+	// RereadTo is the offset that had been reached before, until it is reached again.
+	RereadTo int64 `json:",omitempty"`
+	// PastIsStale is set while the past values are those of the reading before.
+	PastIsStale bool `json:",omitempty"`
+}
+
+func (p *Partition) rewind(rereads int) {
+	s := &p.summary
+	s.rereading = rereading{Rereads: rereads, RereadTo: max(s.RereadTo, s.Next), PastIsStale: p.source.plan.Format.Debezium}
+	s.HighestTime, s.HighestStamp, s.Deleted, s.GapAt = beforeAll, beforeAll, 0, 0
+	p.source.rewound = true
+}
+
+// Rewound reports whether a source is to be read from its start, whatever its positions.
+func (d *Dataflow) Rewound(source int) bool { return d.sources[source].rewound }
+
+func (s *source) isRereading() bool {
+	return slices.ContainsFunc(s.partitions, func(p *Partition) bool { return p.summary.RereadTo > 0 })
+}
+
+// watermarkFor gives what a record is late by. The partition's never falls, so one that is
+// read again is judged as it was the first time, by the records before it.
+func (p *Partition) watermarkFor(offset, now int64) int64 {
+	if offset < p.summary.RereadTo {
+		return shift(min(p.summary.HighestTime, p.clock(now)), -p.source.plan.Time.Disorder)
+	}
+	return p.summary.Watermark
+}
