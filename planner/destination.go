@@ -28,6 +28,14 @@ type SideColumn struct {
 	Right bool `json:",omitempty"`
 }
 
+// Shown returns the plan that gives the rows which a reader of p's target sees.
+func (p *Plan) Shown() *Plan {
+	if p.Target.Sides != nil {
+		return p.Target.Sides.Joined
+	}
+	return p
+}
+
 // sideFields are the columns that a DestinationJoin adds. _order is a record's place
 // among those of its primary key, as a little-endian number of 32 bytes.
 var sideFields = []column.Field{

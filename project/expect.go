@@ -17,24 +17,37 @@ import (
 
 // expectation is what a test wants of its outcome.
 type expectation struct {
-	checksRows bool
-	// columns are those that any expected row names, and the only ones compared.
-	columns []column.Field
-	// rows are as spell gives them.
-	rows []string
+	// rows and changes are nil where they are not checked. Of a changing result, rows is
+	// what its changes add up to.
+	rows, changes *wantedRows
+	changing      bool
 	// letters must be all of them, unless the test only counts those.
 	letters       []wantedLetter
 	checksLetters bool
 	counts        map[string]int64
 }
 
+type wantedRows struct {
+	// columns are those that any expected row names, and the only ones compared.
+	columns []column.Field
+	// rows are as spell gives them.
+	rows []string
+}
+
 // wantedLetter has parts of a dead letter. One that is empty matches anything.
 type wantedLetter struct{ source, reason, record string }
 
 func readExpectation(n node, plan *planner.Plan) expectation {
-	fields := n.fields("rows", "dead_letters", "counts")
-	e := expectation{checksRows: fields["rows"].present(), counts: map[string]int64{}}
-	e.readRows(fields["rows"], plan)
+	fields := n.fields("rows", "changes", "dead_letters", "counts")
+	e := expectation{changing: plan.Shown().Changing, counts: map[string]int64{}}
+	columns := plan.Shown().Output.Columns
+	if e.changing {
+		columns = slices.Clip(columns[:len(columns)-len(planner.ChangeFields)])
+		e.changes = readRows(fields["changes"], plan.Name, append(columns, column.Field{Name: deletedColumn, Type: column.Of(column.Bool)}), true)
+	} else if fields["changes"].present() {
+		fields["changes"].failf("%s reads a stream, so its rows never change", plan.Name).Hintf("list them under rows")
+	}
+	e.rows = readRows(fields["rows"], plan.Name, columns, false)
 	for _, item := range fields["dead_letters"].items() {
 		parts := item.fields("source", "reason", "record")
 		letter := wantedLetter{reason: parts["reason"].text(), record: parts["record"].text()}
@@ -51,35 +64,43 @@ func readExpectation(n node, plan *planner.Plan) expectation {
 	// A row that is set aside by surprise fails a test that says nothing of it.
 	_, counted := e.counts["dead_letters"]
 	e.checksLetters = fields["dead_letters"].present() || !counted
-	if !e.checksRows && !fields["dead_letters"].present() && len(e.counts) == 0 {
+	if e.rows == nil && !fields["changes"].present() && !fields["dead_letters"].present() && len(e.counts) == 0 {
 		n.failf("this test expects nothing").Hintf("under expect, give rows, dead_letters or counts; rows: [] expects none")
 	}
 	return e
 }
 
-func (e *expectation) readRows(n node, plan *planner.Plan) {
+// readRows gives nil for a list that is not there. A change that does not say otherwise adds its row.
+func readRows(n node, subject string, columns []column.Field, areChanges bool) *wantedRows {
+	if !n.present() {
+		return nil
+	}
 	var names []string
-	for _, f := range plan.Output.Columns {
+	for _, f := range columns {
 		names = append(names, f.Name)
 	}
-	var rows []map[string]json.RawMessage
+	var rows []resultRow
 	named := map[string]bool{}
 	for _, item := range n.items() {
-		row := map[string]json.RawMessage{}
+		row := resultRow{}
+		if areChanges {
+			row[deletedColumn], named[deletedColumn] = json.RawMessage("false"), true
+		}
 		for _, cell := range item.entries() {
 			i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(cell.name) })
 			if i < 0 {
-				suggest(cell.key.failf("%s has no column %q", plan.Name, cell.name), cell.name, "columns", names)
+				suggest(cell.key.failf("%s has no column %q", subject, cell.name), cell.name, "columns", names)
 				continue
 			}
-			row[names[i]], named[names[i]] = readValue(cell.value, plan.Output.Columns[i].Type), true
+			row[names[i]], named[names[i]] = readValue(cell.value, columns[i].Type), true
 		}
 		rows = append(rows, row)
 	}
-	e.columns = slices.DeleteFunc(slices.Clone(plan.Output.Columns), func(f column.Field) bool { return len(rows) > 0 && !named[f.Name] })
+	w := &wantedRows{columns: slices.DeleteFunc(slices.Clone(columns), func(f column.Field) bool { return len(rows) > 0 && !named[f.Name] })}
 	for _, row := range rows {
-		e.rows = append(e.rows, e.spell(row))
+		w.rows = append(w.rows, w.spell(row))
 	}
+	return w
 }
 
 // readValue gives a value as the column would hold it, so that 1.50 is 1.5 in a DOUBLE and
@@ -100,9 +121,9 @@ func readValue(n node, t column.Type) json.RawMessage {
 }
 
 // spell writes the compared columns of a row in one way, which is also YAML.
-func (e *expectation) spell(row map[string]json.RawMessage) string {
+func (w *wantedRows) spell(row resultRow) string {
 	var cells []string
-	for _, f := range e.columns {
+	for _, f := range w.columns {
 		cells = append(cells, f.Name+": "+sortKeys(row[f.Name]))
 	}
 	return "{" + strings.Join(cells, ", ") + "}"
@@ -123,18 +144,19 @@ func sortKeys(value json.RawMessage) string {
 // Judge says how an outcome differs from what the test expects, or gives nothing.
 func (t *Test) Judge(outcome api.Outcome) (string, error) {
 	e := &t.expected
-	var lines []string
-	if e.checksRows {
-		var got []string
-		for line := range bytes.Lines(outcome.Rows) {
-			var row map[string]json.RawMessage
-			if err := json.Unmarshal(line, &row); err != nil {
-				return "", err
-			}
-			got = append(got, e.spell(row))
+	var got []resultRow
+	for line := range bytes.Lines(outcome.Rows) {
+		var row resultRow
+		if err := json.Unmarshal(line, &row); err != nil {
+			return "", err
 		}
-		lines = diffRows(e.rows, got)
+		got = append(got, row)
 	}
+	lines := e.changes.diff("changes", got)
+	if e.changing {
+		got = currentRows(got)
+	}
+	lines = append(lines, e.rows.diff("rows", got)...)
 	if e.checksLetters {
 		lines = append(lines, diffLetters(e.letters, outcome.DeadLetters)...)
 	}
@@ -154,13 +176,20 @@ func (t *Test) Judge(outcome api.Outcome) (string, error) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// diffRows compares in any order, and sorts, which puts a row near what it should have been.
-func diffRows(want, got []string) []string {
-	want, got = slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))
+// diff compares in any order, and sorts, which puts a row near what it should have been.
+func (w *wantedRows) diff(title string, rows []resultRow) []string {
+	if w == nil {
+		return nil
+	}
+	want, got := slices.Sorted(slices.Values(w.rows)), make([]string, len(rows))
+	for i, row := range rows {
+		got[i] = w.spell(row)
+	}
+	slices.Sort(got)
 	if slices.Equal(want, got) {
 		return nil
 	}
-	lines := []string{"rows (- expected, + got):"}
+	lines := []string{title + " (- expected, + got):"}
 	for len(want)+len(got) > 0 {
 		switch {
 		case len(got) == 0 || len(want) > 0 && want[0] < got[0]:

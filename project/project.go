@@ -247,7 +247,7 @@ func (p *Project) check(o *Object, options Options) {
 	switch d := o.Definition.(type) {
 	case *parser.CreatePipeline:
 		if o.Plan, err = p.names.PlanPipeline(d); err == nil {
-			o.Columns = o.Plan.Output.Columns
+			o.Columns = o.Plan.Shown().Output.Columns
 		}
 	case *parser.CreateSource:
 		err = p.defineSource(o, d, options)

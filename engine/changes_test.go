@@ -1,0 +1,257 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// tableRow is a row of a test's table, or of several joined. It lacks a column that is NULL.
+type tableRow map[string]int
+
+// tableJoinCase is a random query over the tables t0 to t2, each of (id, k, v, x).
+type tableJoinCase struct {
+	sql   string
+	joins []modelJoin
+	where func(tableRow) bool
+	// The result has these columns, and whether the last table's v is odd.
+	columns []string
+}
+
+type modelJoin struct {
+	table               int
+	keepLeft, keepRight bool
+	matches             func(tableRow) bool
+}
+
+func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
+	pick := func(names ...string) string { return names[random.IntN(len(names))] }
+	compare := func(a, b string, holds func(a, b int) bool) func(tableRow) bool {
+		return func(row tableRow) bool {
+			x, hasX := row[a]
+			y, hasY := row[b]
+			return hasX && hasY && holds(x, y)
+		}
+	}
+	from, inputs := "t0 a0", 1+random.IntN(3)
+	for i := 1; i < inputs; i++ {
+		kind, own := pick("INNER", "LEFT", "RIGHT", "FULL"), fmt.Sprintf("a%d.", i)
+		earlier := func() string { return fmt.Sprintf("a%d.", random.IntN(i)) }
+		j := modelJoin{table: random.IntN(3), keepLeft: kind == "LEFT" || kind == "FULL", keepRight: kind == "RIGHT" || kind == "FULL"}
+		left, right := earlier()+pick("id", "k"), own+pick("id", "k")
+		equal := compare(left, right, func(a, b int) bool { return a == b })
+		from, j.matches = from+fmt.Sprintf(" %s JOIN t%d a%d ON %s = %s", kind, j.table, i, left, right), equal
+		if random.IntN(2) == 0 {
+			a, b := pick(earlier()+"v", own+"k"), pick(own+"v", own+"v", earlier()+"k")
+			atMost := compare(a, b, func(a, b int) bool { return a <= b })
+			from, j.matches = from+fmt.Sprintf(" AND %s <= %s", a, b), func(row tableRow) bool { return equal(row) && atMost(row) }
+		}
+		c.joins = append(c.joins, j)
+	}
+	c.where = func(tableRow) bool { return true }
+	switch tested := fmt.Sprintf("a%d.v", random.IntN(inputs)); random.IntN(4) {
+	case 0:
+		from, c.where = from+" WHERE "+tested+" > 1", func(row tableRow) bool { return row[tested] > 1 }
+	case 1:
+		from, c.where = from+" WHERE "+tested+" IS NULL", func(row tableRow) bool { _, has := row[tested]; return !has }
+	}
+	var items []string
+	for i := range inputs {
+		name := fmt.Sprintf("a%d.%s", i, pick("id", "k", "v"))
+		c.columns, items = append(c.columns, name), append(items, fmt.Sprintf(`%s AS "%[1]s"`, name))
+	}
+	for i := range 3 {
+		c.sql += fmt.Sprintf("CREATE TABLE t%d (id INT, k INT, v INT, x INT, PRIMARY KEY (id));\n", i)
+	}
+	c.sql += fmt.Sprintf("CREATE PIPELINE p AS SELECT %s, a%d.v %% 2 AS odd FROM %s INTO discard WITH (shards = %d, batch_rows = %d)",
+		strings.Join(items, ", "), inputs-1, from, 1+random.IntN(3), 1+random.IntN(200))
+	return c
+}
+
+// nestedLoops gives the query's rows over the tables as they are.
+func (c *tableJoinCase) nestedLoops(tables [3]map[int]tableRow) (result []string) {
+	as := func(alias, table int) (rows []tableRow) {
+		for _, row := range tables[table] {
+			renamed := tableRow{}
+			for name, value := range row {
+				renamed[fmt.Sprintf("a%d.%s", alias, name)] = value
+			}
+			rows = append(rows, renamed)
+		}
+		return rows
+	}
+	rows := as(0, 0)
+	for i, j := range c.joins {
+		var joined []tableRow
+		rights := as(i+1, j.table)
+		paired := make([]bool, len(rights))
+		for _, left := range rows {
+			before := len(joined)
+			for r, right := range rights {
+				pair := maps.Clone(left)
+				if maps.Copy(pair, right); j.matches(pair) {
+					joined, paired[r] = append(joined, pair), true
+				}
+			}
+			if len(joined) == before && j.keepLeft {
+				joined = append(joined, left)
+			}
+		}
+		for r, right := range rights {
+			if !paired[r] && j.keepRight {
+				joined = append(joined, right)
+			}
+		}
+		rows = joined
+	}
+	for _, row := range rows {
+		shown := tableRow{}
+		for _, name := range c.columns {
+			if value, has := row[name]; has {
+				shown[name] = value
+			}
+		}
+		if v, has := row[fmt.Sprintf("a%d.v", len(c.joins))]; has {
+			shown["odd"] = v % 2
+		}
+		if c.where(row) {
+			result = append(result, fmt.Sprint(shown))
+		}
+	}
+	slices.Sort(result)
+	return result
+}
+
+// changeLog sums up the changes that a rig has delivered, and holds them to their rules.
+type changeLog struct {
+	current map[string]string
+	version float64
+}
+
+func (l *changeLog) take(r *rig) (changes int) {
+	r.t.Helper()
+	for _, line := range r.target.rows {
+		var change map[string]any
+		r.must(json.Unmarshal([]byte(line), &change))
+		id, version, deleted := change["_row"].(string), change["_version"].(float64), change["_deleted"].(bool)
+		maps.DeleteFunc(change, func(name string, value any) bool { return name[0] == '_' || value == nil })
+		values := fmt.Sprint(change)
+		switch old, exists := l.current[id]; {
+		case version <= l.version:
+			r.t.Fatalf("%s follows version %v", line, l.version)
+		case deleted && old != values, !deleted && exists:
+			r.t.Fatalf("%s finds the row as %q", line, old)
+		case deleted:
+			delete(l.current, id)
+		default:
+			l.current[id] = values
+		}
+		l.version = version
+	}
+	return len(r.target.take())
+}
+
+// TestTableJoinsAgainstModel has crashes, and memory for anything from all rows to none.
+func TestTableJoinsAgainstModel(t *testing.T) {
+	for seed := range uint64(*seeds) / 2 {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 8))
+			c := newTableJoinCase(random)
+			r, log := newRig(t, c.sql, seed), changeLog{current: map[string]string{}}
+			r.config.Workers, r.chunkSize = 1+random.IntN(2), func() int { return 1 + random.IntN(20) }
+			tables := [3]map[int]tableRow{{}, {}, {}}
+			for i := range tables {
+				r.createTopic(fmt.Sprint("t", i), 2)
+			}
+			r.open()
+			ids, keys := 2+random.IntN(14), 1+random.IntN(8)
+			produce := func(table, id int, row tableRow) {
+				var value []byte
+				if delete(tables[table], id); row != nil {
+					value, _ = json.Marshal(row)
+					tables[table][id] = row
+				}
+				r.now = r.now.Add(time.Millisecond)
+				r.produce(fmt.Sprint("t", table), random.IntN(2), r.now, fmt.Append(nil, id), value)
+			}
+			for range 8 {
+				for range random.IntN(60) {
+					id := random.IntN(ids)
+					row := tableRow{"id": id, "k": random.IntN(keys), "v": random.IntN(5)}
+					if lost := random.IntN(12); lost < 2 {
+						delete(row, []string{"k", "v"}[lost])
+					} else if lost < 5 {
+						row = nil
+					}
+					produce(random.IntN(3), id, row)
+				}
+				for range random.IntN(4) {
+					if r.round(); random.IntN(3) > 0 {
+						r.epoch()
+					}
+					if random.IntN(6) == 0 {
+						r.crash(random.IntN(101))
+					}
+				}
+				r.settle()
+				log.take(r)
+				if diff := cmp.Diff(c.nestedLoops(tables), slices.Sorted(maps.Values(log.current))); diff != "" {
+					t.Fatalf("%s\n%s", c.sql, diff)
+				}
+			}
+
+			// Records that come to nothing within an epoch, or change only x, write nothing.
+			for table := range tables {
+				for id, row := range maps.Clone(tables[table]) {
+					produce(table, id, nil)
+					row["x"]++
+					produce(table, id, row)
+				}
+			}
+			if r.settle(); log.take(r) > 0 {
+				t.Errorf("%s\nwrote changes that change nothing", c.sql)
+			}
+		})
+	}
+}
+
+func TestOnlyTheNetChangeIsWritten(t *testing.T) {
+	r := newRig(t, `CREATE TABLE a (k INT, name STRING, PRIMARY KEY (k)); CREATE TABLE b (id INT, k INT, n INT, PRIMARY KEY (id));
+		CREATE PIPELINE p AS SELECT name, n > 10 AS large FROM a LEFT JOIN b ON a.k = b.k AND CAST(name AS INT) < n INTO discard`, 1)
+	r.createTopic("a", 1)
+	r.createTopic("b", 1)
+	r.open()
+	step := func(want string, records ...string) {
+		t.Helper()
+		for _, record := range records {
+			r.produce(record[:1], 0, r.now, nil, []byte(record[1:]))
+		}
+		r.settle()
+		var got []string
+		for _, line := range r.target.rows {
+			values, rest, _ := strings.Cut(line, `,"_row"`)
+			got = append(got, map[bool]string{false: "+", true: "-"}[strings.HasSuffix(rest, "true}")]+values[1:])
+		}
+		if r.target.take(); strings.Join(got, " ") != want {
+			t.Fatalf("after %s, got %s, want %s", records, got, want)
+		}
+	}
+	step(`+"name":"1","large":false`, `a{"k":1,"name":"0"}`, `a{"k":1,"name":"1"}`, `b{"id":1,"k":1,"n":5}`)
+	step("", `b{"id":1,"k":1,"n":6}`)
+	step(`-"name":"1","large":false +"name":"2","large":true`, `a{"k":1,"name":"2"}`, `b{"id":1,"k":1,"n":11}`)
+	step(`-"name":"2","large":true +"name":"2","large":null`, `b{"id":1,"k":2,"n":11}`)
+	// A pair whose condition fails is one dead letter, and is not padded.
+	step(`-"name":"2","large":null`, `a{"k":1,"name":"x"}`, `b{"id":1,"k":1,"n":11}`)
+	step(`+"name":"3","large":true`, `a{"k":1,"name":"3"}`)
+	if letters := r.monitor.status().DeadLetters; letters != 1 {
+		t.Errorf("%d dead letters, want 1", letters)
+	}
+}
