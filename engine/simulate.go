@@ -26,7 +26,7 @@ func Simulate(ctx context.Context, plan *planner.Plan, scenario api.Scenario) (o
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	s := newSimulation(plan, scenario)
+	s := newSimulation(plan.Shown(), scenario)
 	err = s.play(ctx, store)
 	if rejected, ok := errors.AsType[*exec.RejectedError](err); ok {
 		err = fmt.Errorf("%s; on_error = 'fail' stops the pipeline here", s.monitor.describe(rejected.Letter))

@@ -102,10 +102,7 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 
 // AsQuery returns a plan that shows p's rows as a bare query would.
 func (p *Plan) AsQuery() *Plan {
-	query := *p
-	if p.Target.Sides != nil {
-		query = *p.Target.Sides.Joined
-	}
+	query := *p.Shown()
 	query.Target, query.Options.FlushInterval, query.Options.DeadLetters = Target{Kind: Stdout}, queryFlushInterval, nil
 	return &query
 }
