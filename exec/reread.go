@@ -7,7 +7,7 @@ import "slices"
 // record that made it comes again, so one whose record has left the topic is not lost.
 type rereading struct {
 	// Rereads is the source's count as of the last time that the partition was rewound.
-	Rereads int `json:",omitempty"`
+	Rereads int
 	// RereadTo is the offset that had been reached before, until it is reached again.
 	RereadTo int64 `json:",omitempty"`
 	// PastIsStale is set while the past values are those of the reading before.

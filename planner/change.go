@@ -121,14 +121,18 @@ func (c *comparison) stageMisfit(i int) string {
 			return fmt.Sprintf("%s holds rows of %s, and would take those of %s", next.ID, was.Name, is.Name)
 		}
 		if !slices.Equal(pick(c.was[i][side].columns, was.Key), pick(c.is[i][side].columns, is.Key)) {
-			wasKey, isKey := describeFields(pick(was.Flow.Columns, was.Key)), describeFields(pick(is.Flow.Columns, is.Key))
+			wasKey, isKey := was.keyNames(), is.keyNames()
 			if wasKey == isKey {
-				return fmt.Sprintf("%s holds the rows of %s by a key that would be computed another way", next.ID, is.Name)
+				return fmt.Sprintf("%s holds the rows of %s by a key whose type or expression would change", next.ID, is.Name)
 			}
 			return fmt.Sprintf("%s holds the rows of %s by the key (%s), not (%s)", next.ID, is.Name, wasKey, isKey)
 		}
 	}
 	return ""
+}
+
+func (in *Input) keyNames() string {
+	return strings.Join(mapSlice(pick(in.Flow.Columns, in.Key), fieldName), ", ")
 }
 
 func joinKind(j *Join) string {
@@ -195,10 +199,10 @@ func (c *comparison) compareStream(i, side int, m match) {
 		rows += ", for up to " + parser.FormatSpan(span) + ","
 	}
 	if len(m.lacking) > 0 {
-		c.notef("%s give NULL for %s", rows, nameList(m.lacking))
+		c.notef("%s give NULL for %s", rows, strings.Join(m.lacking, ", "))
 	}
 	if len(m.stale) > 0 {
-		c.notef("%s keep the old value of %s", rows, nameList(m.stale))
+		c.notef("%s keep the old value of %s", rows, strings.Join(m.stale, ", "))
 	}
 	was, is := c.was[i][side].conditions, c.is[i][side].conditions
 	if added := missingFrom(was, is); added != "" {
@@ -228,7 +232,7 @@ func (c *comparison) compareTable(i int, m match) {
 	var why string
 	switch {
 	case len(unfilled) > 0:
-		why = "to fill " + nameList(unfilled)
+		why = "to fill " + strings.Join(unfilled, ", ")
 	case c.was[i][1].columns[old.Deleted] != c.is[i][1].columns[next.Deleted]:
 		why = "to apply its new filter"
 	case old.TTL != 0 && (next.TTL == 0 || next.TTL > old.TTL):
