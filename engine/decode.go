@@ -41,7 +41,9 @@ func (p *pipeline) take(r *reader, worker int, intake *exec.Intake, record *conn
 		r.decoders[worker] = r.newDecoder()
 	}
 	decoder, isTable := r.decoders[worker], r.plan.Table != nil
-	taken := exec.Record{Key: record.Key, Value: record.Value, Headers: record.Headers, Offset: record.Offset, Stamp: record.Time}
+	var taken exec.Record // a literal would be built, and then copied
+	taken.Key, taken.Value, taken.Headers = record.Key, record.Value, record.Headers
+	taken.Offset, taken.Stamp = record.Offset, record.Time
 	event := 0
 	if taken.Final = record.Fault != nil; retried != nil {
 		event, taken.Order = retried.Event, retried.Order

@@ -133,7 +133,10 @@ func (in *Intake) Add(record *Record) error {
 		in.partition.summary.Deleted = keyHash(record.Key)
 	}
 	if in.Decoded.Rows == len(in.origins)+1 {
-		in.origins = append(in.origins, origin{Record: *record})
+		// Filling it in place spares a second copy.
+		in.origins = slices.Grow(in.origins, 1)[:in.Decoded.Rows]
+		o := &in.origins[len(in.origins)-1]
+		o.Record, o.event = *record, 0
 	}
 	for event := 1; len(in.origins) < in.Decoded.Rows; event++ {
 		in.origins = append(in.origins, origin{*record, event})

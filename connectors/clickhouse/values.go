@@ -65,6 +65,12 @@ func (c *columnEncoder) putIntegers(out []byte, v *column.Vector, from, to int) 
 			lowest = math.MinInt64
 		}
 	}
+	if width == 8 && lowest == math.MinInt64 && highest == math.MaxInt64 {
+		for i, word := range v.Words[from:to] {
+			binary.LittleEndian.PutUint64(out[8*i:8*i+8], uint64(word))
+		}
+		return
+	}
 	for i, word := range v.Words[from:to] {
 		if word < lowest || word > highest {
 			c.refuse(v, from+i)
@@ -131,16 +137,22 @@ func (c *columnEncoder) putDecimals(out []byte, v *column.Vector, from, to int) 
 }
 
 func (c *columnEncoder) appendTexts(v *column.Vector, from, to int) {
-	// Most strings are short, and one move of a fixed size beats a call to copy.
-	const short = 16
+	// Most strings are short, and moves of a fixed size beat a call to copy.
+	const short, medium = 16, 64
 	data, start, at := v.Data, v.Offsets[from], len(c.data)
-	room := int(v.Offsets[to]-start) + binary.MaxVarintLen32*(to-from) + short
+	room := int(v.Offsets[to]-start) + binary.MaxVarintLen32*(to-from) + medium
 	out := slices.Grow(c.data, room)[:at+room]
 	for _, end := range v.Offsets[from+1 : to+1] {
 		n := int(end - start)
 		if n <= short && int(start)+short <= len(data) {
 			out[at] = byte(n)
 			*(*[short]byte)(out[at+1:]) = [short]byte(data[start:])
+			at += 1 + n
+		} else if n <= medium && int(start)+medium <= len(data) {
+			out[at] = byte(n)
+			dst, src := (*[medium]byte)(out[at+1:]), (*[medium]byte)(data[start:])
+			*(*[16]byte)(dst[0:]), *(*[16]byte)(dst[16:]) = [16]byte(src[0:]), [16]byte(src[16:])
+			*(*[16]byte)(dst[32:]), *(*[16]byte)(dst[48:]) = [16]byte(src[32:]), [16]byte(src[48:])
 			at += 1 + n
 		} else {
 			at += binary.PutUvarint(out[at:], uint64(n))

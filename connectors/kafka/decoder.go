@@ -67,8 +67,8 @@ func (d *decoder) reset() {
 	if want := min(d.expanded+d.expanded/8, d.maxArenaBytes()); want > cap(d.arena) {
 		d.arena = make([]byte, 0, min(2*want, d.maxArenaBytes()))
 	}
-	d.peak = max(d.peak, d.size)
 	clear(d.records) // they would keep fetch replies alive
+	d.peak = max(d.peak, d.size)
 	d.records, d.arena, d.size, d.expanded = d.records[:0], d.arena[:0], 0, 0
 	if d.headers != nil {
 		d.headers.text = d.headers.text[:0]
@@ -160,27 +160,70 @@ func (d *decoder) appendRecords(dst []connectors.Record, b batch, data []byte, f
 	baseOffset, baseTime, stamped := b.baseOffset(), b.baseTimestamp(), b.has(logAppendTimeFlag)
 	rest := reader{data: data}
 	for range b.count() {
-		r := reader{data: rest.bytes(), at: 1}
-		stamp := baseTime + r.varint()
-		offset := baseOffset + r.varint()
-		key := r.bytes()
-		value := r.bytes()
-		var headers []byte
-		if d.headers != nil {
-			headers = d.headers.object(&r)
-			d.size += len(headers)
+		// Filling the record in place is quicker than appending a copy.
+		dst = slices.Grow(dst, 1)[:len(dst)+1]
+		r, size := &dst[len(dst)-1], 0
+		if d.headers == nil {
+			size = readSmallRecord(r, data[rest.at:])
 		}
-		if r.bad {
+		if rest.at += size; size == 0 && !d.readRecord(r, &rest) {
 			return nil, false
 		}
-		if stamped {
-			stamp = b.maxTimestamp()
+		if r.Time += baseTime; stamped {
+			r.Time = b.maxTimestamp()
 		}
-		if from <= offset && offset < to {
-			dst = append(dst, connectors.Record{Key: key, Value: value, Offset: offset, Time: max(stamp, connectors.NoTime), Headers: headers})
+		r.Time, r.Offset = max(r.Time, connectors.NoTime), r.Offset+baseOffset
+		if r.Offset < from || r.Offset >= to {
+			*r, dst = connectors.Record{}, dst[:len(dst)-1]
 		}
 	}
 	return dst, rest.at == len(data)
+}
+
+// readRecord takes one record from rest, and leaves its time and offset as deltas.
+func (d *decoder) readRecord(into *connectors.Record, rest *reader) (ok bool) {
+	r := reader{data: rest.bytes(), at: 1}
+	into.Time, into.Offset, into.Key, into.Value = r.varint(), r.varint(), r.bytes(), r.bytes()
+	if d.headers != nil {
+		into.Headers = d.headers.object(&r)
+		d.size += len(into.Headers)
+	}
+	return !r.bad
+}
+
+// readSmallRecord is readRecord for the usual record, whose numbers take two bytes at most
+// and whose headers are not wanted. It returns the record's size, or zero for another.
+func readSmallRecord(into *connectors.Record, data []byte) int {
+	size, i := smallVarint(data, 0)
+	end := i + size
+	stamp, i := smallVarint(data, i+1)
+	offset, i := smallVarint(data, i)
+	keySize, keyAt := smallVarint(data, i)
+	valueSize, valueAt := smallVarint(data, keyAt+max(keySize, 0))
+	if valueSize < 0 || valueAt+valueSize > end || end > len(data) {
+		return 0
+	}
+	into.Time, into.Offset, into.Key = int64(stamp), int64(offset), nil
+	if keySize >= 0 {
+		into.Key = slices.Clip(data[keyAt : keyAt+keySize])
+	}
+	into.Value = slices.Clip(data[valueAt : valueAt+valueSize])
+	return end
+}
+
+// smallVarint returns the number at data[i] and the index after it. If there is no such
+// number of one or two bytes, that index is past the end, as are any that follow from it.
+func smallVarint(data []byte, i int) (n, next int) {
+	if uint(i) >= uint(len(data)) || uint(i+1) >= uint(len(data)) {
+		return 0, len(data) + 1
+	}
+	if n = int(data[i]); n >= 0x80 {
+		if i++; data[i] >= 0x80 {
+			return 0, len(data) + 1
+		}
+		n += int(data[i])<<7 - 0x80
+	}
+	return n>>1 ^ -(n & 1), i + 1
 }
 
 // A reader takes fields from data, and sets bad if one is not there.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -100,6 +101,33 @@ func TestDecoderShrinksOnceQuiet(t *testing.T) {
 	}
 	if held := pollFor(20, 1); held > busy/20 {
 		t.Errorf("still holds %d bytes of %d", held, busy)
+	}
+}
+
+func TestRecordsOfEverySize(t *testing.T) {
+	var payload []byte
+	var want []connectors.Record
+	sized := func(n int) []byte {
+		if n < 0 {
+			return nil
+		}
+		return bytes.Repeat([]byte{byte(n)}, n)
+	}
+	// A varint grows at 64 and at 8,192.
+	sizes := []int{-1, 0, 63, 64, 8100, 8191, 8192}
+	for _, key := range sizes {
+		for _, value := range sizes {
+			for _, delta := range []int64{-65, -64, 0, 8191, 8192} {
+				record := kmsg.Record{OffsetDelta: int32(len(want)), TimestampDelta64: delta, Key: sized(key), Value: sized(value)}
+				record.Length = int32(len(record.AppendTo(nil)) - 1)
+				payload = record.AppendTo(payload)
+				want = append(want, connectors.Record{Key: record.Key, Value: record.Value, Offset: 7 + int64(len(want)), Time: 1000 + delta})
+			}
+		}
+	}
+	d := newDecoder()
+	if err := d.decode(makeBatch(7, len(want), 0, payload), true, 0, noLimit); err != nil || !reflect.DeepEqual(d.records, want) {
+		t.Errorf("%d records of %d, or they differ; the error is %v", len(d.records), len(want), err)
 	}
 }
 
