@@ -77,6 +77,16 @@ func loadRoots(file string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
+// Plan implements Engine.
+func (c *Client) Plan(ctx context.Context, project Project) (Plan, error) {
+	return post[Plan](ctx, c, "/v1/plan", project)
+}
+
+// Apply implements Engine.
+func (c *Client) Apply(ctx context.Context, project Project, approval Approval) (Plan, error) {
+	return post[Plan](ctx, c, "/v1/apply", ApplyRequest{project, approval})
+}
+
 // Pipelines implements Engine.
 func (c *Client) Pipelines(ctx context.Context) ([]Pipeline, error) {
 	list, err := call[PipelineList](ctx, c, http.MethodGet, "/v1/pipelines")
@@ -135,8 +145,22 @@ func connectionPath(name string) string { return "/v1/connections/" + segment(na
 func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
 
 func call[Reply any](ctx context.Context, c *Client, method, path string) (Reply, error) {
+	return exchange[Reply](ctx, c, method, path, "")
+}
+
+func post[Reply any](ctx context.Context, c *Client, path string, request any) (none Reply, _ error) {
+	text, err := json.Marshal(request)
+	if err != nil {
+		return none, err
+	}
+	return exchange[Reply](ctx, c, http.MethodPost, path, string(text))
+}
+
+const jsonType = "application/json"
+
+func exchange[Reply any](ctx context.Context, c *Client, method, path, request string) (Reply, error) {
 	var reply, none Reply
-	body, err := c.send(ctx, method, path, "", "application/json")
+	body, err := c.send(ctx, method, path, request, jsonType, jsonType)
 	if err != nil {
 		return none, err
 	}
@@ -148,14 +172,14 @@ func call[Reply any](ctx context.Context, c *Client, method, path string) (Reply
 }
 
 // send returns the body of a successful reply of the given media type.
-func (c *Client) send(ctx context.Context, method, path, sql, accept string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, strings.NewReader(sql))
+func (c *Client) send(ctx context.Context, method, path, body, bodyType, accept string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Accept", accept)
-	if sql != "" {
-		request.Header.Set("Content-Type", "application/sql")
+	if body != "" {
+		request.Header.Set("Content-Type", bodyType)
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)

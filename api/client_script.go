@@ -16,7 +16,7 @@ func (c *Client) Execute(ctx context.Context, script Script, out Output) error {
 	if script.Preview {
 		query.Set("preview", "true")
 	}
-	body, err := c.send(ctx, http.MethodPost, "/v1/sql?"+query.Encode(), script.SQL, EventsType)
+	body, err := c.send(ctx, http.MethodPost, "/v1/sql?"+query.Encode(), script.SQL, "application/sql", EventsType)
 	if err != nil {
 		return err
 	}

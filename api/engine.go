@@ -14,6 +14,12 @@ type Engine interface {
 	// no error. An error from out ends the script, and is returned.
 	Execute(ctx context.Context, script Script, out Output) error
 
+	// Plan says what applying a project would do, and changes nothing.
+	Plan(ctx context.Context, project Project) (Plan, error)
+	// Apply carries out a project's plan entirely or not at all, if that is still the
+	// one that was approved, and returns it.
+	Apply(ctx context.Context, project Project, approval Approval) (Plan, error)
+
 	// Pipelines returns the stored pipelines by name, without their Detail.
 	Pipelines(ctx context.Context) ([]Pipeline, error)
 	// Pipeline returns one stored pipeline, with its Detail.

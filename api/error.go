@@ -15,6 +15,8 @@ const (
 	Unavailable ErrorKind = "unavailable"
 	// Denied is a request that a server will not take from this client.
 	Denied ErrorKind = "denied"
+	// Conflict is a plan that no longer holds.
+	Conflict ErrorKind = "conflict"
 	// Failure is anything that went wrong while running.
 	Failure ErrorKind = "failure"
 )

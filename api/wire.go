@@ -66,3 +66,9 @@ type Sample struct {
 	Latency    float64   `json:"latency_seconds"`
 	StateBytes int64     `json:"state_bytes"`
 }
+
+// ApplyRequest is the body of POST /v1/apply.
+type ApplyRequest struct {
+	Project  Project  `json:"project"`
+	Approval Approval `json:"approval"`
+}

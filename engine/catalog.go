@@ -22,6 +22,8 @@ type object struct {
 	Paused bool   `json:",omitempty"`
 	// WasReset says that a missing state is no loss, so the Kafka group may be cleared.
 	WasReset bool `json:",omitempty"`
+	// Owner stays when the object is replaced by hand, so that the next plan shows it.
+	Owner owner `json:",omitzero"`
 
 	definition parser.Definition
 	// plan is a pipeline's.

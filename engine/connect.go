@@ -115,6 +115,9 @@ func (c *connections) readFile(source *planner.Source) (config file.Config, err 
 // locate gives a file's path and, on a server, the folder that it starts at and must
 // stay inside.
 func (c *connections) locate(source *planner.FileSource) (path, inside string, err error) {
+	if dir, sent := c.config.sentDir(source.Dir); sent {
+		return source.Path, dir, nil
+	}
 	switch folder := c.config.Files; {
 	case folder == nil && filepath.IsAbs(source.Path):
 		return source.Path, "", nil

@@ -118,12 +118,15 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	}
 	if source, _ := names.Source(o.Name); isRelation(o.Kind) && source.File != nil {
 		o.Dir = source.File.Dir
+	} else if isRelation(o.Kind) && source.Format.Proto != nil {
+		o.Dir = source.Format.Proto.Dir
 	}
 
 	result := "created"
 	if old != nil {
 		// The new words are stored even where they mean the same: they may name other objects.
-		if result, o.Paused, o.WasReset = "replaced", old.Paused, old.WasReset; d.sameMeaning(old, &o) {
+		o.Paused, o.WasReset, o.Owner = old.Paused, old.WasReset, old.Owner
+		if result = "replaced"; d.sameMeaning(old, &o) {
 			result = "unchanged"
 		} else if !head.OrReplace {
 			return head.Name.Errorf("the %s %q exists, with another definition", old.Kind, old.Name).

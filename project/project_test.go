@@ -99,6 +99,7 @@ func obey(t *testing.T, words []string) string {
 		if err != nil {
 			return err.Error()
 		}
+		lines = slices.Clone(p.Warnings)
 		for _, test := range tests {
 			lines = append(lines, "# "+test.Name, verdict(t, test))
 		}

@@ -37,18 +37,24 @@ func (p *Project) Tests() ([]*Test, error) {
 	var tests []*Test
 	places := map[string]parser.Pos{}
 	for _, path := range p.filesIn([]string{"tests"}, ".yaml", ".yml") {
+		var items []node
+		before := len(p.faults)
 		for _, root := range readYAML(path, &p.faults) {
-			for _, item := range root.fields("tests")["tests"].items() {
-				t := p.readTest(item)
-				if t == nil {
-					continue
-				}
-				id := fmt.Sprintf("%q %q", t.Subject.Name, t.Name)
-				if first, taken := places[id]; taken {
-					item.failf("%s already has a test of this name, at %s", t.Subject.Name, p.placeOf(first)).Hintf("rename one of them")
-				}
-				tests, places[id] = append(tests, t), item.pos()
+			items = append(items, root.fields("tests")["tests"].items()...)
+		}
+		if len(items) == 0 && len(p.faults) == before {
+			p.Warnings = append(p.Warnings, path+" has no tests")
+		}
+		for _, item := range items {
+			t := p.readTest(item)
+			if t == nil {
+				continue
 			}
+			id := fmt.Sprintf("%q %q", t.Subject.Name, t.Name)
+			if first, taken := places[id]; taken {
+				item.failf("%s already has a test of this name, at %s", t.Subject.Name, p.placeOf(first)).Hintf("rename one of them")
+			}
+			tests, places[id] = append(tests, t), item.pos()
 		}
 	}
 	return tests, p.faults.err()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"regexp"
@@ -58,8 +59,7 @@ func readYAML(path string, faults *Faults) (roots []node) {
 		if errors.Is(err, io.EOF) {
 			return roots
 		} else if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
-			faults.add(doc.file.ErrorAt(syntax.Mark.Line, syntax.Mark.Column, "this is not YAML: "+syntax.Message,
-				"save it as UTF-8, indent with spaces, and quote text that has : # { or ["))
+			faults.add(doc.file.ErrorAt(syntax.Mark.Line, syntax.Mark.Column, "this is not YAML: "+syntax.Message, syntaxHint(shown)))
 			return nil
 		} else if err != nil {
 			faults.add(doc.file.ErrorAt(1, 1, "this is not YAML: "+err.Error(), ""))
@@ -69,6 +69,16 @@ func readYAML(path string, faults *Faults) (roots []node) {
 			roots = append(roots, n)
 		}
 	}
+}
+
+// syntaxHint looks for what copying from a page leaves, which the error's line may not show.
+func syntaxHint(text string) string {
+	if before, _, found := strings.Cut(text, "\u00a0"); found {
+		return fmt.Sprintf("line %d has a no-break space; type a plain one", 1+strings.Count(before, "\n"))
+	} else if strings.HasPrefix(text, "```") {
+		return "remove the lines with ```"
+	}
+	return "save it as UTF-8, indent with spaces, and quote text that has : # { or ["
 }
 
 func (n node) child(value *yaml.Node) node {

@@ -60,7 +60,7 @@ func (r route) operation(schemas schemas) object {
 		},
 	}
 	if r.takes != "" {
-		operation["requestBody"] = object{"required": true, "content": object{r.takes: object{"schema": object{"type": "string"}}}}
+		operation["requestBody"] = object{"required": true, "content": object{r.takes: object{"schema": schemas.of(r.body)}}}
 	}
 	if r.public {
 		operation["security"] = []object{}
@@ -77,7 +77,8 @@ var specialSchemas = map[reflect.Type]object{
 	reflect.TypeFor[json.RawMessage](): {"type": "object", "additionalProperties": true},
 	reflect.TypeFor[object]():          {"type": "object", "additionalProperties": true},
 	reflect.TypeFor[api.State]():       {"type": "string", "enum": states},
-	reflect.TypeFor[api.ErrorKind]():   {"type": "string", "enum": []api.ErrorKind{api.Invalid, api.NotFound, api.Unavailable, api.Denied, api.Failure}},
+	reflect.TypeFor[api.ErrorKind]():   {"type": "string", "enum": []api.ErrorKind{api.Invalid, api.NotFound, api.Unavailable, api.Denied, api.Conflict, api.Failure}},
+	reflect.TypeFor[api.Verdict]():     {"type": "string", "enum": []api.Verdict{api.Created, api.Unchanged, api.Changed, api.Reset, api.Removed}},
 }
 
 // of returns the schema of what encoding/json makes of a type.

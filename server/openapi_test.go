@@ -67,6 +67,14 @@ func TestOpenAPIDescribesRealReplies(t *testing.T) {
 	check("POST /v1/sql", 200, r.sql(script, "Accept", api.EventsType), `{"change"`, `{"text"`, `{"row"`, `{"done"`)
 	check("POST /v1/sql", 200, r.sql(script), `{"id":1}`)
 	check("POST /v1/sql", 400, r.sql("SELEC"), `"excerpt"`)
+	const project = `{"name":"shop","environment":"dev","sql":"CREATE PIPELINE q AS SELECT id FROM logs INTO dw.fresh"}`
+	planID := decode[api.Plan](r.do("POST", "/v1/plan", project)).ID
+	check("POST /v1/plan", 200, r.do("POST", "/v1/plan", project), `"verdict":"create"`, `"ddl"`)
+	check("POST /v1/plan", 400, r.do("POST", "/v1/plan", `{"partal":true}`), `unknown field`)
+	check("POST /v1/plan", 400, r.do("POST", "/v1/plan", project+project), `more follows`)
+	approved := fmt.Sprintf(`{"project":%s,"approval":{"plan_id":%q}}`, project, planID)
+	check("POST /v1/apply", 200, r.do("POST", "/v1/apply", approved), planID)
+	check("POST /v1/apply", 409, r.do("POST", "/v1/apply", approved), `"kind":"conflict"`)
 	call("GET /v1/pipelines", "", 200, `"causes"`)
 	call("GET /v1/pipelines/{name}", "p", 200, `"graph"`)
 	call("GET /v1/pipelines/{name}/dead-letters", "p", 200, `"record_base64":"/w=="`)

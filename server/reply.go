@@ -15,6 +15,7 @@ var statusOfKind = map[api.ErrorKind]int{
 	api.Invalid:     http.StatusBadRequest,
 	api.Denied:      http.StatusForbidden,
 	api.NotFound:    http.StatusNotFound,
+	api.Conflict:    http.StatusConflict,
 	api.Unavailable: http.StatusServiceUnavailable,
 }
 

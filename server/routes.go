@@ -31,8 +31,9 @@ type route struct {
 type endpoint struct {
 	// serve has written nothing if it returns an error.
 	serve func(http.ResponseWriter, *http.Request) error
-	// takes is the media type of the request's body, if it has one.
+	// takes is the media type of the request's body, if it has one, and body what it holds.
 	takes string
+	body  reflect.Type
 	// gives maps each media type of a successful reply to what it holds.
 	gives map[string]reflect.Type
 }
@@ -55,6 +56,14 @@ func (s *Server) routes() []route {
 		{
 			method: post, path: "/v1/sql", id: "execute", endpoint: s.sqlEndpoint(), parameters: sqlParameters,
 			summary: "Check a script, apply it entirely or not at all, and stream its results as a JSON object a line",
+		},
+		{
+			method: post, path: "/v1/plan", id: "planProject", endpoint: projectEndpoint(s, s.plan),
+			summary: "What applying a project would do",
+		},
+		{
+			method: post, path: "/v1/apply", id: "applyProject", endpoint: projectEndpoint(s, s.apply),
+			summary: "Carry out a project's plan entirely or not at all, if it still holds",
 		},
 		{
 			method: get, path: "/v1/pipelines", id: "listPipelines", endpoint: answer(s, s.pipelines),

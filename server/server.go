@@ -55,6 +55,8 @@ type Server struct {
 
 	// queries holds an element for each running query.
 	queries chan struct{}
+	// projectTurn is held by the request whose project is in memory.
+	projectTurn chan struct{}
 	// stopping ends when a shutdown begins.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -74,6 +76,8 @@ func New(engine api.Engine, config Config) *Server {
 		config:  config,
 		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		queries: make(chan struct{}, config.MaxQueries),
+
+		projectTurn: make(chan struct{}, 1),
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.mux = s.newMux()

@@ -30,6 +30,7 @@ func (s *Server) sqlEndpoint() endpoint {
 	return endpoint{
 		serve: s.execute,
 		takes: "application/sql",
+		body:  reflect.TypeFor[string](),
 		gives: map[string]reflect.Type{api.LinesType: reflect.TypeFor[object](), api.EventsType: reflect.TypeFor[api.Event]()},
 	}
 }

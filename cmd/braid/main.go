@@ -26,6 +26,8 @@ const (
 	exitDone   = 0
 	exitFailed = 1
 	exitUsage  = 2
+	// exitChanges is only for braid plan --detailed-exitcode.
+	exitChanges = 3
 )
 
 func main() {
@@ -88,13 +90,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	addREPL(root)
 	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newDemoCommand())
-	root.AddCommand(newInitCommand(), newCheckCommand(), newTestCommand(), newLockCommand(), newDocsCommand())
+	root.AddCommand(newInitCommand(), newCheckCommand(), newTestCommand(), newLockCommand(), newPlanCommand(), newApplyCommand(), newDocsCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil || errors.Is(err, syscall.EPIPE) && isStdoutError(err) {
 		return exitDone
+	} else if errors.Is(err, errChanges) {
+		return exitChanges
 	}
 
 	screen := terminal.NewScreen(stderr)

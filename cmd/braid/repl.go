@@ -22,8 +22,8 @@ import (
 
 type replFlags struct {
 	engineFlags
-	server, tokenFile, caFile string
-	format                    repl.Format
+	clientFlags
+	format repl.Format
 }
 
 func newREPLCommand() *cobra.Command {
@@ -41,12 +41,9 @@ func newREPLCommand() *cobra.Command {
 // addREPL makes a command open the prompt.
 func addREPL(cmd *cobra.Command) {
 	var f replFlags
-	f.addTo(cmd)
-	flags := cmd.Flags()
-	flags.StringVar(&f.server, "server", "", "`URL` of a braid serve to use (default $BRAID_SERVER, else a local engine)")
-	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the server's bearer token (default: the token in $BRAID_TOKEN)")
-	flags.StringVar(&f.caFile, "ca-file", "", "`file` with the PEM certificates to trust for the server")
-	flags.Var(&f.format, "format", "show rows as table, vertical or json (default: table, or json with piped input)")
+	f.engineFlags.addTo(cmd)
+	f.clientFlags.addTo(cmd, "$BRAID_SERVER, else a local engine")
+	cmd.Flags().Var(&f.format, "format", "show rows as table, vertical or json (default: table, or json with piped input)")
 	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
 		options := repl.Options{
 			Stdin: os.Stdin, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
@@ -77,13 +74,9 @@ func (f *replFlags) remote(cmd *cobra.Command, options repl.Options) error {
 	if err != nil {
 		return err
 	}
-	token, err := (&serveFlags{tokenFile: f.tokenFile}).token()
+	client, err := f.connect()
 	if err != nil {
-		return usageError{err}
-	}
-	client, err := api.NewClient(f.server, api.ClientOptions{Token: token, CAFile: f.caFile})
-	if err != nil {
-		return usageError{err}
+		return err
 	}
 	// A wrong address or token is better learned now than after typing a statement.
 	ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
