@@ -26,13 +26,13 @@ import (
 const minRows = 10_000
 
 type options struct {
-	workloads         []workload
-	suites, engines   []string
-	runs              int
-	braid, heap       string
-	results, chart    string
-	peerTime, timeout time.Duration
-	hold, reportOnly  bool
+	workloads        []workload
+	suites, engines  []string
+	runs             int
+	braid, heap      string
+	results, chart   string
+	peerCPU, timeout time.Duration
+	hold, reportOnly bool
 }
 
 func main() {
@@ -67,7 +67,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")
 	flag.StringVar(&o.braid, "braid", "", "`path` of the braid binary (default: build it)")
 	flag.StringVar(&o.heap, "heap", "8g", "`size` of each peer's Java heap")
-	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "stop a peer on a backlog after this long, and do not repeat it; 0 for never")
+	flag.DurationVar(&o.peerCPU, "peer-cpu", 2*time.Minute, "stop a peer on a backlog after this much CPU time, and do not repeat it; 0 for never")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a run that takes longer")
 	flag.StringVar(&o.results, "results", "bin/bench.jsonl", "`file` that each run is added to")
 	flag.StringVar(&o.chart, "chart", "bin/bench.svg", "`file` to draw the chart in")
@@ -79,8 +79,8 @@ func parseFlags() (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q: separate names with commas", flag.Arg(0))
 	case min(*logs, s.largeLogs, s.restartRows) < minRows:
 		return o, fmt.Errorf("-logs, -large-logs and -restart-rows must be at least %d", minRows)
-	case o.runs < 1 || s.rate < 1 || o.peerTime < 0:
-		return o, errors.New("-runs and -rate must be at least 1, and -peer-time at least 0")
+	case o.runs < 1 || s.rate < 1 || o.peerCPU < 0:
+		return o, errors.New("-runs and -rate must be at least 1, and -peer-cpu at least 0")
 	case o.hold && o.reportOnly:
 		return o, errors.New("choose one of -hold and -report")
 	}

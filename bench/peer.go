@@ -25,7 +25,8 @@ const (
 // peer is a Java program that counts its rows, discards them, and prints its progress.
 type peer struct {
 	classPath, heap string
-	// limit is when a run on a backlog is stopped, or 0 for never.
+	// limit is the CPU time at which a run on a backlog is stopped, or 0 for never. A limit
+	// on wall time would stop a peer on a busy machine before it was warm.
 	limit time.Duration
 }
 
@@ -67,7 +68,6 @@ func (p peer) java(j job, args ...string) []string {
 
 // follow runs e until it ends, has nothing more to write, or reaches the limit.
 func (p peer) follow(ctx context.Context, e program, j job) (f figures, err error) {
-	began := time.Now()
 	running, err := j.start(ctx, e)
 	if err != nil {
 		return f, err
@@ -106,11 +106,11 @@ func (p peer) follow(ctx context.Context, e program, j job) (f figures, err erro
 			return f, nil
 		case last.read >= goal.read && still >= stallLimit:
 			return f, last.mustEqual(goal)
-		case last.counts != goal && j.rate == 0 && p.limit > 0 && time.Since(began) > p.limit:
+		case last.counts != goal && j.rate == 0 && p.limit > 0 && last.cpu > p.limit:
 			f.cost, f.WarmCPU = running.kill(), seen.warmCPU(goal)
 			f.StoppedAt = float64(last.work()) / float64(goal.work())
 			if f.WarmCPU == 0 || last.written <= 0 {
-				return f, errors.New("it had too little done to measure when it was stopped: raise -peer-time")
+				return f, errors.New("it had too little done to measure when it was stopped: raise -peer-cpu")
 			}
 			if last.read > goal.read || last.written > goal.written && !j.changing {
 				return f, last.mustEqual(goal)

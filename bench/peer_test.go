@@ -54,8 +54,8 @@ func TestFollowingAPeer(t *testing.T) {
 	}{
 		{name: "ends", script: start + lines(1, 300, 100, 100)},
 		{name: "settles", script: start + lines(20, 300, 100, 100) + stay},
-		{name: "is stopped", script: start + lines(1, 300, 30, 20) + stay, limit: time.Second, stoppedAt: 0.25},
-		{name: "is stopped too soon", script: lines(1, 100, 5, 0) + stay, limit: 1, failure: "raise -peer-time"},
+		{name: "is stopped", script: start + lines(1, 300, 30, 20) + stay, limit: 250, stoppedAt: 0.25},
+		{name: "is stopped too soon", script: lines(1, 100, 5, 0) + stay, limit: 1, failure: "raise -peer-cpu"},
 		{name: "ends short", script: start + lines(1, 300, 100, 99), failure: "wrote 99, want 100 and 100"},
 		{name: "settles on too many", script: start + lines(400, 300, 100, 101) + stay, failure: "wrote 101"},
 		{name: "crashes", script: "echo out of heap; exit 1", failure: "out of heap"},

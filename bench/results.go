@@ -16,7 +16,7 @@ type figures struct {
 	cost
 	// WarmCPU is a peer's CPU time for the whole input at the pace of its later half.
 	WarmCPU time.Duration `json:"warm_cpu_ns,omitzero"`
-	// StoppedAt is the share of its work that a peer had done at -peer-time, or 0 if it finished.
+	// StoppedAt is the share of its work that a peer had done at -peer-cpu, or 0 if it finished.
 	StoppedAt float64      `json:"stopped_at,omitzero"`
 	State     int64        `json:"state_bytes,omitzero"` // on disk at the end
 	Latency   latency      `json:"latency,omitzero"`

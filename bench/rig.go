@@ -111,7 +111,7 @@ func (r *rig) prepare(ctx context.Context, name string) (c contender, err error)
 }
 
 func (r *rig) preparePeer(ctx context.Context, name, folder string) (p peer, build string, err error) {
-	p = peer{heap: r.heap, limit: r.peerTime}
+	p = peer{heap: r.heap, limit: r.peerCPU}
 	settings := fmt.Append(nil, p)
 	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || !strings.Contains(path, folder+"/") {
