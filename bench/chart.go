@@ -7,7 +7,7 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth = 800
+	chartWidth = 860
 	chartHead  = 68
 	barsLeft   = 200
 	longestBar = 400
