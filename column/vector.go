@@ -175,14 +175,36 @@ func (v *Vector) Gather(src *Vector, rows []int32) {
 		return
 	}
 	v.Offsets = slices.Grow(v.Offsets, len(rows))[:base+1+len(rows)]
-	ends, data := v.Offsets[base+1:], v.Data
-	for i, row := range rows {
-		if from, to := src.Offsets[row], src.Offsets[row+1]; from < to {
-			data = append(data, src.Data[from:to]...)
+	v.Data = gatherData(v.Data, v.Offsets[base+1:], src.Data, src.Offsets, rows)
+}
+
+// gatherData appends the rows' bytes to dst, and notes where each ends. Most values are
+// short, and moves of a fixed size beat a call to copy, whose branches follow the length.
+func gatherData(dst []byte, ends []uint32, src []byte, offsets []uint32, rows []int32) []byte {
+	const short, medium = 16, 64
+	ends = ends[:len(rows)]
+	if len(src) == 0 {
+		for i := range ends {
+			ends[i] = uint32(len(dst))
 		}
-		ends[i] = uint32(len(data))
+		return dst
 	}
-	v.Data = data
+	for i, row := range rows {
+		from, at := int(offsets[row]), len(dst)
+		if n := int(offsets[row+1]) - from; n > medium || from+medium > len(src) || at+medium > cap(dst) {
+			dst = append(dst, src[from:from+n]...)
+		} else {
+			out, in := (*[medium]byte)(dst[at:at+medium]), (*[medium]byte)(src[from:from+medium])
+			if *(*[16]byte)(out[0:]) = [16]byte(in[0:]); n > short {
+				*(*[16]byte)(out[16:]) = [16]byte(in[16:])
+				*(*[16]byte)(out[32:]) = [16]byte(in[32:])
+				*(*[16]byte)(out[48:]) = [16]byte(in[48:])
+			}
+			dst = dst[:at+n]
+		}
+		ends[i] = uint32(len(dst))
+	}
+	return dst
 }
 
 // Equal reports whether row i holds the same value as row j of other, which has
