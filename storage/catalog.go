@@ -123,7 +123,10 @@ func (s *Store) SaveCatalog(ctx context.Context, catalog []byte, drop ...string)
 	if err := batch.Commit(s.durably); err != nil {
 		return err
 	}
-	// The change stands whether or not this works, and later compactions do the same.
+	// The change stands whether or not these work, and restarts and compactions do the same.
+	if err := s.sweepSpools(); err != nil {
+		logger{}.Errorf("freeing a dropped pipeline's space: %v", err)
+	}
 	for _, space := range freed {
 		if err := s.db.Compact(ctx, space, space.end(), false); err != nil && ctx.Err() == nil {
 			logger{}.Errorf("freeing a dropped pipeline's space: %v", err)

@@ -4,17 +4,54 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 )
 
-// Block is a sealed run of result rows, waiting to be delivered. It is stored as
-//
-//	letters[1] rows[uvarint] len(token)[uvarint] token data
+// Block is a sealed run of result rows, waiting to be delivered.
 type Block struct {
 	Token string
 	Rows  int
 	Data  []byte
 	// Letters is set for a block of copies of dead letters, which has its own target.
 	Letters bool
+}
+
+// outboxEntry is a block as Pebble has it. It ends in the data, or in the data's place
+// in the spool:
+//
+//	flags[1] rows[uvarint] len(token)[uvarint] token data
+type outboxEntry struct {
+	Block
+	at *spooled // or nil
+}
+
+const (
+	lettersFlag = 1 << iota
+	spooledFlag
+)
+
+func (e outboxEntry) appendTo(dst []byte) []byte {
+	flags, data := byte(0), e.Data
+	if e.Letters {
+		flags |= lettersFlag
+	}
+	if e.at != nil {
+		flags, data = flags|spooledFlag, e.at.appendTo(nil)
+	}
+	return append(appendBytes(binary.AppendUvarint(append(dst, flags), uint64(e.Rows)), []byte(e.Token)), data...)
+}
+
+func parseOutboxEntry(value []byte) (outboxEntry, error) {
+	r := reader{rest: value}
+	flags := r.uvarint()
+	e := outboxEntry{Block: Block{Letters: flags&lettersFlag != 0, Rows: int(r.uvarint()), Token: string(r.bytes())}}
+	if flags&spooledFlag != 0 {
+		e.at = new(r.spooled())
+	} else {
+		e.Data = r.take(uint64(len(r.rest)))
+	}
+	return e, r.finish()
 }
 
 // outboxMark is a place in the outbox: the totals of the blocks before it. It is
@@ -52,22 +89,38 @@ func (p *Pipeline) Outbox() OutboxStats {
 
 // AddBlock writes a block ahead of the next commit.
 func (p *Pipeline) AddBlock(block Block) error {
-	header := []byte{0}
-	if block.Letters {
-		header[0] = 1
+	entry := outboxEntry{Block: block}
+	if len(block.Data) >= minSpoolBytes {
+		at, err := p.spool.write(block.Data)
+		if err != nil {
+			return fmt.Errorf("writing to the outbox: %w", err)
+		}
+		entry.at = &at
 	}
-	header = appendBytes(binary.AppendUvarint(header, uint64(block.Rows)), []byte(block.Token))
+	value := entry.appendTo(nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	key := p.space.with(outboxSpace).numbered(p.staged.Outbox.Blocks)
-	op := p.ahead.SetDeferred(len(key), len(header)+len(block.Data))
-	copy(op.Key, key)
-	copy(op.Value[copy(op.Value, header):], block.Data)
-	if err := op.Finish(); err != nil {
+	if err := p.ahead.Set(p.space.with(outboxSpace).numbered(p.staged.Outbox.Blocks), value, nil); err != nil {
 		return err
 	}
 	p.staged.Outbox.pass(block)
 	return p.applyAhead()
+}
+
+// openOutbox follows the removal of what an unfinished epoch wrote ahead.
+func (p *Pipeline) openOutbox() error {
+	var live []uint64
+	err := p.store.scan(p.space.with(outboxSpace), prefix{}.numbered(p.delivered.Blocks), func(_, value []byte) error {
+		entry, err := parseOutboxEntry(value)
+		if entry.at != nil {
+			live = append(live, entry.at.file)
+		}
+		return err
+	})
+	if err == nil {
+		p.spool, err = p.store.openSpool(p.ID(), live)
+	}
+	return err
 }
 
 // DeliverNext passes the oldest durable block to deliver and, if that succeeds,
@@ -81,30 +134,57 @@ func (p *Pipeline) DeliverNext(deliver func(Block) error) (found bool, err error
 		return false, nil
 	}
 	key := p.space.with(outboxSpace).numbered(mark.Blocks)
-	if p.sending, found, err = p.store.get(p.sending[:0], key); err != nil {
+	value, _, err := p.store.get(nil, key)
+	if err != nil {
 		return false, err
 	}
-	r := reader{rest: p.sending}
-	block := Block{Letters: r.uvarint() == 1, Rows: int(r.uvarint()), Token: string(r.bytes())}
-	block.Data = r.rest
-	if !found || r.failed {
-		return false, fmt.Errorf("%w: outbox block %d", ErrCorrupt, mark.Blocks)
+	entry, err := parseOutboxEntry(value)
+	if err == nil && entry.at != nil {
+		entry.Data, err = p.spool.read(p.sending.take(), *entry.at)
+		defer p.sending.keep(entry.Data)
 	}
-	if err := deliver(block); err != nil {
+	if err != nil {
+		return false, fmt.Errorf("outbox block %d: %w", mark.Blocks, err)
+	}
+	if err := deliver(entry.Block); err != nil {
 		return true, err
 	}
 
-	mark.pass(block)
+	mark.pass(entry.Block)
 	batch := p.store.db.NewBatch()
 	defer batch.Close()
-	if err := errors.Join(batch.DeleteSized(key, uint32(len(p.sending)), nil), p.write(batch, deliveredSpace, mark)); err != nil {
+	if err := errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), p.write(batch, deliveredSpace, mark)); err != nil {
 		return true, err
 	}
 	if err := batch.Commit(p.store.durably); err != nil {
 		return true, err
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.delivered = mark
-	return true, nil
+	p.mu.Unlock()
+	if entry.at != nil {
+		err = p.spool.release(entry.at.file)
+	}
+	return true, err
+}
+
+// spareBuffer keeps a buffer for as long as it is in frequent use.
+type spareBuffer struct {
+	buffer atomic.Pointer[[]byte]
+	expiry *time.Timer
+}
+
+func (s *spareBuffer) take() []byte {
+	if buffer := s.buffer.Swap(nil); buffer != nil {
+		return *buffer
+	}
+	return nil
+}
+
+func (s *spareBuffer) keep(buffer []byte) {
+	const life = 10 * time.Second
+	if s.buffer.Store(&buffer); s.expiry == nil {
+		s.expiry = time.AfterFunc(life, func() { s.take() })
+	}
+	s.expiry.Reset(life)
 }

@@ -19,8 +19,9 @@ import (
 type Pipeline struct {
 	store *Store
 	space prefix
+	spool *spool
 	// sending is the buffer of DeliverNext.
-	sending []byte
+	sending spareBuffer
 
 	mu sync.Mutex
 	// ahead holds dead letters that are not yet in Pebble, and is the buffer of
@@ -71,6 +72,9 @@ func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
 		return nil, err
 	}
 	if err := p.Sync(); err != nil {
+		return nil, err
+	}
+	if err := p.openOutbox(); err != nil {
 		return nil, err
 	}
 	return p, nil

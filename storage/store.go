@@ -19,7 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A state folder holds a file with its format version, and Pebble's folder.
+// A state folder holds a file with its format version, Pebble's folder and spoolDir.
 const (
 	formatFile = "FORMAT"
 	pebbleDir  = "db"
@@ -33,7 +33,9 @@ var ErrInUse = errors.New("in use by another braid")
 
 // Store is an open state folder. It is safe for concurrent use.
 type Store struct {
-	db *pebble.DB
+	db    *pebble.DB
+	files vfs.FS
+	dir   string
 	// scratchDir is removed on Close.
 	scratchDir string
 	durably    *pebble.WriteOptions
@@ -67,7 +69,11 @@ func open(files vfs.FS, dir string, memory int) (*Store, error) {
 			return nil, errors.Join(fmt.Errorf("creating the state folder %s: %w", dir, err), db.Close())
 		}
 	}
-	return &Store{db: db, durably: pebble.Sync}, nil
+	s := &Store{db: db, files: files, dir: dir, durably: pebble.Sync}
+	if err := s.sweepSpools(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the state folder %s: %w", dir, err), db.Close())
+	}
+	return s, nil
 }
 
 // Close releases the folder.
@@ -89,7 +95,7 @@ func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	// Segments and outbox blocks arrive compressed, and die young. In blob files
+	// Segments and small outbox blocks arrive compressed, and die young. In blob files
 	// they are written once, and no compaction copies them.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
@@ -152,11 +158,7 @@ func stampFormat(files vfs.FS, dir string) error {
 	if err := files.Rename(path+".new", path); err != nil {
 		return err
 	}
-	folder, err := files.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return syncFolder(files, dir)
 }
 
 // get appends the value under key to dst.
