@@ -32,6 +32,12 @@ func resultColumns(plan *planner.Plan) []api.Column {
 	return columns
 }
 
+// hasBatchOfChanges stands in for a full block in a changing result, which has no rows
+// until its epoch ends.
+func (p *pipeline) hasBatchOfChanges() bool {
+	return p.plan.Changing && p.dataflow.Unsettled() >= p.plan.Options.BatchRows
+}
+
 // settleChanges writes the net change of an epoch, where the result is a changing one.
 func (p *pipeline) settleChanges() error {
 	if !p.plan.Changing {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"braid/exec"
 )
 
 // tableRow is a row of a test's table, or of several joined. It lacks a column that is NULL.
@@ -32,7 +34,6 @@ type modelJoin struct {
 }
 
 func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
-	pick := func(names ...string) string { return names[random.IntN(len(names))] }
 	compare := func(a, b string, holds func(a, b int) bool) func(tableRow) bool {
 		return func(row tableRow) bool {
 			x, hasX := row[a]
@@ -42,14 +43,14 @@ func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
 	}
 	from, inputs := "t0 a0", 1+random.IntN(3)
 	for i := 1; i < inputs; i++ {
-		kind, own := pick("INNER", "LEFT", "RIGHT", "FULL"), fmt.Sprintf("a%d.", i)
+		kind, own := pick(random, "INNER", "LEFT", "RIGHT", "FULL"), fmt.Sprintf("a%d.", i)
 		earlier := func() string { return fmt.Sprintf("a%d.", random.IntN(i)) }
 		j := modelJoin{table: random.IntN(3), keepLeft: kind == "LEFT" || kind == "FULL", keepRight: kind == "RIGHT" || kind == "FULL"}
-		left, right := earlier()+pick("id", "k"), own+pick("id", "k")
+		left, right := earlier()+pick(random, "id", "k"), own+pick(random, "id", "k")
 		equal := compare(left, right, func(a, b int) bool { return a == b })
 		from, j.matches = from+fmt.Sprintf(" %s JOIN t%d a%d ON %s = %s", kind, j.table, i, left, right), equal
 		if random.IntN(2) == 0 {
-			a, b := pick(earlier()+"v", own+"k"), pick(own+"v", own+"v", earlier()+"k")
+			a, b := pick(random, earlier()+"v", own+"k"), pick(random, own+"v", own+"v", earlier()+"k")
 			atMost := compare(a, b, func(a, b int) bool { return a <= b })
 			from, j.matches = from+fmt.Sprintf(" AND %s <= %s", a, b), func(row tableRow) bool { return equal(row) && atMost(row) }
 		}
@@ -64,7 +65,7 @@ func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
 	}
 	var items []string
 	for i := range inputs {
-		name := fmt.Sprintf("a%d.%s", i, pick("id", "k", "v"))
+		name := fmt.Sprintf("a%d.%s", i, pick(random, "id", "k", "v"))
 		c.columns, items = append(c.columns, name), append(items, fmt.Sprintf(`%s AS "%[1]s"`, name))
 	}
 	for i := range 3 {
@@ -167,6 +168,7 @@ func TestTableJoinsAgainstModel(t *testing.T) {
 			c := newTableJoinCase(random)
 			r, log := newRig(t, c.sql, seed), changeLog{current: map[string]string{}}
 			r.config.Workers, r.chunkSize = 1+random.IntN(2), func() int { return 1 + random.IntN(20) }
+			r.config.memory.state = exec.NewBudget(pick(random, 0, 0, 8<<10, 1<<30))
 			tables := [3]map[int]tableRow{{}, {}, {}}
 			for i := range tables {
 				r.createTopic(fmt.Sprint("t", i), 2)

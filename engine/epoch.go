@@ -82,7 +82,8 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 
 		finished = p.dataflow.Finished() && p.retrial == nil || p.result.wanted == 0
 		last := finished || stop.Err() != nil
-		due := last || bytes >= p.config.memory.epochBytes() || time.Since(epochStart) >= p.plan.Options.FlushInterval || p.dataflow.NeedsCommit()
+		full := bytes >= p.config.memory.epochBytes() || p.dataflow.NeedsCommit() || p.hasBatchOfChanges()
+		due := last || full || time.Since(epochStart) >= p.plan.Options.FlushInterval
 		if due || p.result.filled || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
 			if err := p.advance(); err != nil {
 				return false, err

@@ -2,24 +2,10 @@ package exec
 
 import (
 	"bytes"
-	"encoding/binary"
 	"sync"
-
-	"github.com/zeebo/xxh3"
 
 	"braid/column"
 )
-
-// digest is a hash so long that it stands for what was hashed. A change's _row is one.
-// Digests are stored, here and in targets, so how they are made must never change.
-type digest [16]byte
-
-func digestOf(b []byte) (d digest) {
-	hash := xxh3.Hash128(b)
-	binary.BigEndian.PutUint64(d[:], hash.Hi)
-	binary.BigEndian.PutUint64(d[8:], hash.Lo)
-	return d
-}
 
 // versions numbers the changes of a result, in the order in which it takes them.
 type versions struct {
@@ -31,6 +17,18 @@ type versions struct {
 type settler interface {
 	// settle writes the net change since the last commit. A commit follows.
 	settle() error
+	// unsettled is the number of rows that wait for that.
+	unsettled() int
+}
+
+// Unsettled is the number of records that wait for Settle.
+func (d *Dataflow) Unsettled() (records int) {
+	for _, st := range d.stages {
+		for _, s := range st.shards {
+			records += s.operator.(settler).unsettled()
+		}
+	}
+	return records
 }
 
 // Settle writes the net change that the epoch has made to a changing result, with

@@ -12,7 +12,7 @@ import (
 
 // tableJoin keeps the join of two tables current. It keeps each side's rows under
 //
-//	group[16]    the digest of the join key, with the side as its last bit
+//	group[16]    the digest of the join key
 //	row[16]      the row's _row
 //
 // At the end of an epoch it takes each join key that has changes, and writes the
@@ -29,6 +29,8 @@ type tableJoin struct {
 	fields    []column.Field
 	failures  expr.Failures
 
+	// group is the join key at hand.
+	group   digest
 	scratch []byte
 }
 
@@ -42,7 +44,6 @@ type tableSide struct {
 	nulls  []byte
 
 	// The rest is about the join key at hand. edits is sorted by row.
-	group digest
 	edits []pairedEdit
 	// steady remembers whether the side has a row that no edit touches.
 	steady, steadyKnown bool
@@ -80,9 +81,7 @@ func openTableJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *tab
 			return nil, err
 		}
 	}
-	j.shard = s
-	j.kept, err = openKeptRows(s.store, true)
-	return j, err
+	return j, j.open(s, len(j.sides))
 }
 
 func (j *tableJoin) push(side int, batch *column.Batch, rows []int32, _ []uint64) error {
@@ -133,8 +132,8 @@ func (j *tableJoin) settleKey(changes []rank) error {
 			if err := j.pad(side, &own.edits[i]); err != nil {
 				return err
 			}
-			j.scratch = append(append(j.scratch[:0], own.group[:]...), own.edits[i].row[:]...)
-			j.kept.put(j.scratch, own.edits[i].new)
+			j.scratch = append(append(j.scratch[:0], j.group[:]...), own.edits[i].row[:]...)
+			j.keep(side, j.scratch, own.edits[i].old, own.edits[i].new)
 		}
 	}
 	return nil
@@ -142,10 +141,10 @@ func (j *tableJoin) settleKey(changes []rank) error {
 
 // gatherEdits sums up a key's changes. Each row's come in the order of its history.
 func (j *tableJoin) gatherEdits(changes []rank) {
+	j.group = j.pending.at(changes[0]).group
 	for side := range j.sides {
 		own := &j.sides[side]
-		own.edits, own.steadyKnown, own.group = own.edits[:0], false, j.pending.at(changes[0]).group
-		own.group[digestLen-1] = own.group[digestLen-1]&^1 | byte(side)
+		own.edits, own.steadyKnown = own.edits[:0], false
 	}
 	for len(changes) > 0 {
 		first := j.pending.at(changes[0])
@@ -173,7 +172,7 @@ func (j *tableJoin) gatherEdits(changes []rank) {
 // scanSteady visits the rows of a side that no edit touches.
 func (j *tableJoin) scanSteady(side int, visit func(row *digest, values []byte) error) error {
 	own := &j.sides[side]
-	return j.kept.scan(side, &own.group, func(row *digest, values []byte) error {
+	return j.kept[side].scan(&j.group, func(row *digest, values []byte) error {
 		_, edited := slices.BinarySearchFunc(own.edits, row, func(e pairedEdit, row *digest) int { return bytes.Compare(e.row[:], row[:]) })
 		if edited {
 			return nil
@@ -287,7 +286,7 @@ func (j *tableJoin) pad(side int, e *pairedEdit) error {
 // shard, and so stay in order.
 func (j *tableJoin) rowOf(left, right *digest) digest {
 	var all [3 * digestLen]byte
-	*(*digest)(all[:]), *(*digest)(all[digestLen:]), *(*digest)(all[2*digestLen:]) = j.sides[leftSide].group, *left, *right
+	*(*digest)(all[:]), *(*digest)(all[digestLen:]), *(*digest)(all[2*digestLen:]) = j.group, *left, *right
 	return digestOf(all[:])
 }
 

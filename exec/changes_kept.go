@@ -2,40 +2,35 @@ package exec
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"braid/storage"
 )
 
-// keptRows is the lasting state of one shard over tables: values under keys that are a
+// keptRows is what one shard keeps of one input: values under keys that are a
 // digest, or two for rows in groups. It has two layers.
 //
 // What was written since the last spill is in memory, and an epoch stores no more than
 // what it added there, as segments of a journal. That costs a small part of what a
 // stored key for each row does, and a restart reads it back.
 //
-// When memory runs short, all of it is spilled to the task's entries, in key order. Until
+// When memory runs short, all of it is spilled to keyed entries, in key order. Until
 // the first spill nothing is ever read from disk.
 type keptRows struct {
 	journal *storage.Journal
 	recent  recentRows
-	// spilled is set once the task has entries.
+	// spilled is set once there are entries. reader is then open from begin to end.
 	spilled bool
-	// readers are open from the first read of an epoch until its end. A scan may hold one
-	// while it makes another, of the other side.
-	readers [2]*storage.EntryReader
+	reader  *storage.EntryReader
+	// failure is from shrink, and is reported by the next begin.
+	failure error
 }
 
-func openKeptRows(store *storage.Task, grouped bool) (*keptRows, error) {
-	k := &keptRows{journal: store.Journal(), recent: newRecentRows(grouped)}
-	err := store.Entries(nil, func(_, _ []byte) error {
-		k.spilled = true
-		return storage.ErrStopScan
-	})
-	if err != nil {
+func openKeptRows(journal *storage.Journal, grouped bool) (_ *keptRows, err error) {
+	k := &keptRows{journal: journal, recent: newRecentRows(grouped)}
+	if k.spilled, err = journal.HasEntries(); err != nil {
 		return nil, err
 	}
 	err = k.journal.Read(func(segment []byte) error {
@@ -54,8 +49,17 @@ func openKeptRows(store *storage.Task, grouped bool) (*keptRows, error) {
 }
 
 // begin goes before an epoch's reads and writes, when memory holds only what has been
-// committed. Once most of that has been replaced, it writes the journal anew.
-func (k *keptRows) begin() error {
+// committed.
+func (k *keptRows) begin() (err error) {
+	if err := cmp.Or(k.failure, k.compact()); err != nil || !k.spilled {
+		return err
+	}
+	k.reader, err = k.journal.ReadEntries()
+	return err
+}
+
+// compact writes the journal anew once most of it has been replaced.
+func (k *keptRows) compact() error {
 	const fewBytes = 64 << 10
 	if k.recent.replaced < max(fewBytes, k.recent.written/2) {
 		return nil
@@ -72,19 +76,10 @@ func (k *keptRows) begin() error {
 
 // end follows an epoch's reads and writes.
 func (k *keptRows) end() (err error) {
-	for i, reader := range k.readers {
-		if reader != nil {
-			err, k.readers[i] = errors.Join(err, reader.Close()), nil
-		}
+	if k.reader != nil {
+		err, k.reader = k.reader.Close(), nil
 	}
 	return err
-}
-
-func (k *keptRows) reader(side int) (_ *storage.EntryReader, err error) {
-	if k.readers[side] == nil {
-		k.readers[side], err = k.journal.ReadEntries()
-	}
-	return k.readers[side], err
 }
 
 // get returns the value of a key that is in no group, or nothing. It lasts until the next get.
@@ -92,23 +87,18 @@ func (k *keptRows) get(key []byte) ([]byte, error) {
 	if value, found := k.recent.get(key); found || !k.spilled {
 		return value, nil
 	}
-	reader, err := k.reader(0)
-	if err != nil {
-		return nil, err
-	}
-	_, value, err := reader.First(key)
-	return value, err
+	return k.reader.Get(key)
 }
 
 // put sets a key's value. An empty one deletes it.
 func (k *keptRows) put(key, value []byte) { k.recent.put(key, value) }
 
-// scan visits the rows of one side's group, whose bytes last until visit returns. It
+// scan visits the rows of a group, whose bytes last until visit returns. It
 // may return storage.ErrStopScan.
-func (k *keptRows) scan(side int, group *digest, visit func(row *digest, value []byte) error) error {
+func (k *keptRows) scan(group *digest, visit func(row *digest, value []byte) error) error {
 	err := k.recent.scan(group, visit)
 	if err == nil && k.spilled {
-		err = k.scanSpilled(side, group, visit)
+		err = k.scanSpilled(group, visit)
 	}
 	if err != nil && errors.Is(err, storage.ErrStopScan) {
 		return nil
@@ -116,13 +106,9 @@ func (k *keptRows) scan(side int, group *digest, visit func(row *digest, value [
 	return err
 }
 
-func (k *keptRows) scanSpilled(side int, group *digest, visit func(*digest, []byte) error) error {
-	reader, err := k.reader(side)
-	if err != nil {
-		return err
-	}
-	key, value, err := reader.First(group[:])
-	for ; key != nil && err == nil; key, value, err = reader.Next() {
+func (k *keptRows) scanSpilled(group *digest, visit func(*digest, []byte) error) error {
+	key, value, err := k.reader.First(group[:])
+	for ; key != nil && err == nil; key, value, err = k.reader.Next() {
 		if len(key) != k.recent.keyLen {
 			return fmt.Errorf("%w: the key of a table's row", storage.ErrCorrupt)
 		}
@@ -137,30 +123,25 @@ func (k *keptRows) scanSpilled(side int, group *digest, visit func(*digest, []by
 
 func (k *keptRows) save() { k.recent.takeUnsaved(k.journal.Append) }
 
-// spill empties memory. It goes straight after a commit.
+func (k *keptRows) size() int { return k.recent.size() }
+
+// shrink empties memory, if it is over the limit.
+func (k *keptRows) shrink(limit int) {
+	if k.size() > limit && k.failure == nil {
+		k.failure = k.spill()
+	}
+}
+
 func (k *keptRows) spill() error {
-	if k.recent.written == 0 {
-		return nil
-	}
-	ranks := make([]rank, len(k.recent.nodes)-1)
-	for i := range ranks {
-		ranks[i] = rank{binary.BigEndian.Uint64(k.recent.record(uint32(i + 1))), i + 1}
-	}
-	keyOf := func(r rank) []byte { return k.recent.record(uint32(r.index))[:k.recent.keyLen] }
-	slices.SortFunc(ranks, func(a, b rank) int {
-		switch {
-		case a.prefix < b.prefix:
-			return -1
-		case a.prefix > b.prefix:
-			return +1
-		}
-		return bytes.Compare(keyOf(a), keyOf(b))
+	recordOf := func(index int) []byte { return k.recent.record(uint32(index + 1)) }
+	ranks := new(digestSorter).sort(len(k.recent.nodes)-1, recordOf, func(a, b int) int {
+		return bytes.Compare(recordOf(a)[:k.recent.keyLen], recordOf(b)[:k.recent.keyLen])
 	})
 	hadEntries := k.spilled
 	k.spilled = true
 	err := k.journal.Spill(func(yield func(key, value []byte) bool) {
 		for _, r := range ranks {
-			key, value, _, _ := k.recent.cutRecord(k.recent.record(uint32(r.index)))
+			key, value, _, _ := k.recent.cutRecord(recordOf(r.index))
 			if (len(value) > 0 || hadEntries) && !yield(key, value) {
 				return
 			}
@@ -170,61 +151,4 @@ func (k *keptRows) spill() error {
 		k.recent = newRecentRows(k.recent.grouped())
 	}
 	return err
-}
-
-// tableState is what the operators over tables have in common: they gather an epoch's
-// rows, and settle them against what they keep.
-type tableState struct {
-	*shard
-	pending pendingRows
-	kept    *keptRows
-	// failure is from shrink, and is reported by the next settle.
-	failure error
-}
-
-// settleGroups hands each group of the epoch's rows to settle.
-func (s *tableState) settleGroups(settle func([]rank) error) (err error) {
-	if s.failure != nil {
-		return s.failure
-	}
-	defer s.pending.reset()
-	if len(s.pending.rows) == 0 {
-		return nil
-	}
-	defer func() { err = errors.Join(err, s.kept.end()) }()
-	if err := s.kept.begin(); err != nil {
-		return err
-	}
-	for group := range s.pending.groups {
-		if err := settle(group); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *tableState) advance([]progress) error { return nil }
-
-func (s *tableState) save() error {
-	if len(s.pending.rows) > 0 {
-		return errors.New("a commit would lose changes that were not settled")
-	}
-	s.kept.save()
-	return nil
-}
-
-func (s *tableState) size() int { return s.pending.size() + s.kept.recent.size() }
-
-func (s *tableState) shrink(limit int) {
-	if s.size() > limit && s.kept.recent.size() > limit/2 && s.failure == nil {
-		s.failure = s.kept.spill()
-	}
-	if s.size() > limit {
-		s.pending = pendingRows{}
-	}
-}
-
-func (s *tableState) reportHeld(stats *StageStats) {
-	stats.HeldRows += int64(len(s.pending.rows) + s.kept.recent.live)
-	stats.HeldBytes += int64(s.size())
 }

@@ -3,9 +3,6 @@ package exec
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"math/bits"
-	"slices"
 	"unsafe"
 
 	"braid/column"
@@ -16,9 +13,7 @@ import (
 type pendingRows struct {
 	rows   []pendingRow
 	values []byte
-	// ranks and starts are scratch space for sorted.
-	ranks  []rank
-	starts []int32
+	sorter digestSorter
 }
 
 // pendingRow is a table's record, whose group is its primary key, or a change, whose
@@ -30,13 +25,6 @@ type pendingRow struct {
 	from, to int
 	side     uint8
 	deleted  bool
-}
-
-// rank stands for a row while they are sorted.
-type rank struct {
-	// prefix is the start of its group.
-	prefix uint64
-	index  int
 }
 
 // add takes a row, with its values from the given vectors.
@@ -54,7 +42,7 @@ func (p *pendingRows) valuesOf(r *pendingRow) []byte { return p.values[r.from:r.
 // groups yields the rows of each group, by side, row and arrival. The groups come in the
 // order of stored keys, so that reading them is one pass over the disk.
 func (p *pendingRows) groups(yield func([]rank) bool) {
-	for ranks := p.sorted(); len(ranks) > 0; {
+	for ranks := p.sorter.sort(len(p.rows), p.groupOf, p.compare); len(ranks) > 0; {
 		n := 1
 		for n < len(ranks) && ranks[n].prefix == ranks[0].prefix && p.at(ranks[n]).group == p.at(ranks[0]).group {
 			n++
@@ -68,39 +56,10 @@ func (p *pendingRows) groups(yield func([]rank) bool) {
 
 func (p *pendingRows) at(r rank) *pendingRow { return &p.rows[r.index] }
 
-// sorted deals the rows into about as many buckets by their first bits. Digests are
-// spread evenly, so that leaves little to compare.
-func (p *pendingRows) sorted() []rank {
-	used := bits.Len(uint(len(p.rows)))
-	prefixOf := func(i int) uint64 { return binary.BigEndian.Uint64(p.rows[i].group[:]) }
-	p.ranks, p.starts = resize(p.ranks, len(p.rows)), resize(p.starts, 1<<used+1)
-	clear(p.starts)
-	for i := range p.rows {
-		p.starts[prefixOf(i)>>(64-used)]++
-	}
-	for i := 1; i < len(p.starts); i++ {
-		p.starts[i] += p.starts[i-1]
-	}
-	for i := range p.rows {
-		prefix := prefixOf(i)
-		start := &p.starts[prefix>>(64-used)]
-		*start--
-		p.ranks[*start] = rank{prefix, i}
-	}
-	compare := p.compare
-	for i, start := range p.starts[:1<<used] {
-		if end := p.starts[i+1]; end-start > 1 {
-			slices.SortFunc(p.ranks[start:end], compare)
-		}
-	}
-	return p.ranks
-}
+func (p *pendingRows) groupOf(index int) []byte { return p.rows[index].group[:] }
 
-func (p *pendingRows) compare(a, b rank) int {
-	if a.prefix != b.prefix {
-		return cmp.Compare(a.prefix, b.prefix)
-	}
-	x, y := p.at(a), p.at(b)
+func (p *pendingRows) compare(a, b int) int {
+	x, y := &p.rows[a], &p.rows[b]
 	switch {
 	case x.group != y.group:
 		return bytes.Compare(x.group[:], y.group[:])
@@ -109,7 +68,7 @@ func (p *pendingRows) compare(a, b rank) int {
 	case x.row != y.row:
 		return bytes.Compare(x.row[:], y.row[:])
 	}
-	return a.index - b.index
+	return a - b
 }
 
 // reset keeps the memory for the next epoch, unless this one used little of it.
@@ -122,5 +81,5 @@ func (p *pendingRows) reset() {
 }
 
 func (p *pendingRows) size() int {
-	return cap(p.rows)*int(unsafe.Sizeof(pendingRow{})) + cap(p.values) + cap(p.ranks)*int(unsafe.Sizeof(rank{})) + 4*cap(p.starts)
+	return cap(p.rows)*int(unsafe.Sizeof(pendingRow{})) + cap(p.values) + p.sorter.size()
 }

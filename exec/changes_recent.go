@@ -23,8 +23,6 @@ type recentRows struct {
 	savedChunk, savedOffset int
 	// These count bytes: of the chunks, of all records, and of those that were replaced.
 	reserved, written, replaced int
-	// live counts the keys that have a value.
-	live int
 }
 
 // recentNode says where a key's newest record is.
@@ -36,8 +34,6 @@ type recentNode struct {
 
 // unlinked is the next of a node that is in no group's list.
 const unlinked = math.MaxUint32
-
-const digestLen = len(digest{})
 
 func newRecentRows(grouped bool) recentRows {
 	r := recentRows{keyLen: digestLen, nodes: make([]recentNode, 1)}
@@ -87,17 +83,12 @@ func (r *recentRows) put(key, value []byte) {
 	slot := r.claim(&r.byKey, key)
 	if slot.node == 0 {
 		slot.node, r.nodes = uint32(len(r.nodes)), append(r.nodes, recentNode{next: unlinked})
-	} else if old := r.value(slot.node); len(old) > 0 {
-		r.replaced, r.live = r.replaced+len(key)+1+len(old), r.live-1
 	} else {
-		r.replaced += len(key) + 1
+		r.replaced += len(key) + 1 + len(r.value(slot.node))
 	}
 	node := &r.nodes[slot.node]
 	node.chunk, node.offset = r.appendRecord(key, value)
-	if len(value) == 0 {
-		return
-	}
-	if r.live++; r.grouped() && node.next == unlinked {
+	if len(value) > 0 && r.grouped() && node.next == unlinked {
 		first := r.claim(&r.byGroup, key[:digestLen])
 		node.next, first.node = first.node, slot.node
 	}

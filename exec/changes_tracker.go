@@ -25,8 +25,8 @@ type changeTracker struct {
 }
 
 func openChangeTracker(s *shard, plan *planner.Stage) (*changeTracker, error) {
-	kept, err := openKeptRows(s.store, false)
-	return &changeTracker{tableState: tableState{shard: s, kept: kept}, key: plan.Inputs[0].Key, values: len(plan.Values(0))}, err
+	t := &changeTracker{key: plan.Inputs[0].Key, values: len(plan.Values(0))}
+	return t, t.open(s, 1)
 }
 
 func (t *changeTracker) push(_ int, batch *column.Batch, rows []int32, _ []uint64) error {
@@ -51,7 +51,7 @@ func (t *changeTracker) settleKey(records []rank) error {
 		}
 	}
 	t.summary.Duplicates += int64(len(records))
-	kept, err := t.kept.get(newest.group[:])
+	kept, err := t.kept[0].get(newest.group[:])
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (t *changeTracker) settleKey(records []rank) error {
 		e.new = t.pending.valuesOf(newest)
 	}
 	t.scratch = append(appendOrder(t.scratch[:0], newest.order), e.new...)
-	t.kept.put(newest.group[:], t.scratch)
+	t.keep(0, newest.group[:], kept, t.scratch)
 	if e.changesNothing() {
 		return nil
 	}

@@ -59,10 +59,6 @@ func (w *sideWriter) advance([]progress) error { return nil }
 
 func (w *sideWriter) save() error { return nil }
 
-func (w *sideWriter) size() int { return 0 }
-
-func (w *sideWriter) shrink(int) {}
-
 func (w *sideWriter) report(stats *StageStats) {
 	for side := range stats.Sides {
 		stats.Sides[side].In += w.summary.Sides[side].In

@@ -42,6 +42,7 @@ type shardSummary struct {
 	Flow       flowCounts
 	Logs       [2]logSummary `json:",omitzero"`
 	Table      tableSummary  `json:",omitzero"`
+	Kept       keptSummary   `json:",omitzero"`
 	Evicted    int64         `json:",omitempty"`
 	// Rereads is the count that the table's source had when the table was last emptied.
 	Rereads int `json:",omitempty"`

@@ -9,26 +9,37 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Journal holds the changes to a task's table that its entries do not have yet, as
-// numbered segments whose bytes are the task's own. The table is the entries with the
-// segments applied in order.
+// Journal is a table in two parts: keyed entries, and the changes that those do not have
+// yet, as numbered segments whose bytes are the task's own. The table is the entries with
+// the segments applied in order.
 //
 // Append is a part of an epoch. Spill and Rewrite are not: they move what has been
 // committed, and leave the table the same after each write. So they write at once, in
 // small batches, and a crash may come at any point.
 type Journal struct {
-	task  *Task
-	space prefix
+	task              *Task
+	segments, entries prefix
 	// The segments have the numbers from first to next-1.
 	first, next uint64
 }
 
-// Journal returns the task's journal, which must be read before it is changed.
-func (t *Task) Journal() *Journal { return &Journal{task: t, space: t.space.with(journalSpace)} }
+// Journal returns one of the task's journaled tables, which must be read before it is changed.
+func (t *Task) Journal(table uint8) *Journal {
+	return &Journal{task: t, segments: t.space.with(journalSpace, table, 's'), entries: t.space.with(journalSpace, table, 'e')}
+}
+
+// HasEntries reports whether anything has been spilled.
+func (j *Journal) HasEntries() (found bool, err error) {
+	err = j.task.store.scan(j.entries, nil, func(_, _ []byte) error {
+		found = true
+		return ErrStopScan
+	})
+	return found, err
+}
 
 // Read visits the segments in order. The visitor copies what it keeps.
 func (j *Journal) Read(visit func(segment []byte) error) error {
-	return j.task.store.scan(j.space, nil, func(number, segment []byte) error {
+	return j.task.store.scan(j.segments, nil, func(number, segment []byte) error {
 		if len(number) != 8 {
 			return fmt.Errorf("%w: the key of a journal's segment", ErrCorrupt)
 		}
@@ -43,7 +54,7 @@ func (j *Journal) Read(visit func(segment []byte) error) error {
 
 // Append adds a segment to the task's writes.
 func (j *Journal) Append(segment []byte) {
-	j.task.note(j.task.writes.Set(j.space.numbered(j.next), segment, nil))
+	j.task.note(j.task.writes.Set(j.segments.numbered(j.next), segment, nil))
 	j.next++
 }
 
@@ -52,7 +63,7 @@ func (j *Journal) Rewrite(segments func(add func(segment []byte))) (err error) {
 	first := j.next
 	segments(func(segment []byte) {
 		if err == nil {
-			err = j.task.store.db.Set(j.space.numbered(j.next), segment, pebble.NoSync)
+			err = j.task.store.db.Set(j.segments.numbered(j.next), segment, pebble.NoSync)
 			j.next++
 		}
 	})
@@ -68,11 +79,12 @@ func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
 	const batchBytes = 256 << 10
 	batch := j.task.store.db.NewBatch()
 	defer batch.Close()
+	whole := bytes.Clone(j.entries)
 	for key, value := range entries {
-		if len(value) == 0 {
-			err = batch.Delete(j.task.entryKey(key), nil)
+		if whole = append(whole[:len(j.entries)], key...); len(value) == 0 {
+			err = batch.Delete(whole, nil)
 		} else {
-			err = batch.Set(j.task.entryKey(key), value, nil)
+			err = batch.Set(whole, value, nil)
 		}
 		if err == nil && batch.Len() >= batchBytes {
 			err = batch.Commit(pebble.NoSync)
@@ -91,26 +103,33 @@ func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
 func (j *Journal) dropBefore(end uint64) error {
 	first := j.first
 	j.first = end
-	return j.task.store.db.DeleteRange(j.space.numbered(first), j.space.numbered(end), pebble.NoSync)
+	return j.task.store.db.DeleteRange(j.segments.numbered(first), j.segments.numbered(end), pebble.NoSync)
 }
 
-// EntryReader reads runs of a task's entries, as they were when it was opened. It is
-// fastest where each run lies after the last. What it returns lasts until its next call.
+// EntryReader reads a journal's entries, as they were when it was opened. It is
+// fastest where each read lies after the last. What it returns lasts until its next call.
 type EntryReader struct {
 	iter *pebble.Iterator
-	// prefix is that of the run, of which the first space bytes are the task's.
+	// prefix is that of the run, of which the first space bytes are the table's.
 	prefix []byte
 	space  int
 }
 
 // ReadEntries opens a reader, which must be closed.
 func (j *Journal) ReadEntries() (*EntryReader, error) {
-	entries := j.task.entries
-	iter, err := j.task.store.db.NewIter(&pebble.IterOptions{LowerBound: entries, UpperBound: entries.end()})
+	entries := j.entries
+	iter, err := j.task.store.db.NewIter(&pebble.IterOptions{LowerBound: entries, UpperBound: entries.end(), UseL6Filters: true})
 	if err != nil {
 		return nil, err
 	}
 	return &EntryReader{iter: iter, prefix: bytes.Clone(entries), space: len(entries)}, nil
+}
+
+// Get returns one key's value, or nothing. Filters spare it most reads for a missing key.
+func (r *EntryReader) Get(key []byte) (value []byte, err error) {
+	r.prefix = append(r.prefix[:r.space], key...)
+	_, value, err = r.entry(r.iter.SeekPrefixGE(r.prefix))
+	return value, err
 }
 
 // First starts the run of the entries whose keys begin with a prefix. A nil key ends it.

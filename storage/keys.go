@@ -16,7 +16,10 @@ const FormatVersion = 1
 //	'p' id[8] 'h'                        the head: what the last commit made live
 //	'p' id[8] 'o' number[8]              an outbox block
 //	'p' id[8] 's' task[6]                a task's summary
-//	'p' id[8] 't' task[6] 'j' number[8]  a segment of the journal of a task's table
+//	'p' id[8] 't' task[6] 'j' table[1] 'e' key
+//	                                     an entry of one of a task's journaled tables
+//	'p' id[8] 't' task[6] 'j' table[1] 's' number[8]
+//	                                     a segment of that table's journal
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
 //	'p' id[8] 't' task[6] 'l' log[1] 'b' block[8] from[2]
 //	                                     a segment of one of a task's row logs
