@@ -86,12 +86,14 @@ func (s *Store) Close() error {
 }
 
 func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
+	// Pebble takes its two memtables out of the cache's size.
+	memTable := min(max(memory/32, 1<<20), 32<<20)
 	options := &pebble.Options{
 		FS:                    files,
 		Logger:                logger{},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
-		CacheSize:             int64(min(max(memory/16, 2<<20), 256<<20)),
-		MemTableSize:          uint64(min(max(memory/32, 1<<20), 32<<20)),
+		CacheSize:             int64(min(max(memory/16, 2<<20), 256<<20) + 2*memTable),
+		MemTableSize:          uint64(memTable),
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
