@@ -55,13 +55,14 @@ func TestExactlyOnceThroughKills(t *testing.T) {
 			proxy.Refuse(random.IntN(2))
 			proxy.LoseReplies(random.IntN(3))
 			inserts := proxy.Counts().Inserts + random.IntN(8)
-			p := w.start("run", "p.sql")
+			// With the least memory, every row that is held turns cold.
+			p := w.start("run", "p.sql", "--memory", []string{"1GiB", "1MiB", "1MiB"}[round%3])
 			p.await("inserts", func() bool { return proxy.Counts().Inserts >= inserts })
 			killer := time.AfterFunc(time.Duration(random.IntN(60_000))*time.Microsecond, func() { _ = p.Process.Kill() })
 			p.wait(-1)
 			killer.Stop()
 		}
-		last := w.run(exitDone, "run", "p.sql", "--until-end")
+		last := w.run(exitDone, "run", "p.sql", "--until-end", "--memory", "1MiB")
 
 		pairs := fmt.Sprintf(`WITH
 			logs AS (SELECT toInt64(number) AS id, id * 10 - id * 7919 %% 3000 AS ts, id * 31 %% 500 AS k FROM numbers(%d)),

@@ -20,7 +20,7 @@ import (
 
 const eventsFile = "CREATE STREAM events (id BIGINT, note STRING) WITH (connector = 'file', path = 'events.jsonl');\n"
 
-func TestSameSQLResumesAndOtherSQLNeedsReset(t *testing.T) {
+func TestSQLThatFitsTheStateResumesAndOtherSQLNeedsReset(t *testing.T) {
 	w := newWorkspace(t)
 	query, _ := w.useClickHouse()
 	ids := func() string { return query("SELECT arraySort(groupArray(id)) FROM $db.t") }
@@ -34,7 +34,10 @@ func TestSameSQLResumesAndOtherSQLNeedsReset(t *testing.T) {
 	equal(t, ids(), "[1,2,3]")
 
 	w.write("p.sql", eventsFile+"CREATE PIPELINE p AS SELECT id FROM events WHERE id > 2 INTO clickhouse.t;")
-	w.run(exitUsage, "run", "p.sql").says("p.sql:2:17:", "--reset p")
+	w.run(exitDone, "run", "p.sql").says("changed, with its positions and state kept")
+
+	w.write("p.sql", strings.Replace(eventsFile, "'events", "'./events", 1)+"CREATE PIPELINE p AS SELECT id FROM events WHERE id > 2 INTO clickhouse.t;")
+	w.run(exitUsage, "run", "p.sql").says("p.sql:2:17:", "needs a reset", "--reset p", "written again")
 	w.run(exitUsage, "run", "p.sql", "--reset", "q").says("no pipeline of that name")
 	equal(t, ids(), "[1,2,3]")
 	w.run(exitDone, "run", "p.sql", "--reset", "p").says("3 read = 1 passed + 2 filtered")
