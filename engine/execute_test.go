@@ -19,6 +19,7 @@ import (
 
 	"braid/api"
 	"braid/internal/localch"
+	"braid/internal/localkafka"
 	"braid/internal/localkafka/kafkatest"
 )
 
@@ -139,6 +140,7 @@ type live struct {
 	*Engine
 	t       *testing.T
 	topic   string
+	broker  *localkafka.Broker
 	produce func(values ...string)
 	query   func(sql string) string
 	proxy   *localch.Proxy
@@ -148,7 +150,7 @@ type live struct {
 func newLive(t *testing.T) *live {
 	broker, server := kafkatest.Fake(t), localch.Shared(t)
 	database := server.Database(t)
-	l := &live{t: t, topic: kafkatest.Topic(t, broker, 1), proxy: localch.NewProxy(t, server)}
+	l := &live{broker: broker, t: t, topic: kafkatest.Topic(t, broker, 1), proxy: localch.NewProxy(t, server)}
 	l.Engine = started(t, Config{StateDir: t.TempDir(), Kafka: []string{broker.Addr}, ClickHouse: l.proxy.URL + "/" + database})
 	l.query = func(sql string) string { return server.MustQuery(t, strings.ReplaceAll(sql, "$db", database)) }
 	l.produce = func(values ...string) {
@@ -330,4 +332,23 @@ func TestSlowClientHoldsUpNothingElse(t *testing.T) {
 	l.awaitWritten(2)
 	leave()
 	querying.Wait()
+}
+
+func TestExplainEstimatesState(t *testing.T) {
+	l := newLive(t)
+	topic := kafkatest.Topic(t, l.broker, 2)
+	var records []*kgo.Record
+	for i := range 5001 {
+		value := fmt.Appendf(nil, `{"id":%d,"msg":"%050d","unused":"%0500d"}`, 1000+i, i, i)
+		records = append(records, &kgo.Record{Topic: topic, Partition: int32(i % 2), Value: value, Timestamp: rigStart.Add(time.Duration(i) * time.Second / 50)})
+	}
+	if err := l.broker.Produce(t.Context(), records...); err != nil {
+		t.Fatal(err)
+	}
+	l.want(fmt.Sprintf(`CREATE STREAM a (id INT, msg STRING) WITH (topic = '%s'); CREATE TABLE b (id INT, PRIMARY KEY (id)) WITH (topic = '%[1]s');
+		CREATE STREAM gone (id INT); EXPLAIN SELECT x.msg FROM a x JOIN a y WITHIN 7 DAYS ON id JOIN b ON id`, topic),
+		"state: about 2.5 GiB, for 50.0 rows a second held 7 DAYS, at 88 bytes each",
+		"state: about 210 KiB, if each of 5,001 records has its own key",
+		"state: about 3.5 GiB in all")
+	l.want("EXPLAIN SELECT msg FROM a JOIN gone WITHIN 1 HOUR ON id", `state: not estimated: gone: topic "gone" does not exist`)
 }

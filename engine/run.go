@@ -265,17 +265,18 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 // explain draws a job's plan. For ANALYZE it first runs the plan over what its
 // sources hold now, and writes nothing.
 func explain(ctx context.Context, j *job, connections *connections) (string, error) {
+	if !j.explain.Analyze {
+		return strings.TrimRight(explainWithEstimates(ctx, j.plan, connections), "\n"), nil
+	}
+	dry := *j.plan
+	dry.Target, dry.Options.DeadLetters, connections.untilEnd = planner.Target{Kind: planner.Discard}, nil, true
+	p := newPipeline(&dry, connections.config, connections)
+	if err := p.runOnScratch(ctx); err != nil {
+		return "", err
+	}
 	text := j.plan.String()
-	if j.explain.Analyze {
-		dry := *j.plan
-		dry.Target, dry.Options.DeadLetters, connections.untilEnd = planner.Target{Kind: planner.Discard}, nil, true
-		p := newPipeline(&dry, connections.config, connections)
-		if err := p.runOnScratch(ctx); err != nil {
-			return "", err
-		}
-		if status := p.monitor.status(); len(status.Sources) > 0 {
-			text = explainWithCounts(j.plan, &status)
-		}
+	if status := p.monitor.status(); len(status.Sources) > 0 {
+		text = explainWithCounts(j.plan, &status)
 	}
 	return strings.TrimRight(text, "\n"), nil
 }

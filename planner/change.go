@@ -144,19 +144,23 @@ func pick[T any](from []T, indexes []int) []T {
 	return mapSlice(indexes, func(i int) T { return from[i] })
 }
 
-// holding is how long a stage holds the rows of a side that is a stream, and whether they
-// are held for other rows to find.
-func (s *Stage) holding(side int) (span time.Duration, sought bool) {
+// Holding is how long past the watermark a stage may hold the rows of a side that is a stream.
+func (s *Stage) Holding(side int) time.Duration {
 	switch j := s.Join; {
+	case s.Deduplicate != nil:
+		return s.Deduplicate.Within
 	case j == nil:
-		return s.Deduplicate.Within, false
-	case j.Form == TumblingJoin:
-		return j.Ahead, true
-	case side == 0:
-		return j.Ahead, j.Form == WindowJoin
+		return 0
+	case side == 0 || j.Form == TumblingJoin:
+		return j.Ahead
 	default:
-		return j.Back, true
+		return j.Back
 	}
+}
+
+// isSought reports whether a side's rows are held for the other side's to find.
+func (s *Stage) isSought(side int) bool {
+	return s.Join != nil && (side == 1 || s.Join.Form == WindowJoin || s.Join.Form == TumblingJoin)
 }
 
 // holdsValues reports whether a stage stores more of a side's rows than their keys.
@@ -186,8 +190,7 @@ func (c *comparison) compareStage(i int) {
 func (c *comparison) compareStream(i, side int, m match) {
 	old, next := &c.old.Stages[i], &c.next.Stages[i]
 	name := next.Inputs[side].Name
-	held, sought := old.holding(side)
-	span, _ := next.holding(side)
+	held, span, sought := old.Holding(side), next.Holding(side), next.isSought(side)
 	if retiled := next.Join != nil && next.Join.Form == TumblingJoin && span != held; retiled || span > held && (sought || next.Join == nil) {
 		c.notef("%s held rows of %s for %s, so for up to %s after the change it misses older ones", next.ID, name, parser.FormatSpan(held), parser.FormatSpan(span))
 	}

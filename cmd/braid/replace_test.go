@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -41,7 +42,7 @@ func startTraffic(t *testing.T, broker *localkafka.Broker, logs, orders string) 
 				records = append(records, &kgo.Record{Topic: orders, Value: fmt.Appendf(nil, `{"id":%d,"twin":%[1]d}`, id-orderDelay)})
 			}
 		}
-		if err := broker.Produce(t.Context(), records...); err != nil {
+		if err := broker.Produce(context.WithoutCancel(t.Context()), records...); err != nil {
 			t.Error(err)
 		} else if withLogs {
 			tr.sent.Add(count)
@@ -125,7 +126,16 @@ func (c *byServer) complete(sql string, reset bool) *process {
 	if reset {
 		sql += "RESET PIPELINE p;"
 	}
-	c.post(sql, http.StatusOK)
+	// While lost replies keep rows in the outbox, the server asks for the script again.
+	c.await("the change to be taken", func() bool {
+		response, err := http.Post(c.url+"/v1/sql", "text/plain", strings.NewReader(sql))
+		c.w.must(err)
+		c.w.must(response.Body.Close())
+		if status := response.StatusCode; status != http.StatusOK && status != http.StatusServiceUnavailable {
+			c.t.Fatalf("got %d\n%s", status, &c.stderr)
+		}
+		return response.StatusCode == http.StatusOK
+	})
 	return c.process
 }
 
