@@ -26,7 +26,7 @@ func (p *Project) readConfig(options Options) {
 	path := filepath.Join(p.Dir, ConfigFile)
 	roots := readYAML(path, &p.faults)
 	if len(roots) > 1 {
-		roots[1].failf("%s holds one document", ConfigFile).Hintf("remove the --- before this")
+		roots[1].failf("%s holds one document", ConfigFile).hintf("remove the --- before this")
 	} else if len(roots) == 0 && len(p.faults) == 0 {
 		p.faults.add(fmt.Errorf("%s is empty: give it a name and environments, as braid init does", path))
 	}
@@ -35,7 +35,7 @@ func (p *Project) readConfig(options Options) {
 	}
 	config := roots[0].fields("name", "variables", "environments")
 	if p.Name = config["name"].text(); !api.IsProjectName(p.Name) {
-		config["name"].failf("a project needs a name of lower-case letters, digits and underscores").Hintf("write name: my_project")
+		config["name"].failf("a project needs a name of lower-case letters, digits and underscores").hintf("write name: my_project")
 	}
 	environments := map[string]map[string]node{}
 	for _, e := range config["environments"].entries() {
@@ -52,9 +52,9 @@ func (p *Project) readConfig(options Options) {
 	if !found {
 		fault := config["environments"].failf("there is no environment %q", p.Environment)
 		if len(names) == 0 {
-			fault.Hintf("write environments: {%s: {}}", p.Environment)
+			fault.hintf("write environments: {%s: {}}", p.Environment)
 		} else {
-			fault.Hintf("pass --env with one of %s", strings.Join(names, ", "))
+			fault.hintf("pass --env with one of %s", strings.Join(names, ", "))
 		}
 		return
 	}
@@ -82,7 +82,7 @@ func (p *Project) readConfig(options Options) {
 func expand(n node, lookup func(string) (string, bool)) string {
 	text, fault := parser.Expand(n.text(), lookup)
 	if fault != nil {
-		n.failf("%s", fault.Problem).Hintf("%s", fault.Hint)
+		n.failf("%s", fault.Problem).hintf("%s", fault.Hint)
 	}
 	return text
 }
@@ -96,7 +96,7 @@ func (p *Project) readConnection(e entry) {
 		system, options = options[i].value.text(), slices.Delete(options, i, i+1)
 	}
 	if s := planner.System(strings.ToLower(system)); s != planner.KafkaSystem && s != planner.ClickHouseSystem {
-		e.key.failf("the connection %q does not say what it leads to", e.name).Hintf("add to: kafka or to: clickhouse")
+		e.key.failf("the connection %q does not say what it leads to", e.name).hintf("add to: kafka or to: clickhouse")
 	}
 	var sql splice
 	sql.write(fmt.Sprintf("CREATE CONNECTION %s TO %s", parser.QuoteName(e.name), system), e.key.pos())

@@ -45,7 +45,7 @@ func readExpectation(n node, plan *planner.Plan) expectation {
 		columns = slices.Clip(columns[:len(columns)-len(planner.ChangeFields)])
 		e.changes = readRows(fields["changes"], plan.Name, append(columns, column.Field{Name: deletedColumn, Type: column.Of(column.Bool)}), true)
 	} else if fields["changes"].present() {
-		fields["changes"].failf("%s reads a stream, so its rows never change", plan.Name).Hintf("list them under rows")
+		fields["changes"].failf("%s reads a stream, so its rows never change", plan.Name).hintf("list them under rows")
 	}
 	e.rows = readRows(fields["rows"], plan.Name, columns, false)
 	for _, item := range fields["dead_letters"].items() {
@@ -65,7 +65,7 @@ func readExpectation(n node, plan *planner.Plan) expectation {
 	_, counted := e.counts["dead_letters"]
 	e.checksLetters = fields["dead_letters"].present() || !counted
 	if e.rows == nil && !fields["changes"].present() && !fields["dead_letters"].present() && len(e.counts) == 0 {
-		n.failf("this test expects nothing").Hintf("under expect, give rows, dead_letters or counts; rows: [] expects none")
+		n.failf("this test expects nothing").hintf("under expect, give rows, dead_letters or counts; rows: [] expects none")
 	}
 	return e
 }
@@ -89,7 +89,7 @@ func readRows(n node, subject string, columns []column.Field, areChanges bool) *
 		for _, cell := range item.entries() {
 			i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(cell.name) })
 			if i < 0 {
-				suggest(cell.key.failf("%s has no column %q", subject, cell.name), cell.name, "columns", names)
+				cell.key.failf("%s has no column %q", subject, cell.name).suggest(cell.name, "columns", names)
 				continue
 			}
 			row[names[i]], named[names[i]] = readValue(cell.value, columns[i].Type), true

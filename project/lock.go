@@ -40,13 +40,13 @@ func readLock(path string, faults *Faults) lock {
 	for _, root := range readYAML(path, faults) {
 		file := root.fields("version", "sources")
 		if file["version"].text() != fmt.Sprint(lockVersion) {
-			file["version"].failf("this braid reads version %d of %s", lockVersion, LockFile).Hintf("run the braid that wrote it")
+			file["version"].failf("this braid reads version %d of %s", lockVersion, LockFile).hintf("run the braid that wrote it")
 		}
 		for _, e := range file["sources"].entries() {
 			fields := e.value.fields("format", "columns")
 			source := lockedSource{format: fields["format"].text()}
 			if formats := []string{"json", "csv", "avro", "protobuf"}; !slices.Contains(formats, source.format) {
-				suggest(fields["format"].failf("unknown format %q", source.format), source.format, "formats", formats)
+				fields["format"].failf("unknown format %q", source.format).suggest(source.format, "formats", formats)
 			}
 			for _, item := range fields["columns"].items() {
 				source.columns = append(source.columns, readColumn(item))
@@ -65,7 +65,7 @@ func readColumn(n node) column.Field {
 			return column.Field{Name: c.Name.Text, Type: c.Type, NotNull: c.NotNull, Path: textOf(c.Path), Format: textOf(c.Format)}
 		}
 	}
-	n.failf("expected a column's name and type").Hintf("write it as in user_id BIGINT")
+	n.failf("expected a column's name and type").hintf("write it as in user_id BIGINT")
 	return column.Field{Name: n.text(), Type: column.Of(column.String)}
 }
 

@@ -104,7 +104,7 @@ func (p *Project) choose(selectors []string) {
 		name, downstream := strings.CutSuffix(name, "+")
 		named := slices.DeleteFunc(slices.Clone(p.Objects), func(o *Object) bool { return fold(o.Name) != fold(name) })
 		if len(named) == 0 && len(p.unreadable) == 0 {
-			p.faults.add(suggest(parser.Pos{}.Errorf("--select: the project has nothing named %q", name), name, "names", names))
+			p.faults.note(parser.Pos{}.Errorf("--select: the project has nothing named %q", name)).suggest(name, "names", names)
 		}
 		chosen := named
 		if upstream {

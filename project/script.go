@@ -84,7 +84,7 @@ func (p *Project) edits(o *Object) (edits []edit) {
 				continue
 			}
 			edits = append(edits, edit{option.ValuePos.Offset, parser.TokenEnd(text, option.ValuePos.Offset), parser.QuoteText(path), option.ValuePos})
-			if source.File != nil && d.Table && d.Watermark == nil {
+			if source.File != nil && d.Table && d.Watermark == nil && !p.feedsChangingResult(o) {
 				byDefault("refresh", fileRefresh)
 			}
 		}
@@ -95,4 +95,13 @@ func (p *Project) edits(o *Object) (edits []edit) {
 		insert(head.End()-len(")"), ", "+list)
 	}
 	return edits
+}
+
+// feedsChangingResult reports whether a pipeline over tables alone, which takes no refresh,
+// reads a source. It goes by names, since one that is not selected has no plan.
+func (p *Project) feedsChangingResult(source *Object) bool {
+	return slices.ContainsFunc(p.withDownstream([]*Object{source}), func(o *Object) bool {
+		return o.Kind() == parser.PipelineKind &&
+			!slices.ContainsFunc(p.withUpstream([]*Object{o}), func(input *Object) bool { return input.Kind() == parser.StreamKind })
+	})
 }

@@ -52,7 +52,7 @@ func (p *Project) Tests() ([]*Test, error) {
 			}
 			id := fmt.Sprintf("%q %q", t.Subject.Name, t.Name)
 			if first, taken := places[id]; taken {
-				item.failf("%s already has a test of this name, at %s", t.Subject.Name, p.placeOf(first)).Hintf("rename one of them")
+				item.failf("%s already has a test of this name, at %s", t.Subject.Name, p.placeOf(first)).hintf("rename one of them")
 			}
 			tests, places[id] = append(tests, t), item.pos()
 		}
@@ -65,11 +65,11 @@ func (p *Project) readTest(n node) *Test {
 	fields := n.fields("name", "description", "pipeline", "view", "start", "given", "until", "expect")
 	t := &Test{Name: fields["name"].text(), File: n.doc.file.Name, Line: n.place.Line}
 	if t.Name == "" {
-		n.failf("this test has no name").Hintf("add name: and what it shows")
+		n.failf("this test has no name").hintf("add name: and what it shows")
 	}
 	switch pipeline, view := fields["pipeline"], fields["view"]; {
 	case pipeline.present() == view.present():
-		n.failf("a test is of one pipeline or one view").Hintf("give either pipeline: or view:")
+		n.failf("a test is of one pipeline or one view").hintf("give either pipeline: or view:")
 	case pipeline.present():
 		t.Subject = p.subject(pipeline, parser.PipelineKind)
 	default:
@@ -103,7 +103,7 @@ func (p *Project) subject(n node, kind parser.Kind) *Object {
 		}
 	}
 	if !p.unreadable[keyOf(kind, name)] {
-		suggest(n.failf("the project has no %s %q", kind, name), name, string(kind)+"s", known)
+		n.failf("the project has no %s %q", kind, name).suggest(name, string(kind)+"s", known)
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (t *Test) readScenario(fields map[string]node) {
 	if start := fields["start"]; start.present() {
 		var ok bool
 		if s.Start, ok = instantOf(start.text()); !ok {
-			start.failf("expected a time").Hintf("write it as in 2026-01-05T10:00:00Z")
+			start.failf("expected a time").hintf("write it as in 2026-01-05T10:00:00Z")
 		}
 	} else {
 		for _, fields := range given {
@@ -138,7 +138,7 @@ func (t *Test) readScenario(fields map[string]node) {
 	slices.SortStableFunc(s.Arrivals, func(a, b api.Arrival) int { return a.At.Compare(b.At) })
 	if until := fields["until"]; until.present() {
 		if s.Until = t.readTime(until); s.Until.Before(last) {
-			until.failf("the test would stop before its last rows arrive").Hintf("like at, until counts from the start")
+			until.failf("the test would stop before its last rows arrive").hintf("like at, until counts from the start")
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (t *Test) readArrival(fields map[string]node) api.Arrival {
 	}
 	for _, row := range fields["rows"].items() {
 		if message.Value = bytesOf(row); !row.present() {
-			row.failf("this row is empty").Hintf("write {} for a row with no fields, or list a key under deletes")
+			row.failf("this row is empty").hintf("write {} for a row with no fields, or list a key under deletes")
 		}
 		arrival.Messages = append(arrival.Messages, message)
 	}
@@ -171,7 +171,7 @@ func readSource(n node, plan *planner.Plan) string {
 			return source.Name
 		}
 	}
-	suggest(n.failf("%s reads no source %q", plan.Name, n.text()), n.text(), "sources that it reads", known)
+	n.failf("%s reads no source %q", plan.Name, n.text()).suggest(n.text(), "sources that it reads", known)
 	return ""
 }
 
@@ -209,7 +209,7 @@ func (t *Test) readTime(n node) time.Time {
 		at, ok = instantOf(text)
 	}
 	if !ok {
-		n.failf("expected a time, or a span after the start").Hintf("write it as in 30s, 2 hours or 2026-01-05T10:00:00Z")
+		n.failf("expected a time, or a span after the start").hintf("write it as in 30s, 2 hours or 2026-01-05T10:00:00Z")
 		return start
 	} else if at.Before(start) {
 		n.failf("this is before the test's start")

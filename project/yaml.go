@@ -101,11 +101,8 @@ func (n node) is(kind yaml.Kind) bool { return n.value != nil && n.value.Kind ==
 
 func (n node) pos() parser.Pos { return n.doc.file.ErrorAt(n.place.Line, n.place.Column, "", "").Pos }
 
-// failf notes a fault here, and returns it for a hint.
-func (n node) failf(format string, args ...any) *parser.Error {
-	fault := n.pos().Errorf(format, args...)
-	n.doc.faults.add(fault)
-	return fault
+func (n node) failf(format string, args ...any) noted {
+	return n.doc.faults.note(n.pos().Errorf(format, args...))
 }
 
 func (n node) expect(kind yaml.Kind, what string) bool {
@@ -156,7 +153,7 @@ func (n node) entriesAt(depth int) (entries []entry) {
 		case pair[0].ShortTag() == "!!merge":
 			merged = append(merged, value)
 		case seen[name]:
-			key.failf("%q is given twice", name).Hintf("keep one of them")
+			key.failf("%q is given twice", name).hintf("keep one of them")
 		default:
 			entries, seen[name] = append(entries, entry{name, key, value}), true
 		}
@@ -189,20 +186,10 @@ func (n node) fields(known ...string) map[string]node {
 		if slices.Contains(known, e.name) {
 			fields[e.name] = e.value
 		} else {
-			suggest(e.key.failf("unknown key %q", e.name), e.name, "keys here", known)
+			e.key.failf("unknown key %q", e.name).suggest(e.name, "keys here", known)
 		}
 	}
 	return fields
-}
-
-// suggest gives a fault the nearest known name as its hint, or else lists them.
-func suggest(fault *parser.Error, name, plural string, known []string) *parser.Error {
-	if nearest, ok := parser.Nearest(name, known); ok {
-		return fault.Hintf("did you mean %s?", nearest)
-	} else if len(known) == 0 {
-		return fault.Hintf("there are no %s", plural)
-	}
-	return fault.Hintf("the %s are %s", plural, strings.Join(known, ", "))
 }
 
 // json gives the value as JSON. A number that JSON spells another way, such as 007 or
