@@ -144,3 +144,9 @@ func TestPruningABuiltInConnectionRestoresIt(t *testing.T) {
 		t.Fatal(connection)
 	}
 }
+
+func TestLetterCaseCountsOnlyInATopic(t *testing.T) {
+	d := newDeployment(t)
+	d.applies(other("CREATE STREAM a (n INT); CREATE STREAM b (n INT) WITH (topic = 'b')"), api.Approval{})
+	d.plans(other("CREATE STREAM A (n INT); create stream B (N int) with (TOPIC = 'b')"), "change A", "unchanged B")
+}

@@ -74,7 +74,7 @@ func (e *Engine) stepOf(store *storage.Store, p *proposal, o *object) (api.Step,
 		step.Verdict = api.Created
 	case old.Owner != o.Owner:
 		step.Notes = append(step.Notes, "it was made outside any project, and this one takes it over")
-	case o.plan == nil && sameDefinition(old, o), o.plan != nil && p.runsTheSame(old, o):
+	case o.plan == nil && p.sameDefinition(old, o), o.plan != nil && p.runsTheSame(old, o):
 		step.Verdict = api.Unchanged
 	case old.Dir != o.Dir:
 		step.Notes = append(step.Notes, "its files change")
@@ -105,14 +105,14 @@ func (e *Engine) stepOf(store *storage.Store, p *proposal, o *object) (api.Step,
 	return step, err
 }
 
-func sameDefinition(old, o *object) bool {
+func (p *proposal) sameDefinition(old, o *object) bool {
 	// A source's name may be its topic's, in which letter case counts.
-	if view, ok := o.definition.(*parser.CreateView); ok {
-		respelled := *view
-		respelled.Name.Text = old.Name
-		return parser.SameWords(old.definition, &respelled)
+	was, _ := p.old.names.Source(o.Name)
+	is, _ := p.names.Source(o.Name)
+	if isRelation(o.Kind) && was.Kafka != nil && is.Kafka != nil && was.Kafka.Topic != is.Kafka.Topic {
+		return false
 	}
-	return parser.SameWords(old.definition, o.definition) && old.Dir == o.Dir
+	return parser.SameFolded(old.definition, o.definition) && old.Dir == o.Dir
 }
 
 func (p *proposal) runsTheSame(old, o *object) bool {

@@ -42,9 +42,14 @@ func Text(d Definition) string {
 // SameWords reports whether two definitions differ only in layout, comments and the
 // letter case of what follows their names.
 func SameWords(a, b Definition) bool {
+	return a.Head().Name.Text == b.Head().Name.Text && SameFolded(a, b)
+}
+
+// SameFolded is SameWords, but lets the names differ in letter case too.
+func SameFolded(a, b Definition) bool {
 	first, _ := tokenize(&File{Text: Text(a)}) // both have been parsed
 	second, _ := tokenize(&File{Text: Text(b)})
-	if len(first) != len(second) || a.Head().Name.Text != b.Head().Name.Text {
+	if len(first) != len(second) {
 		return false
 	}
 	for i, t := range first {
