@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"braid/column"
 	"braid/connectors"
@@ -33,7 +34,13 @@ type result struct {
 	surplus atomic.Int64
 	// filled is set once a block has filled up in this epoch.
 	filled bool
+	// largest is the size of the largest block that the spares have held, and neededAt
+	// when a block last came near that.
+	largest  int
+	neededAt time.Time
 }
+
+const spareLife = 10 * time.Second
 
 type blockBuffer struct {
 	connectors.Encoder
@@ -99,6 +106,10 @@ func (r *result) fill(rows *column.Batch, from int, reject func(int, error)) (ne
 // endEpoch seals the open block. No task may be running.
 func (r *result) endEpoch() error {
 	r.filled = false
+	// A backlog leaves buffers that a quiet pipeline has no use for.
+	if r.largest > 0 && time.Since(r.neededAt) > spareLife {
+		defer func() { r.spare, r.largest = nil, 0 }()
+	}
 	open := r.filling
 	if open == nil || open.Rows() == 0 {
 		return nil
@@ -110,7 +121,7 @@ func (r *result) endEpoch() error {
 // seal draws the block's token. It is random, and not made from the epoch, because
 // ClickHouse would take the blocks of a fresh or restored state for repeats.
 func (r *result) seal(b *blockBuffer) (err error) {
-	rows := b.Rows()
+	rows, size := b.Rows(), b.Size()
 	if b.sealed, err = b.Seal(b.sealed[:0]); err != nil {
 		return err
 	}
@@ -118,5 +129,8 @@ func (r *result) seal(b *blockBuffer) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.spare = append(r.spare, b)
+	if size >= r.largest/8 {
+		r.largest, r.neededAt = max(r.largest, size), time.Now()
+	}
 	return err
 }

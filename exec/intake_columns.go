@@ -172,9 +172,9 @@ func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
 
 func (in *Intake) columnTime(row int) (int64, error) {
 	c := in.source.plan.Time.Column
-	v, name := in.rows.Columns[c], in.source.plan.Fields[c].Name
+	v := in.rows.Columns[c]
 	if v.IsNull(row) {
-		return 0, fmt.Errorf("its event time, %q, is missing or NULL", name)
+		return 0, fmt.Errorf("its event time, %q, is missing or NULL", in.source.plan.Fields[c].Name)
 	}
 	// In years 1685 to 2255 or so, ticks turn into nanoseconds with room to spare.
 	const limit = 9e18

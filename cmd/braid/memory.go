@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/dustin/go-humanize"
@@ -38,12 +39,15 @@ func (f *memoryFlag) Set(text string) error {
 	return nil
 }
 
+var hugePages sync.Once
+
 // apply settles the budget, and has the collector keep to it.
 func (f *memoryFlag) apply() int {
 	budget := int(*f)
 	if budget == 0 {
 		budget = defaultMemory()
 	}
+	hugePages.Do(func() { askForHugePages(budget) })
 	if os.Getenv("GOMEMLIMIT") == "" {
 		// The program's own pages are resident too, and the collector does not count them.
 		const code = 32 << 20
