@@ -73,7 +73,9 @@ func TestLZ4(t *testing.T) {
 
 func FuzzLZ4(f *testing.F) {
 	f.Add(logMessages()[:500], make([]byte, 100))
-	f.Fuzz(func(t *testing.T, first, second []byte) { checkLZ4(t, first, second, slices.Concat(first, second, first)) })
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		checkLZ4(t, first, second, slices.Concat(first, second, first))
+	})
 }
 
 func BenchmarkCompress(b *testing.B) {

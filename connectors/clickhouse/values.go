@@ -143,18 +143,18 @@ func (c *columnEncoder) appendTexts(v *column.Vector, from, to int) {
 	room := int(v.Offsets[to]-start) + binary.MaxVarintLen32*(to-from) + medium
 	out := slices.Grow(c.data, room)[:at+room]
 	for _, end := range v.Offsets[from+1 : to+1] {
-		n := int(end - start)
-		if n <= short && int(start)+short <= len(data) {
+		switch n := int(end - start); {
+		case n <= short && int(start)+short <= len(data):
 			out[at] = byte(n)
 			*(*[short]byte)(out[at+1:]) = [short]byte(data[start:])
 			at += 1 + n
-		} else if n <= medium && int(start)+medium <= len(data) {
+		case n <= medium && int(start)+medium <= len(data):
 			out[at] = byte(n)
 			dst, src := (*[medium]byte)(out[at+1:]), (*[medium]byte)(data[start:])
 			*(*[16]byte)(dst[0:]), *(*[16]byte)(dst[16:]) = [16]byte(src[0:]), [16]byte(src[16:])
 			*(*[16]byte)(dst[32:]), *(*[16]byte)(dst[48:]) = [16]byte(src[32:]), [16]byte(src[48:])
 			at += 1 + n
-		} else {
+		default:
 			at += binary.PutUvarint(out[at:], uint64(n))
 			at += copy(out[at:], data[start:end])
 		}
