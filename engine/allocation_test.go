@@ -5,8 +5,12 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
+
+	"braid/connectors/stdout"
+	"braid/exec"
 )
 
 // TestNoAllocationPerRow counts from the records' bytes to the committed outbox,
@@ -52,5 +56,41 @@ func TestNoAllocationPerRow(t *testing.T) {
 				t.Errorf("only %d rows came out", status.Target.OutboxRows)
 			}
 		})
+	}
+}
+
+// TestRenameOfAHotKeyStreams renames an artist whose albums are on disk. Neither that nor
+// loading them may allocate for each album.
+func TestRenameOfAHotKeyStreams(t *testing.T) {
+	r := newRig(t, `CREATE TABLE artists (k INT, name STRING, PRIMARY KEY (k)); CREATE TABLE albums (id INT, k INT, PRIMARY KEY (id));
+		CREATE PIPELINE p AS SELECT name, id FROM artists LEFT JOIN albums ON k INTO discard WITH (shards = 2)`, 1)
+	const albums, epochRows = 100_000, 25_000
+	r.target.Sink, r.chunkSize, r.config.memory.state = stdout.Discard(), func() int { return epochRows }, exec.NewBudget(1<<20)
+	r.createTopic("artists", 1)
+	r.createTopic("albums", 1)
+	r.open()
+	r.produce("artists", 0, r.now, nil, []byte(`{"k":1,"name":"Tide"}`))
+	for id := range albums {
+		r.produce("albums", 0, r.now, nil, fmt.Appendf(nil, `{"id":%d,"k":1}`, id))
+	}
+	allocated := func() uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r.round()
+		r.epoch()
+		runtime.ReadMemStats(&after)
+		return after.Mallocs - before.Mallocs
+	}
+	for range albums / epochRows {
+		if objects := allocated(); objects > epochRows/4 {
+			t.Errorf("%d allocations in an epoch of %d albums", objects, epochRows)
+		}
+	}
+	r.crash(100)
+	r.produce("artists", 0, r.now, nil, []byte(`{"k":1,"name":"High Tide"}`))
+	before := r.monitor.status().Target.OutboxRows
+	objects := allocated()
+	if written := r.monitor.status().Target.OutboxRows - before; written != 2*albums || objects > albums/20 {
+		t.Errorf("the rename wrote %d changes, with %d allocations", written, objects)
 	}
 }

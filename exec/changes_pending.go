@@ -39,19 +39,17 @@ func (p *pendingRows) add(r pendingRow, vectors []*column.Vector, row int) {
 
 func (p *pendingRows) valuesOf(r *pendingRow) []byte { return p.values[r.from:r.to] }
 
-// groups yields the rows of each group, by side, row and arrival. The groups come in the
-// order of stored keys, so that reading them is one pass over the disk.
-func (p *pendingRows) groups(yield func([]rank) bool) {
-	for ranks := p.sorter.sort(len(p.rows), p.groupOf, p.compare); len(ranks) > 0; {
-		n := 1
-		for n < len(ranks) && ranks[n].prefix == ranks[0].prefix && p.at(ranks[n]).group == p.at(ranks[0]).group {
-			n++
-		}
-		if !yield(ranks[:n]) {
-			return
-		}
-		ranks = ranks[n:]
+// sorted goes by group, side, row and arrival. The groups then come in the order of
+// stored keys, so that reading them is one pass over the disk.
+func (p *pendingRows) sorted() []rank { return p.sorter.sort(len(p.rows), p.groupOf, p.compare) }
+
+// firstGroup returns the rows with which sorted ones begin that are of one group.
+func (p *pendingRows) firstGroup(ranks []rank) []rank {
+	n := 1
+	for n < len(ranks) && ranks[n].prefix == ranks[0].prefix && p.at(ranks[n]).group == p.at(ranks[0]).group {
+		n++
 	}
+	return ranks[:n]
 }
 
 func (p *pendingRows) at(r rank) *pendingRow { return &p.rows[r.index] }

@@ -23,6 +23,8 @@ type recentRows struct {
 	savedChunk, savedOffset int
 	// These count bytes: of the chunks, of all records, and of those that were replaced.
 	reserved, written, replaced int
+	// touched keeps the compiler from dropping the loads of warm.
+	touched byte
 }
 
 // recentNode says where a key's newest record is.
@@ -170,13 +172,40 @@ type nodeSlot struct{ hash, node uint32 }
 
 // hashOfDigests does not follow the keys' order, in which they come: that would pile
 // them up in one part of a table that is still small.
-func hashOfDigests(key []byte) uint32 {
-	return binary.LittleEndian.Uint32(key[8:])*0x9e3779b1 + binary.LittleEndian.Uint32(key[len(key)-4:])
+func hashOfDigests(first, last *digest) uint32 {
+	return binary.LittleEndian.Uint32(first[8:])*0x9e3779b1 + binary.LittleEndian.Uint32(last[12:])
+}
+
+func hashOfPrefix(prefix []byte) uint32 {
+	return hashOfDigests((*digest)(prefix), (*digest)(prefix[len(prefix)-digestLen:]))
+}
+
+// warm reads the slots of some hashes, then their nodes, and then their records.
+func (r *recentRows) warm(x *nodeIndex, hashes []uint32) {
+	if x.used == 0 {
+		return
+	}
+	var slots [warmRows]nodeSlot
+	var nodes [warmRows]recentNode
+	for i, hash := range hashes {
+		slots[i] = x.slots[hash&uint32(len(x.slots)-1)]
+	}
+	found := 0
+	for i, hash := range hashes {
+		if slots[i].hash == hash {
+			nodes[found], found = r.nodes[slots[i].node], found+1
+		}
+	}
+	for _, n := range nodes[:found] {
+		const cacheLine = 64
+		chunk := r.chunks[n.chunk]
+		r.touched += chunk[n.offset] + chunk[min(int(n.offset)+cacheLine, len(chunk)-1)]
+	}
 }
 
 // find returns the slot that has a prefix, or else the empty one for it.
 func (r *recentRows) find(x *nodeIndex, prefix []byte) *nodeSlot {
-	hash, mask := hashOfDigests(prefix), uint32(len(x.slots)-1)
+	hash, mask := hashOfPrefix(prefix), uint32(len(x.slots)-1)
 	for i := hash; ; i++ {
 		slot := &x.slots[i&mask]
 		if slot.node == 0 || slot.hash == hash && bytes.HasPrefix(r.record(slot.node), prefix) {
@@ -192,7 +221,7 @@ func (r *recentRows) claim(x *nodeIndex, prefix []byte) *nodeSlot {
 	}
 	slot := r.find(x, prefix)
 	if slot.node == 0 {
-		slot.hash = hashOfDigests(prefix)
+		slot.hash = hashOfPrefix(prefix)
 		x.used++
 	}
 	return slot

@@ -52,12 +52,39 @@ func (s *tableState) settleGroups(settle func([]rank) error) (err error) {
 			return err
 		}
 	}
-	for group := range s.pending.groups {
+	ranks := s.pending.sorted()
+	for at, warmed := 0, 0; at < len(ranks); {
+		if at >= warmed {
+			warmed = min(at+warmRows, len(ranks))
+			s.warm(ranks[at:warmed])
+		}
+		group := s.pending.firstGroup(ranks[at:])
 		if err := settle(group); err != nil {
 			return err
 		}
+		at += len(group)
 	}
 	return nil
+}
+
+const warmRows = 128
+
+// warm brings what some rows will look up into the processor's cache. In a tight loop
+// the misses overlap, where each lookup would wait for its own.
+func (s *tableState) warm(ranks []rank) {
+	var groups, keys [warmRows]uint32
+	for i, r := range ranks {
+		row := s.pending.at(r)
+		groups[i], keys[i] = hashOfDigests(&row.group, &row.group), hashOfDigests(&row.group, &row.row)
+	}
+	for _, kept := range s.kept {
+		if recent := &kept.recent; recent.grouped() {
+			recent.warm(&recent.byGroup, groups[:len(ranks)])
+			recent.warm(&recent.byKey, keys[:len(ranks)])
+		} else {
+			recent.warm(&recent.byKey, groups[:len(ranks)])
+		}
+	}
 }
 
 func (s *tableState) unsettled() int { return len(s.pending.rows) }
