@@ -23,6 +23,11 @@ func sidesOf(planned *planner.Sides) *clickhouse.Sides {
 	return sides
 }
 
+// needsEmptyTarget reports whether a plan can start over only on a table with no rows.
+func needsEmptyTarget(plan *planner.Plan) bool {
+	return plan.Shown().Changing && plan.Target.Kind == planner.ClickHouse
+}
+
 // resultColumns tells a client what a query's rows have.
 func resultColumns(plan *planner.Plan) []api.Column {
 	columns := columnsOf(plan.Output.Columns)

@@ -78,6 +78,14 @@ func (e *Engine) reset(ctx context.Context, p *pipeline, connections *connection
 	if err != nil && !errors.Is(err, storage.ErrCorrupt) {
 		return err
 	}
+	if found && needsEmptyTarget(p.plan) {
+		// The state stays for as long as the table has the rows that go with it.
+		to := destinationsOf(p.plan)[0]
+		to.fresh = true
+		if err := p.retry(ctx, targetName(to.Target), func() error { return connections.checkSink(ctx, to) }); err != nil {
+			return err
+		}
+	}
 	err = p.retry(ctx, "group "+p.plan.Options.Group, func() error {
 		if found {
 			if err := connections.clearGroup(ctx, stored.Plan, stateID); err != nil {
@@ -108,6 +116,9 @@ func resetNote(plan *planner.Plan) string {
 			from = "its oldest record"
 		}
 		starts = append(starts, source.Name+" from "+from)
+	}
+	if needsEmptyTarget(plan) {
+		return fmt.Sprintf("it reads %s, and needs the table of %s to be empty", strings.Join(starts, ", "), targetName(plan.Target))
 	}
 	return fmt.Sprintf("it reads %s; rows that %s already has stay there, and those that these records give are written again",
 		strings.Join(starts, " and "), targetName(plan.Target))

@@ -10,7 +10,6 @@ import (
 	"braid/connectors/kafka"
 	"braid/connectors/stdout"
 	"braid/planner"
-	"braid/storage"
 )
 
 // destination is a target and what is written to it: a pipeline's result, or the
@@ -20,8 +19,9 @@ type destination struct {
 	columns     []column.Field
 	atLeastOnce bool
 	letters     bool
-	// changing is set for a changing result, and fresh where its state has written nothing.
-	changing, fresh bool
+	// changing is set for a changing result. fresh says that its state has written no row,
+	// and delivered that the target has taken some.
+	changing, fresh, delivered bool
 }
 
 func destinationsOf(plan *planner.Plan) []destination {
@@ -47,7 +47,8 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 		}
 		return kafka.OpenSink(ctx, config)
 	}
-	to.fresh = p.state.Outbox() == storage.OutboxStats{}
+	outbox := p.state.Outbox()
+	to.fresh, to.delivered = outbox.DeliveredRows+outbox.PendingRows == 0, outbox.DeliveredRows > 0
 	config, err := c.clickHouseSink(to)
 	if err != nil {
 		return nil, err
@@ -81,10 +82,10 @@ func (c *connections) clickHouseSink(to destination) (clickhouse.Config, error) 
 	config.Columns, config.OrderBy, config.Create = to.columns, to.OrderBy, clickhouse.TableOptions(to.Create)
 	config.AtLeastOnce, config.FixTarget = to.atLeastOnce, c.config.FixTarget
 	if to.changing {
-		config.Changes = &clickhouse.Changes{View: to.Table + currentSuffix, Fresh: to.fresh}
+		config.Changes = &clickhouse.Changes{View: to.Table + currentSuffix, Fresh: to.fresh, Delivered: to.delivered}
 	} else if to.Sides != nil {
 		config.Table += sidesSuffix
-		config.Changes = &clickhouse.Changes{View: to.Table, Fresh: to.fresh, Sides: sidesOf(to.Sides)}
+		config.Changes = &clickhouse.Changes{View: to.Table, Fresh: to.fresh, Delivered: to.delivered, Sides: sidesOf(to.Sides)}
 	}
 	return config, err
 }

@@ -128,9 +128,15 @@ func TestChangingResultStartsOverOnlyInAnEmptyTable(t *testing.T) {
 	w.write("p.sql", artistsFile+"CREATE PIPELINE p AS SELECT id, name, upper(name) AS loud FROM artists INTO clickhouse.t")
 	w.run(exitUsage, "run", "p.sql").says("--reset p")
 	w.run(exitUsage, "run", "p.sql", "--reset", "p", "--fix-target").says("TRUNCATE TABLE")
+	w.run(exitUsage, "run", "p.sql").says("--reset p") // so the refused reset has kept the state
 	query("TRUNCATE TABLE $db.t")
 	w.run(exitDone, "run", "p.sql", "--reset", "p", "--fix-target")
 	equal(t, query("SELECT * FROM $db.t_current ORDER BY id"), "1\tHigh Tide\tHIGH TIDE\n2\tMoss\tMOSS")
+
+	query("TRUNCATE TABLE $db.t")
+	w.run(exitDone, "run", "p.sql").says("is empty, though the pipeline has written to it")
+	query("DROP TABLE $db.t")
+	w.run(exitUsage, "run", "p.sql").says("restore the table, or reset")
 }
 
 func TestRetriedChangeDoesNotUndoALaterOne(t *testing.T) {

@@ -147,7 +147,9 @@ func (s *Sink) settle(ctx context.Context) error {
 		}
 	}
 	warnings, err := s.inspect(ctx, s.cfg.FixTarget)
-	if errors.Is(err, errNoTable) {
+	if errors.Is(err, errNoTable) && opensChanges && s.cfg.Changes.Delivered {
+		return fmt.Errorf("%w; a new one would have only the rows that change from now on\nhint: restore the table, or reset the pipeline to fill it anew", err)
+	} else if errors.Is(err, errNoTable) {
 		if err := s.create(ctx); err != nil {
 			return err
 		}
