@@ -118,7 +118,7 @@ func resetNote(plan *planner.Plan) string {
 		starts = append(starts, source.Name+" from "+from)
 	}
 	if needsEmptyTarget(plan) {
-		return fmt.Sprintf("it reads %s, and needs the table of %s to be empty", strings.Join(starts, ", "), targetName(plan.Target))
+		return fmt.Sprintf("it reads %s, and needs the table of %s to be empty", strings.Join(starts, " and "), targetName(plan.Target))
 	}
 	return fmt.Sprintf("it reads %s; rows that %s already has stay there, and those that these records give are written again",
 		strings.Join(starts, " and "), targetName(plan.Target))

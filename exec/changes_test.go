@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -72,7 +73,7 @@ func TestKeptRowsAgainstMap(t *testing.T) {
 			}
 			for range 60 {
 				group, row := digestOf([]byte{byte(random.IntN(4))}), digestOf([]byte{byte(random.IntN(30))})
-				key, value := append(group[:], row[:]...), bytes.Repeat([]byte{byte(epoch)}, random.IntN(3)*1500)
+				key, value := slices.Concat(group[:], row[:]), bytes.Repeat([]byte{byte(epoch)}, random.IntN(3)*1500)
 				if delete(want, string(key)); len(value) > 0 {
 					want[string(key)] = string(value)
 				}

@@ -208,7 +208,7 @@ func (c *shapeChecker) stage(s planner.Stage) {
 		for _, f := range in.Flow.Columns[len(s.Values(side)):] {
 			hidden = append(hidden, f.Name)
 		}
-		if !strings.HasSuffix("_row _deleted", strings.Join(hidden, " ")) {
+		if !slices.Contains([]string{"", "_deleted", "_row _deleted"}, strings.Join(hidden, " ")) {
 			c.failf("%s keeps %v to itself", s.ID, hidden)
 		}
 		for _, i := range in.Key {
