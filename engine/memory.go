@@ -31,11 +31,12 @@ func (m *memory) buffer(fraction, most int) int {
 	return max(least, min(most, m.total/fraction/int(max(1, m.running.Load()))))
 }
 
-// epochBytes of input end an epoch early, which bounds its commit.
-func (m *memory) epochBytes() int { return m.buffer(16, 32<<20) }
+// epochBytes of input end an epoch early, which keeps its commit under half a memtable.
+// Pebble would give a larger one a flush of its own.
+func (m *memory) epochBytes() int { return m.buffer(32, 24<<20) }
 
 // blockBytes ends a block of the result before it has batch_rows.
-func (m *memory) blockBytes() int { return m.buffer(32, 32<<20) }
+func (m *memory) blockBytes() int { return m.buffer(64, 32<<20) }
 
 // sourceBytes is what each of a pipeline's topics may have fetched.
-func (m *memory) sourceBytes(sources int) int { return m.buffer(12*sources, kafka.DefaultBufferBytes) }
+func (m *memory) sourceBytes(sources int) int { return m.buffer(16*sources, kafka.DefaultBufferBytes) }

@@ -80,7 +80,7 @@ func (p *pipeline) run(stop context.Context, state *storage.Pipeline) error {
 	p.config.memory.running.Add(1)
 	defer p.config.memory.running.Add(-1)
 	finished, err := false, p.load(state)
-	defer p.share.Close()
+	defer p.release()
 	if err == nil && p.paused {
 		return nil
 	} else if err == nil {

@@ -114,8 +114,8 @@ func (r *rig) open() {
 func (r *rig) crash(keptPercent int) {
 	r.t.Helper()
 	left := r.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: keptPercent, RNG: r.random})
+	r.release()
 	r.must(r.store.Close())
-	r.share.Close()
 	r.files = left
 	r.open()
 }

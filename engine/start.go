@@ -43,6 +43,14 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 	return err
 }
 
+// release follows load, whether or not that worked.
+func (p *pipeline) release() {
+	p.share.Close()
+	if err := p.state.CloseTasks(); err != nil {
+		p.monitor.notify(true, "closing the state: %v", err)
+	}
+}
+
 func (p *pipeline) openResults(state *storage.Pipeline) {
 	p.state = state
 	for _, to := range destinationsOf(p.plan) {

@@ -53,6 +53,8 @@ type Dataflow struct {
 	stages  []*stage
 	// shrunkTo is the memory that the state took after the last commit.
 	shrunkTo int
+	// shortOfMemory is set once state has had to leave memory.
+	shortOfMemory bool
 	// now is the wall clock in Unix nanoseconds.
 	now     int64
 	silence silence

@@ -130,7 +130,7 @@ func (d *Dataflow) shrink() error {
 	size := all.size()
 	limit := d.config.Memory.use(size)
 	if size > limit/8*7 {
-		limit = limit / 3 * 2
+		limit, d.shortOfMemory = limit/3*2, true
 	}
 	level := all.level(limit)
 	err := ForEach(d.config.Workers, len(all), func(_, i int) error {

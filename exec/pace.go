@@ -11,6 +11,9 @@ const (
 	// paceSlack is added to a partition's allowed lead, so that it is not stopped
 	// and started for every fetch.
 	paceSlack = 30 * time.Second
+	// tightLead replaces the allowed lead once rows turn cold. Partitions in step find
+	// their near pairs still in memory.
+	tightLead = time.Second
 	// liveGrace is how long a partition that has reached its end still holds the
 	// others back. By then it has usually turned idle. If not, it is live, and no
 	// waiting will make it faster.
@@ -32,7 +35,11 @@ func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
 	}
 	for p := range d.timedPartitions {
 		inBacklog := !p.idle && p.liveSince == 0 && p.summary.RereadTo == 0
-		if paused := inBacklog && p.summary.Watermark > shift(slowest, p.source.lead); paused != p.paused {
+		lead := p.source.lead
+		if d.shortOfMemory {
+			lead = tightLead
+		}
+		if paused := inBacklog && p.summary.Watermark > shift(slowest, lead); paused != p.paused {
 			if p.paused = paused; !paused {
 				p.quietSince = d.now
 			}

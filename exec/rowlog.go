@@ -58,8 +58,9 @@ type logSummary struct {
 
 const (
 	blockRows = storage.BlockRows
-	// blockBytes ends a block early. A cold row costs the reading of its whole block.
-	blockBytes = 16 << 10
+	// blockBytes ends a block early, and coldBlockBytes earlier still in a log that has
+	// cold rows, each of which costs the reading of its whole block.
+	blockBytes, coldBlockBytes = 16 << 10, 4 << 10
 	// worthMoving is the fewest closed rows for which open ones are copied.
 	worthMoving = 64
 	// rowOverhead is what a row takes on disk beside its values, index and all.
@@ -185,8 +186,12 @@ func (l *rowLog) append(at ref, e entry) {
 
 // tail returns the block that takes the next row.
 func (l *rowLog) tail() *block {
+	full := blockBytes
+	if len(l.cold.blocks) > 0 {
+		full = coldBlockBytes
+	}
 	if len(l.blocks) > 0 {
-		if last := l.blocks[len(l.blocks)-1]; !last.sealed && len(last.links) < blockRows && len(last.data) < blockBytes {
+		if last := l.blocks[len(l.blocks)-1]; !last.sealed && len(last.links) < blockRows && len(last.data) < full {
 			return last
 		}
 	}
@@ -198,9 +203,9 @@ func (l *rowLog) startBlock() *block {
 	if len(l.blocks) > 0 {
 		last := l.blocks[len(l.blocks)-1]
 		last.sealed, l.hotBytes = true, l.hotBytes+last.size()
-		if b.data == nil {
+		if b.data == nil || cap(b.data) > 2*len(last.data) {
 			// This spares a busy log the copying and slack of growing every block.
-			b.links = make([]link, 0, min(blockRows, len(last.links)+len(last.links)/16))
+			b.links = make([]link, 0, min(blockRows, len(last.links)+len(last.links)/16+1))
 			b.data = make([]byte, 0, min(2*blockBytes, len(last.data)+len(last.data)/16))
 		}
 	}

@@ -117,7 +117,7 @@ func TestRowLogEqualsAList(t *testing.T) {
 		commit()
 		must(t, s.store.Log(0).Read(0, 1<<62, func(s *storage.Segment) error { return fmt.Errorf("seed %d: block %d was left", seed, s.Block) }))
 		if runs := log.Index.Runs; len(runs) > 0 {
-			t.Errorf("seed %d: the runs %d were left", seed, runs)
+			t.Errorf("seed %d: the runs %v were left", seed, runs)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 const idSize = 8
@@ -124,12 +125,35 @@ func (s *Store) SaveCatalog(ctx context.Context, catalog []byte, drop ...string)
 		return err
 	}
 	// The change stands whether or not these work, and restarts and compactions do the same.
-	if err := s.sweepSpools(); err != nil {
+	if err := s.sweepFiles(); err != nil {
 		logger{}.Errorf("freeing a dropped pipeline's space: %v", err)
 	}
 	for _, space := range freed {
 		if err := s.db.Compact(ctx, space, space.end(), false); err != nil && ctx.Err() == nil {
 			logger{}.Errorf("freeing a dropped pipeline's space: %v", err)
+		}
+	}
+	return nil
+}
+
+// sweepFiles removes the outbox files and the runs of pipelines that were dropped.
+func (s *Store) sweepFiles() error {
+	for _, folder := range []string{spoolDir, indexDir} {
+		// The files are listed first, so that a pipeline made meanwhile has none among them.
+		folder = s.files.PathJoin(s.dir, folder)
+		names, errList := listFolder(s.files, folder)
+		exists := map[string]bool{}
+		err := errors.Join(errList, s.scan(prefix{nameSpace}, nil, func(_, value []byte) error {
+			exists[hex.EncodeToString(value[:min(len(value), idSize)])] = true
+			return nil
+		}))
+		for _, name := range names {
+			if owner, _, _ := strings.Cut(name, "."); len(owner) == 2*idSize && !exists[owner] && err == nil {
+				err = s.files.RemoveAll(s.files.PathJoin(folder, name))
+			}
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,22 +1,19 @@
 package storage
 
 import (
-	"cmp"
 	"math"
 	"math/bits"
 	"slices"
 	"sort"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // Index finds, by hash and time, the rows of a log's oldest blocks: those that have left
 // memory. It is a few sorted runs, each behind a filter and with a fence for each page, so
 // that an absent hash seldom costs a read and a present one costs a page.
 type Index struct {
-	task  *Task
-	space prefix
-	state *IndexState
+	task   *Task
+	prefix string
+	state  *IndexState
 	// runs are in the order of their blocks, which they cover with no gap.
 	runs []*run
 	// front is the first block that is still wanted.
@@ -30,20 +27,18 @@ type Index struct {
 
 // IndexState names an index's runs. Its owner stores it with each commit.
 type IndexState struct {
-	Runs []uint64 `json:",omitempty"`
-	Next uint64   `json:",omitempty"`
+	Runs []RunState `json:",omitempty"`
+	Next uint64     `json:",omitempty"`
 }
 
 // OpenIndex loads an index, with filters of about limit bytes at most, and returns the
 // notes of its blocks from front on.
 func (l *Log) OpenIndex(state *IndexState, front uint64, limit int) (x *Index, notes []BlockNote, err error) {
-	x = &Index{task: l.task, space: l.space.with(runSpace), state: state, front: front}
-	store := l.task.store
-	for _, number := range state.Runs {
-		r := &run{space: x.space.numbered(number)}
-		header, err := r.part(store, nil, headerPart)
+	x = &Index{task: l.task, prefix: runPrefix(l.task.id, l.number), state: state, front: front}
+	for _, stored := range state.Runs {
+		r, err := x.task.runFiles.openRun(x.prefix, stored, true)
 		if err == nil {
-			err = r.decodeHeader(header)
+			err = r.loadLookup()
 		}
 		if err != nil {
 			return nil, nil, err
@@ -54,15 +49,21 @@ func (l *Log) OpenIndex(state *IndexState, front uint64, limit int) (x *Index, n
 	if notes, err = x.notesOf(x.runs); err != nil {
 		return nil, nil, err
 	}
-	// A crash leaves the runs that were written ahead of a commit that never came.
-	return x, notes, store.scan(x.space, prefix{}.numbered(state.Next), func(_, _ []byte) error {
-		return cmp.Or(store.db.DeleteRange(x.space.numbered(state.Next), x.space.end(), pebble.NoSync), ErrStopScan)
-	})
+	return x, notes, x.task.runFiles.removeOthers(x.prefix, x.runs)
+}
+
+func (x *Index) newRun(firstBlock uint64, entries int) (*runWriter, error) {
+	r, err := x.task.runFiles.openRun(x.prefix, RunState{Number: x.state.Next, FirstBlock: firstBlock}, false)
+	if err != nil {
+		return nil, err
+	}
+	x.state.Next++
+	return newRunWriter(r, entries), nil
 }
 
 func (x *Index) notesOf(runs []*run) (all []BlockNote, err error) {
 	for _, r := range runs {
-		notes, err := r.notes(x.task.store)
+		notes, err := r.notes()
 		if err != nil {
 			return nil, err
 		}
@@ -73,15 +74,17 @@ func (x *Index) notesOf(runs []*run) (all []BlockNote, err error) {
 
 // Add indexes the blocks that follow the last, which have a note each.
 func (x *Index) Add(firstBlock uint64, notes []BlockNote, entries []IndexEntry) error {
-	w := x.newRun(firstBlock, len(entries))
-	for _, e := range sortedByHash(entries) {
-		w.add(e)
-	}
-	r, err := w.finish(notes)
+	w, err := x.newRun(firstBlock, len(entries))
 	if err != nil {
 		return err
 	}
-	x.runs = append(x.runs, r)
+	for _, e := range sortedByHash(entries) {
+		w.add(e)
+	}
+	if err := w.finish(notes); err != nil {
+		return err
+	}
+	x.runs = append(x.runs, w.run)
 	defer x.record()
 	return x.mergeNewest()
 }
@@ -112,7 +115,7 @@ func sortedByHash(entries []IndexEntry) []IndexEntry {
 // them. An entry is then written about once for each quadrupling of the index.
 func (x *Index) mergeNewest() error {
 	const growth, mostRuns = 3, 16
-	from, newer, end := len(x.runs), uint64(0), x.runs[len(x.runs)-1].EndBlock
+	from, newer, end := len(x.runs), 0, x.runs[len(x.runs)-1].EndBlock
 	for i, r := range slices.Backward(x.runs) {
 		if (end-r.FirstBlock)*BlockRows > math.MaxUint32 {
 			break
@@ -134,7 +137,7 @@ func (x *Index) mergeNewest() error {
 }
 
 func (x *Index) merge(runs []*run) (*run, error) {
-	store, entries := x.task.store, 0
+	entries := 0
 	notes, err := x.notesOf(runs)
 	if err != nil {
 		return nil, err
@@ -142,13 +145,16 @@ func (x *Index) merge(runs []*run) (*run, error) {
 	var cursors []*runCursor
 	for _, r := range runs {
 		c := &runCursor{run: r}
-		if more, err := c.advance(store); err != nil {
+		if more, err := c.advance(); err != nil {
 			return nil, err
 		} else if more {
-			cursors, entries = append(cursors, c), entries+int(r.Entries)
+			cursors, entries = append(cursors, c), entries+r.Entries
 		}
 	}
-	w := x.newRun(max(x.front, runs[0].FirstBlock), entries)
+	w, err := x.newRun(max(x.front, runs[0].FirstBlock), entries)
+	if err != nil {
+		return nil, err
+	}
 	for len(cursors) > 0 {
 		lowest := 0
 		for i := 1; i < len(cursors); i++ {
@@ -159,13 +165,13 @@ func (x *Index) merge(runs []*run) (*run, error) {
 		if e := cursors[lowest].current; e.Row >= x.front*BlockRows {
 			w.add(e)
 		}
-		if more, err := cursors[lowest].advance(store); err != nil {
+		if more, err := cursors[lowest].advance(); err != nil {
 			return nil, err
 		} else if !more {
 			cursors = slices.Delete(cursors, lowest, lowest+1)
 		}
 	}
-	return w.finish(notes)
+	return w.run, w.finish(notes)
 }
 
 // Trim forgets the blocks before front.
@@ -182,12 +188,9 @@ func (x *Index) Trim(front uint64) {
 	}
 }
 
-// delete leaves the runs in place until the commit, since the last one names them.
 func (x *Index) delete(runs []*run) {
 	for _, r := range runs {
-		for part := range firstPage + len(r.fences) {
-			x.task.note(x.task.writes.DeleteSized(r.key(part), pageEntries*entrySize, nil))
-		}
+		x.task.note(x.task.runFiles.retire(r))
 	}
 	x.pageOf = nil
 }
@@ -195,7 +198,7 @@ func (x *Index) delete(runs []*run) {
 func (x *Index) record() {
 	x.state.Runs = x.state.Runs[:0]
 	for _, r := range x.runs {
-		x.state.Runs = append(x.state.Runs, r.Number)
+		x.state.Runs = append(x.state.Runs, r.RunState)
 	}
 }
 
@@ -241,7 +244,7 @@ func (x *Index) Between(hash uint32, first *int64, last int64, visit func(row ui
 
 func (x *Index) readPage(r *run, number int) (err error) {
 	if x.pageOf != r || x.pageNumber != number {
-		if x.page, err = r.part(x.task.store, x.page, firstPage+number); err != nil {
+		if x.page, err = r.page(x.page, number); err != nil {
 			r = nil
 		}
 		x.pageOf, x.pageNumber = r, number
@@ -263,7 +266,7 @@ func (x *Index) Shrink(limit int) {
 		var best *run
 		for _, r := range x.runs {
 			// With under a bit for each entry, a filter has nothing more to give.
-			if r.filter.canFold() && uint64(len(r.filter))*64 > r.Entries && (best == nil || gainOfFolding(r) > gainOfFolding(best)) {
+			if r.filter.canFold() && len(r.filter)*64 > r.Entries && (best == nil || gainOfFolding(r) > gainOfFolding(best)) {
 				best = r
 			}
 		}

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -13,7 +12,8 @@ import (
 // the last commit did not name, as a crash does.
 func TestIndexEqualsAList(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	store, p := openPipeline(t, vfs.NewMem(), "state")
+	files := vfs.NewCrashableMem()
+	var p *Pipeline
 	type snapshot struct {
 		state      IndexState
 		entries    []IndexEntry
@@ -27,8 +27,16 @@ func TestIndexEqualsAList(t *testing.T) {
 	var committed, now snapshot
 	var task *Task
 	var index *Index
+	commit := func() {
+		task.SaveSummary(now.state)
+		must(t, p.Commit([]*Task{task}))
+		must(t, p.Sync())
+		committed = clone(now)
+	}
 	for step := range 400 {
 		if step%25 == 0 {
+			files = files.CrashClone(vfs.CrashCloneCfg{})
+			_, p = openPipeline(t, files, "state")
 			now, task = clone(committed), p.Task(TaskID{})
 			var notes []BlockNote
 			var err error
@@ -59,13 +67,14 @@ func TestIndexEqualsAList(t *testing.T) {
 			t.Fatalf("step %d, with %d runs: got %v, want %v", step, len(index.runs), got, want)
 		}
 		if random.IntN(3) == 0 {
-			must(t, p.Commit([]*Task{task}))
-			committed = clone(now)
+			commit()
 		}
 	}
 	index.Trim(now.end)
-	must(t, p.Commit([]*Task{task}))
-	must(t, store.scan(task.space, nil, func(key, _ []byte) error { return fmt.Errorf("%x was left", key) }))
+	commit()
+	if left, err := files.List(p.runFiles.dir); len(left) > 0 || err != nil {
+		t.Errorf("got %v, and the files %q were left", err, left)
+	}
 }
 
 func TestFilterLetsFewAbsentKeysThrough(t *testing.T) {

@@ -21,10 +21,8 @@ const FormatVersion = 1
 //	'p' id[8] 't' task[6] 'j' table[1] 's' number[8]
 //	                                     a segment of that table's journal
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
-//	'p' id[8] 't' task[6] 'l' log[1] 'b' block[8] from[2]
+//	'p' id[8] 't' task[6] 'l' log[1] block[8] from[2]
 //	                                     a segment of one of a task's row logs
-//	'p' id[8] 't' task[6] 'l' log[1] 'r' run[8] part[4]
-//	                                     a part of the index of that log's cold rows
 //
 // A task is its group[2] and its index[4] in the group.
 const (
@@ -43,9 +41,6 @@ const (
 	journalSpace = 'j'
 	entrySpace   = 'k'
 	logSpace     = 'l'
-
-	blockSpace = 'b'
-	runSpace   = 'r'
 )
 
 // prefix is the start of a key. Extending it never changes it.

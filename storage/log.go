@@ -1,11 +1,14 @@
 package storage
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/klauspost/compress/s2"
 )
 
@@ -13,8 +16,9 @@ import (
 // or while it is still filling, one for each epoch. Rows are never rewritten: the flags
 // that have changed are in a small record beside the block.
 type Log struct {
-	task  *Task
-	space prefix
+	task   *Task
+	number uint8
+	space  prefix
 }
 
 // Segment is a run of a block's rows. It is stored as
@@ -47,7 +51,7 @@ var segments = sync.Pool{New: func() any { return new(Segment) }}
 
 // Log returns one of the task's row logs.
 func (t *Task) Log(number uint8) *Log {
-	return &Log{task: t, space: t.space.with(logSpace, number)}
+	return &Log{task: t, number: number, space: t.space.with(logSpace, number)}
 }
 
 // Put adds a segment to the task's writes, in place of any that starts where it does.
@@ -80,12 +84,22 @@ func (l *Log) Delete(block uint64, from, size int) {
 // Read visits in order the segments of the blocks from first to end-1. Each goes stale
 // when visit returns.
 func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
+	iter, err := l.task.logReader()
+	if err != nil {
+		return err
+	}
 	s := segments.Get().(*Segment)
 	defer segments.Put(s)
-	space := l.space.with(blockSpace)
-	return l.task.store.scanBetween(space, space.numbered(first), space.numbered(end), func(key, value []byte) error {
-		if len(key) != 10 {
+	for valid := iter.SeekGE(l.key(first, 0)); valid; valid = iter.Next() {
+		key, ours := bytes.CutPrefix(iter.Key(), l.space)
+		if ours && len(key) != 10 {
 			return fmt.Errorf("%w: a key of a row log", ErrCorrupt)
+		} else if !ours || binary.BigEndian.Uint64(key) >= end {
+			return nil
+		}
+		value, err := iter.ValueAndErr()
+		if err != nil {
+			return err
 		}
 		s.Block, s.From = binary.BigEndian.Uint64(key), int(binary.BigEndian.Uint16(key[8:]))
 		if s.From == Marks {
@@ -93,12 +107,46 @@ func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
 		} else if !s.decode(value) {
 			return fmt.Errorf("%w: block %d of a row log", ErrCorrupt, s.Block)
 		}
-		return visit(s)
-	})
+		if err := visit(s); err != nil {
+			return err
+		}
+	}
+	return iter.Error()
+}
+
+// logReader returns an iterator that lasts until the next commit. Making one for each
+// block would cost half as much again as the reading.
+func (t *Task) logReader() (_ *pebble.Iterator, err error) {
+	if t.reader == nil {
+		logs := t.space.with(logSpace)
+		if t.reader, err = t.store.db.NewIter(&pebble.IterOptions{LowerBound: logs, UpperBound: logs.end()}); err == nil {
+			t.store.readers.Store(t, nil)
+		}
+	}
+	return t.reader, err
+}
+
+func (t *Task) closeReader() error {
+	reader := t.reader
+	if t.reader = nil; reader == nil {
+		return nil
+	}
+	t.store.readers.Delete(t)
+	return reader.Close()
+}
+
+// closeReaders is for those that no commit has closed, in a space of keys that is not in use.
+func (s *Store) closeReaders(space prefix) (err error) {
+	for task := range s.readers.Range {
+		if task := task.(*Task); bytes.HasPrefix(task.space, space) {
+			err = errors.Join(err, task.closeReader())
+		}
+	}
+	return err
 }
 
 func (l *Log) key(block uint64, from int) []byte {
-	key := binary.BigEndian.AppendUint64(append(append(l.task.key[:0], l.space...), blockSpace), block)
+	key := binary.BigEndian.AppendUint64(append(l.task.key[:0], l.space...), block)
 	l.task.key = binary.BigEndian.AppendUint16(key, uint16(from))
 	return l.task.key
 }

@@ -17,9 +17,10 @@ import (
 // head that Commit writes says up to which numbers they are live. Pebble's log
 // keeps its order, so a head that survives a crash has all that it names.
 type Pipeline struct {
-	store *Store
-	space prefix
-	spool *spool
+	store    *Store
+	space    prefix
+	spool    *spool
+	runFiles *runFiles
 	// sending is the buffer of DeliverNext.
 	sending spareBuffer
 
@@ -57,7 +58,7 @@ func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
 	if err := errors.Join(p.read(headSpace, &p.committed), p.read(deliveredSpace, &p.delivered)); err != nil {
 		return nil, err
 	}
-	p.staged = p.committed
+	p.staged, p.runFiles = p.committed, s.newRunFiles(p.ID())
 	// What an unfinished epoch wrote ahead will be computed again.
 	for space, live := range map[byte]uint64{outboxSpace: p.committed.Outbox.Blocks, deadLetterSpace: p.committed.Letters.Next} {
 		space := p.space.with(space)
@@ -128,6 +129,9 @@ func (p *Pipeline) Commit(tasks []*Task) error {
 		return nil
 	}
 	p.staged.Epoch++
+	if err := p.runFiles.prepare(p.staged.Epoch); err != nil {
+		return err
+	}
 	if err := p.write(p.ahead, headSpace, p.staged); err != nil {
 		return err
 	}
@@ -150,11 +154,16 @@ func (p *Pipeline) Sync() error {
 		}
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if committed.Epoch > p.durable.Epoch {
 		p.durable = committed
 	}
-	return nil
+	p.mu.Unlock()
+	return p.runFiles.durable(committed.Epoch)
+}
+
+// CloseTasks closes what tasks have open. Counts and letters can still be read.
+func (p *Pipeline) CloseTasks() error {
+	return errors.Join(p.store.closeReaders(p.space), p.runFiles.close())
 }
 
 func (p *Pipeline) applyAhead() error {

@@ -1,14 +1,17 @@
 package storage
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/zeebo/xxh3"
 )
 
 // IndexEntry says that a row of a log has a hash and a time.
@@ -32,24 +35,28 @@ type BlockNote struct {
 	Rows, Bytes uint32
 }
 
-// run is the index of a stretch of a log's blocks: their entries sorted by hash and time,
-// in pages. It never changes, and is stored, little-endian, as these parts:
+// run is the index of a stretch of a log's blocks: their entries sorted by hash and time.
+// It never changes. It is a file of these sections, little-endian, each of which ends in
+// its XXH3[8]:
 //
-//	header    the runHeader's fields, 8 bytes each
-//	          each page's first hash[4] and time[8]
-//	          the filter's words[8]
-//	notes     each block's BlockNote[16]
 //	pages     each entry's hash[4], row[4] counted from the run's first, and time[8]
+//	notes     each block's BlockNote[16]
+//	lookup    each page's first hash[4] and time[8], then the filter's words[8]
 type run struct {
-	runHeader
-	space  prefix
+	RunState
+	path string
+	file vfs.File
+	// synced is set once the file is durable.
+	synced bool
 	fences []fence
 	filter filter
 }
 
-type runHeader struct {
-	Number, FirstBlock, EndBlock, Entries uint64
-	Earliest, Latest                      int64
+// RunState is what a commit stores of a run.
+type RunState struct {
+	Number, FirstBlock, EndBlock uint64
+	Entries, FilterWords         int
+	Earliest, Latest             int64
 }
 
 type fence struct {
@@ -57,33 +64,44 @@ type fence struct {
 	time int64
 }
 
-// The parts of a run, of which the pages follow the others.
-const (
-	headerPart = iota
-	notesPart
-	firstPage
-)
-
 const (
 	// BlockRows is the most rows in a block. A row's id is its block's number times this,
 	// plus its position.
 	BlockRows = 256
 
-	entrySize   = 16
-	fenceSize   = 12
-	pageEntries = 256
+	entrySize    = 16
+	noteSize     = 16
+	fenceSize    = 12
+	checksumSize = 8
+	pageEntries  = 128
 )
 
-var errRunDamaged = fmt.Errorf("%w: the index of a row log", ErrCorrupt)
+func (r *run) pages() int { return (r.Entries + pageEntries - 1) / pageEntries }
 
-func (r *run) key(part int) []byte {
-	return binary.BigEndian.AppendUint32(r.space.with(), uint32(part))
+func (r *run) notesAt() int { return r.Entries*entrySize + r.pages()*checksumSize }
+
+func (r *run) notesSize() int { return int(r.EndBlock-r.FirstBlock) * noteSize }
+
+// section reads one into a buffer.
+func (r *run) section(buffer []byte, at, size int) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], size+checksumSize)[:size+checksumSize]
+	n, err := r.file.ReadAt(buffer, int64(at))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	} else if n < len(buffer) || xxh3.Hash(buffer[:size]) != binary.LittleEndian.Uint64(buffer[size:]) {
+		return nil, fmt.Errorf("%w: %s fails its checksum; restore it, or reset the pipeline", ErrCorrupt, r.path)
+	}
+	return buffer[:size], nil
 }
 
 // page is the stored form of some of a run's entries.
 type page []byte
 
 func (p page) len() int { return len(p) / entrySize }
+
+func (r *run) page(buffer page, number int) (page, error) {
+	return r.section(buffer, number*(pageEntries*entrySize+checksumSize), min(pageEntries, r.Entries-number*pageEntries)*entrySize)
+}
 
 func (r *run) entry(p page, i int) IndexEntry {
 	e := p[i*entrySize:][:entrySize]
@@ -94,131 +112,117 @@ func (r *run) entry(p page, i int) IndexEntry {
 	}
 }
 
-// part reads one into a buffer.
-func (r *run) part(store *Store, buffer []byte, part int) ([]byte, error) {
-	value, found, err := store.get(buffer[:0], r.key(part))
-	if err == nil && !found {
-		err = errRunDamaged
+func (r *run) notes() ([]BlockNote, error) {
+	encoded, err := r.section(nil, r.notesAt(), r.notesSize())
+	notes := make([]BlockNote, 0, len(encoded)/noteSize)
+	for note := range slices.Chunk(encoded, noteSize) {
+		notes = append(notes, BlockNote{int64(binary.LittleEndian.Uint64(note)), binary.LittleEndian.Uint32(note[8:]), binary.LittleEndian.Uint32(note[12:])})
 	}
-	return value, err
+	return notes, err
 }
 
-func (r *run) notes(store *Store) ([]BlockNote, error) {
-	encoded, err := r.part(store, nil, notesPart)
+func (r *run) loadLookup() error {
+	encoded, err := r.section(nil, r.notesAt()+r.notesSize()+checksumSize, r.pages()*fenceSize+8*r.FilterWords)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	notes := make([]BlockNote, len(encoded)/binary.Size(BlockNote{}))
-	if _, err := binary.Decode(encoded, binary.LittleEndian, notes); err != nil || uint64(len(notes)) != r.EndBlock-r.FirstBlock {
-		return nil, errRunDamaged
-	}
-	return notes, nil
-}
-
-func (r *run) appendHeader(dst []byte) ([]byte, error) {
-	dst, err := binary.Append(dst, binary.LittleEndian, r.runHeader)
-	if err != nil {
-		return nil, err
-	}
-	for _, f := range r.fences {
-		dst = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32(dst, f.hash), uint64(f.time))
-	}
-	return binary.Append(dst, binary.LittleEndian, []uint64(r.filter))
-}
-
-func (r *run) decodeHeader(encoded []byte) error {
-	n, err := binary.Decode(encoded, binary.LittleEndian, &r.runHeader)
-	pages := (r.Entries + pageEntries - 1) / pageEntries
-	if err != nil || pages*fenceSize+8 > uint64(len(encoded)-n) {
-		return errRunDamaged
-	}
-	encoded, r.fences = encoded[n:], make([]fence, pages)
+	r.fences, r.filter = make([]fence, r.pages()), make(filter, r.FilterWords)
 	for i := range r.fences {
-		r.fences[i] = fence{binary.LittleEndian.Uint32(encoded), int64(binary.LittleEndian.Uint64(encoded[4:]))}
-		encoded = encoded[fenceSize:]
+		r.fences[i], encoded = fence{binary.LittleEndian.Uint32(encoded), int64(binary.LittleEndian.Uint64(encoded[4:]))}, encoded[fenceSize:]
 	}
-	r.filter = make(filter, len(encoded)/8)
-	_, err = binary.Decode(encoded, binary.LittleEndian, []uint64(r.filter))
-	return err
+	for i := range r.filter {
+		r.filter[i] = binary.LittleEndian.Uint64(encoded[8*i:])
+	}
+	return nil
 }
 
-// runWriter writes a run ahead of the commit that names it, so that one of any size takes
-// little memory.
+// runWriter makes a run of entries that come in order.
 type runWriter struct {
 	*run
-	batch *pebble.Batch
-	page  page
-	err   error
+	// out keeps the first error, which finish reports.
+	out *bufio.Writer
+	// pending is the part of the section that is not yet written, and sum that of the rest.
+	pending []byte
+	sum     *xxh3.Hasher
 }
 
-func (x *Index) newRun(firstBlock uint64, entries int) *runWriter {
-	r := &run{
-		runHeader: runHeader{Number: x.state.Next, FirstBlock: firstBlock, Earliest: math.MaxInt64, Latest: math.MinInt64},
-		space:     x.space.numbered(x.state.Next), filter: newFilter(entries),
-	}
-	x.state.Next++
-	return &runWriter{run: r, batch: x.task.store.db.NewBatch(), page: make(page, 0, pageEntries*entrySize)}
+func newRunWriter(r *run, entries int) *runWriter {
+	r.Earliest, r.Latest, r.filter = math.MaxInt64, math.MinInt64, newFilter(entries)
+	r.FilterWords, r.fences = len(r.filter), make([]fence, 0, entries/pageEntries+1)
+	return &runWriter{run: r, out: bufio.NewWriterSize(r.file, min(entries*entrySize, 32<<10)), sum: xxh3.New()}
 }
 
-// add takes the entries in order.
 func (w *runWriter) add(e IndexEntry) {
-	if len(w.page) == 0 {
+	if len(w.pending) == 0 {
 		w.fences = append(w.fences, fence{e.Hash, e.Time})
 	}
-	w.page = binary.LittleEndian.AppendUint32(w.page, e.Hash)
-	w.page = binary.LittleEndian.AppendUint32(w.page, uint32(e.Row-w.FirstBlock*BlockRows))
-	w.page = binary.LittleEndian.AppendUint64(w.page, uint64(e.Time))
+	w.pending = binary.LittleEndian.AppendUint32(w.pending, e.Hash)
+	w.pending = binary.LittleEndian.AppendUint32(w.pending, uint32(e.Row-w.FirstBlock*BlockRows))
+	w.pending = binary.LittleEndian.AppendUint64(w.pending, uint64(e.Time))
 	w.filter.add(e.Hash)
 	w.Entries, w.Earliest, w.Latest = w.Entries+1, min(w.Earliest, e.Time), max(w.Latest, e.Time)
-	if w.page.len() == pageEntries {
-		w.endPage()
+	if len(w.pending) == pageEntries*entrySize {
+		w.endSection()
 	}
 }
 
-func (w *runWriter) endPage() {
-	w.put(firstPage+len(w.fences)-1, w.page)
-	w.page = w.page[:0]
-}
-
-func (w *runWriter) put(part int, value []byte) {
-	const batchBytes = 256 << 10
-	if w.err = cmp.Or(w.err, w.batch.Set(w.key(part), value, nil)); w.err == nil && w.batch.Len() >= batchBytes {
-		w.err = w.batch.Commit(pebble.NoSync)
-		w.batch.Reset()
+func (w *runWriter) addWord(word uint64) {
+	if w.pending = binary.LittleEndian.AppendUint64(w.pending, word); len(w.pending) >= 4096 {
+		w.writePending()
 	}
 }
 
-func (w *runWriter) finish(notes []BlockNote) (*run, error) {
-	if len(w.page) > 0 {
-		w.endPage()
+func (w *runWriter) writePending() {
+	_, _ = w.sum.Write(w.pending)
+	_, _ = w.out.Write(w.pending)
+	w.pending = w.pending[:0]
+}
+
+func (w *runWriter) endSection() {
+	w.writePending()
+	_, _ = w.out.Write(binary.LittleEndian.AppendUint64(w.pending, w.sum.Sum64()))
+	w.sum.Reset()
+}
+
+func (w *runWriter) finish(notes []BlockNote) error {
+	if w.EndBlock = w.FirstBlock + uint64(len(notes)); len(w.pending) > 0 {
+		w.endSection()
 	}
-	w.EndBlock, w.fences = w.FirstBlock+uint64(len(notes)), slices.Clip(w.fences)
-	encoded, errNotes := binary.Append(nil, binary.LittleEndian, notes)
-	w.put(notesPart, encoded)
-	encoded, errHeader := w.appendHeader(encoded[:0])
-	w.put(headerPart, encoded)
-	return w.run, errors.Join(w.err, errNotes, errHeader, w.batch.Commit(pebble.NoSync), w.batch.Close())
+	for _, note := range notes {
+		w.addWord(uint64(note.Oldest))
+		w.addWord(uint64(note.Rows) | uint64(note.Bytes)<<32)
+	}
+	w.endSection()
+	for _, f := range w.fences {
+		w.pending = binary.LittleEndian.AppendUint32(w.pending, f.hash)
+		w.addWord(uint64(f.time))
+	}
+	for _, word := range w.filter {
+		w.addWord(word)
+	}
+	w.endSection()
+	return w.out.Flush()
 }
 
 // runCursor reads a run's entries in order.
 type runCursor struct {
 	*run
-	page       page
+	held       page
 	next, read int
 	current    IndexEntry
 }
 
-func (c *runCursor) advance(store *Store) (more bool, err error) {
-	for c.next == c.page.len() {
-		if c.read == len(c.fences) {
+func (c *runCursor) advance() (more bool, err error) {
+	if c.next == c.held.len() {
+		if c.read == c.pages() {
 			return false, nil
 		}
-		if c.page, err = c.part(store, c.page, firstPage+c.read); err != nil {
+		if c.held, err = c.page(c.held, c.read); err != nil {
 			return false, err
 		}
 		c.next, c.read = 0, c.read+1
 	}
-	c.current = c.entry(c.page, c.next)
+	c.current = c.entry(c.held, c.next)
 	c.next++
 	return true, nil
 }

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -61,7 +60,7 @@ func (r *reader) spooled() spooled {
 
 // openSpool removes a pipeline's files, but for those that are live.
 func (s *Store) openSpool(id string, live []uint64) (*spool, error) {
-	names, err := s.spoolFiles()
+	names, err := listFolder(s.files, s.spoolPath(""))
 	for _, name := range names {
 		if owner, file, ok := parseSpoolName(name); ok && owner == id && !slices.Contains(live, file) {
 			err = errors.Join(err, s.files.Remove(s.spoolPath(name)))
@@ -70,35 +69,7 @@ func (s *Store) openSpool(id string, live []uint64) (*spool, error) {
 	return &spool{store: s, id: id, next: slices.Max(append(live, 0)) + 1}, err
 }
 
-// sweepSpools removes the files of pipelines that were dropped.
-func (s *Store) sweepSpools() error {
-	// The files are listed first, so that a pipeline made meanwhile has none among them.
-	names, err := s.spoolFiles()
-	if len(names) == 0 {
-		return err
-	}
-	exists := map[string]bool{}
-	err = s.scan(prefix{nameSpace}, nil, func(_, value []byte) error {
-		exists[hex.EncodeToString(value[:min(len(value), idSize)])] = true
-		return nil
-	})
-	for _, name := range names {
-		if owner, _, ok := parseSpoolName(name); ok && !exists[owner] && err == nil {
-			err = s.files.RemoveAll(s.spoolPath(name))
-		}
-	}
-	return err
-}
-
 func (s *Store) spoolPath(name string) string { return s.files.PathJoin(s.dir, spoolDir, name) }
-
-func (s *Store) spoolFiles() ([]string, error) {
-	names, err := s.files.List(s.spoolPath(""))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return names, err
-}
 
 func parseSpoolName(name string) (id string, file uint64, ok bool) {
 	id, number, _ := strings.Cut(name, ".")

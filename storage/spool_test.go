@@ -19,7 +19,7 @@ func numberedBlock(n int) Block {
 }
 
 func spoolFileCount(t *testing.T, store *Store) int {
-	names, err := store.spoolFiles()
+	names, err := listFolder(store.files, store.spoolPath(""))
 	must(t, err)
 	return len(names)
 }
@@ -98,7 +98,7 @@ func TestDropRemovesOnlyItsOwnSpoolFiles(t *testing.T) {
 	// The crash undoes the removal, which is not synced.
 	restarted, _ := openPipeline(t, files.CrashClone(vfs.CrashCloneCfg{}), "state")
 	for _, s := range []*Store{store, restarted} {
-		if names, err := s.spoolFiles(); err != nil || len(names) != 1 || names[0] != p.ID()+".1" {
+		if names, err := listFolder(s.files, s.spoolPath("")); err != nil || len(names) != 1 || names[0] != p.ID()+".1" {
 			t.Errorf("%v are left, and %v", names, err)
 		}
 	}

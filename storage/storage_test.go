@@ -1,8 +1,11 @@
 package storage
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/go-cmp/cmp"
+	"github.com/zeebo/xxh3"
 
 	"braid/column"
 )
@@ -71,6 +75,15 @@ func TestStoredBytes(t *testing.T) {
 		got = append(got, fmt.Sprintf("%c %x = %x", key[0], key[1:], value))
 		return nil
 	}))
+	file, err := store.files.Open(index.runs[0].path)
+	must(t, err)
+	run, err := io.ReadAll(file)
+	must(t, errors.Join(err, file.Close()))
+	got = append(got, fmt.Sprintf("%s = %x", filepath.Base(index.runs[0].path), run))
+	sum := func(section string) string {
+		bytes, _ := hex.DecodeString(section)
+		return section + hex.EncodeToString(binary.LittleEndian.AppendUint64(nil, xxh3.Hash(bytes)))
+	}
 	want := []string{
 		"a  = 010000000000000001000000000000000400000000000000",
 		"d 0000000000000000 = 00" + "02000406000000" + "0273" + "0272" + "01" + "0278" + "00000000",
@@ -80,12 +93,10 @@ func TestStoredBytes(t *testing.T) {
 		"s 800000000002 = 7b224e223a357d",
 		"t 8000000000026b035802 = 026100",
 		// The flags, each time and size, and then S2's length and literal tag before the bytes.
-		"t 8000000000026c016200000000000000040001 = 03010002" + "140104000102" + "0308" + "616263",
-		"t 8000000000026c01620000000000000004ffff = 0003",
-		"t 8000000000026c0172000000000000000000000000 = " + "0000000000000000" + "0400000000000000" + "0500000000000000" + "0100000000000000" +
-			"0a00000000000000" + "0a00000000000000" + "070000000a00000000000000" + "0000120000000001",
-		"t 8000000000026c0172000000000000000000000001 = 0a00000000000000" + "04000000" + "03000000",
-		"t 8000000000026c0172000000000000000000000002 = 07000000" + "01000000" + "0a00000000000000",
+		"t 8000000000026c0100000000000000040001 = 03010002" + "140104000102" + "0308" + "616263",
+		"t 8000000000026c010000000000000004ffff = 0003",
+		// The page, the note, and the fence with the filter, each with its checksum.
+		"32768.2.1.0 = " + sum("07000000010000000a00000000000000") + sum("0a000000000000000400000003000000") + sum("070000000a00000000000000"+"0000120000000001"),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

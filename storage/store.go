@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A state folder holds a file with its format version, Pebble's folder and spoolDir.
+// A state folder holds a file with its format version, Pebble's folder, spoolDir and indexDir.
 const (
 	formatFile = "FORMAT"
 	pebbleDir  = "db"
@@ -39,6 +40,8 @@ type Store struct {
 	// scratchDir is removed on Close.
 	scratchDir string
 	durably    *pebble.WriteOptions
+	// readers has the tasks that hold an iterator open.
+	readers sync.Map
 }
 
 // Open opens the state folder at dir, or creates it. Its buffers take about a sixth of
@@ -70,7 +73,7 @@ func open(files vfs.FS, dir string, memory int) (*Store, error) {
 		}
 	}
 	s := &Store{db: db, files: files, dir: dir, durably: pebble.Sync}
-	if err := s.sweepSpools(); err != nil {
+	if err := s.sweepFiles(); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the state folder %s: %w", dir, err), db.Close())
 	}
 	return s, nil
@@ -78,7 +81,7 @@ func open(files vfs.FS, dir string, memory int) (*Store, error) {
 
 // Close releases the folder.
 func (s *Store) Close() error {
-	err := s.db.Close()
+	err := errors.Join(s.closeReaders(nil), s.db.Close())
 	if s.scratchDir != "" {
 		err = errors.Join(err, os.RemoveAll(s.scratchDir))
 	}
@@ -87,12 +90,12 @@ func (s *Store) Close() error {
 
 func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
 	// Pebble takes its two memtables out of the cache's size.
-	memTable := min(max(memory/32, 1<<20), 32<<20)
+	memTable := min(max(memory/20, 1<<20), 32<<20)
 	options := &pebble.Options{
 		FS:                    files,
 		Logger:                logger{},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
-		CacheSize:             int64(min(max(memory/16, 2<<20), 256<<20) + 2*memTable),
+		CacheSize:             int64(min(max(memory/32, 2<<20), 256<<20) + 2*memTable),
 		MemTableSize:          uint64(memTable),
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
@@ -181,12 +184,7 @@ var ErrStopScan = errors.New("stop the scan")
 // scan visits the keys in a space from space+from on, without the prefix. The
 // visitor copies what it keeps.
 func (s *Store) scan(space prefix, from []byte, visit func(key, value []byte) error) error {
-	return s.scanBetween(space, space.with(from...), space.end(), visit)
-}
-
-// scanBetween is scan from one whole key to just before another.
-func (s *Store) scanBetween(space prefix, from, to []byte, visit func(key, value []byte) error) error {
-	bounds := pebble.IterOptions{LowerBound: from, UpperBound: to}
+	bounds := pebble.IterOptions{LowerBound: space.with(from...), UpperBound: space.end()}
 	return s.walk(&bounds, false, func(key, value []byte) error { return visit(key[len(space):], value) })
 }
 

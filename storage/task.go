@@ -21,6 +21,8 @@ type TaskID struct {
 // self-contained list of writes until Pipeline.Commit, and reads do not see them
 // before that. One goroutine uses a Task at a time.
 type Task struct {
+	id         TaskID
+	runFiles   *runFiles
 	store      *Store
 	summaryKey prefix
 	space      prefix
@@ -28,6 +30,7 @@ type Task struct {
 	summary    []byte
 	key        []byte
 
+	reader *pebble.Iterator
 	writes pebble.Batch
 	// err is the first failure to add to writes. The commit reports it.
 	err error
@@ -37,6 +40,8 @@ type Task struct {
 func (p *Pipeline) Task(id TaskID) *Task {
 	space := p.space.with(taskSpace).task(id)
 	return &Task{
+		id:         id,
+		runFiles:   p.runFiles,
 		store:      p.store,
 		summaryKey: p.space.with(summarySpace).task(id),
 		space:      space,
@@ -123,7 +128,7 @@ func (t *Task) note(err error) {
 }
 
 func (t *Task) moveWrites(to *pebble.Batch) error {
-	if t.writes.Empty() {
+	if t.note(t.closeReader()); t.writes.Empty() {
 		return t.err
 	}
 	defer t.writes.Reset()

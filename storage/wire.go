@@ -38,16 +38,6 @@ func (r *reader) varint() int64 {
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
-// count reads a number of things that each take at least a byte.
-func (r *reader) count() int {
-	n := r.uvarint()
-	if n > uint64(len(r.rest)) {
-		r.fail()
-		return 0
-	}
-	return int(n)
-}
-
 func (r *reader) take(n uint64) []byte {
 	if n > uint64(len(r.rest)) {
 		r.fail()
