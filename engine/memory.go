@@ -21,7 +21,7 @@ type memory struct {
 }
 
 func newMemory(total int) *memory {
-	const program = 40 << 20
+	const program = 56 << 20
 	return &memory{total: total, state: exec.NewBudget(max(0, total-program) / 5 * 2)}
 }
 

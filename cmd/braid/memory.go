@@ -15,7 +15,7 @@ import (
 )
 
 // leastMemory is the smallest budget that the process can keep to.
-const leastMemory = 64 << 20
+const leastMemory = 128 << 20
 
 // memoryFlag is a size in bytes, or zero where none was given.
 type memoryFlag int
@@ -50,7 +50,7 @@ func (f *memoryFlag) apply() int {
 	hugePages.Do(func() { askForHugePages(budget) })
 	if os.Getenv("GOMEMLIMIT") == "" {
 		// The program's own pages are resident too, and the collector does not count them.
-		const code = 32 << 20
+		const code = 56 << 20
 		heap := max(budget, leastMemory)
 		debug.SetMemoryLimit(int64(min(heap, heap/5*6-code)))
 	}
