@@ -56,5 +56,6 @@ func (p *pipeline) settleChanges() error {
 		return err
 	}
 	p.monitor.update(p.dataflow.Stats())
-	return nil
+	// Only now have the rows met the query's expressions and the target.
+	return p.checkInput(p.dataflow.Finished())
 }

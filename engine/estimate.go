@@ -36,7 +36,7 @@ type inflow struct {
 // explainWithEstimates draws a plan with the state that each input of a stage is likely to
 // have. It takes every row to pass the filters and to find one pair.
 func explainWithEstimates(ctx context.Context, plan *planner.Plan, c *connections) string {
-	if len(plan.Stages) == 0 || !slices.ContainsFunc(plan.Sources, func(s planner.Source) bool { return s.Kafka != nil }) {
+	if len(plan.Stages) == 0 || plan.Target.Sides != nil || !slices.ContainsFunc(plan.Sources, func(s planner.Source) bool { return s.Kafka != nil }) {
 		return plan.String()
 	}
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)

@@ -106,7 +106,11 @@ func (j *tableJoin) push(side int, batch *column.Batch, rows []int32, _ []uint64
 	return nil
 }
 
-func (j *tableJoin) settle() error { return j.settleGroups(j.settleKey) }
+func (j *tableJoin) settle() error {
+	// Edits point into the epoch's rows, and a hot key has many.
+	defer func() { j.sides[leftSide].edits, j.sides[rightSide].edits = nil, nil }()
+	return j.settleGroups(j.settleKey)
+}
 
 func (j *tableJoin) settleKey(changes []rank) error {
 	j.gatherEdits(changes)

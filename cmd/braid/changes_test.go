@@ -198,3 +198,28 @@ func TestDebeziumExample(t *testing.T) {
 	equal(t, query("SELECT * FROM $db.order_lines_current ORDER BY order_id FORMAT CSV"),
 		`10,"2026-01-05 10:01:00","shipped","beans",50,"Harbour Cafe","SE"`+"\n"+`12,"2026-01-05 10:03:00","placed","mug",16,\N,\N`)
 }
+
+func TestExplainEstimatesTheStateOfTables(t *testing.T) {
+	w, broker := newWorkspace(t), kafkatest.Fake(t)
+	w.useKafka(broker)
+	topic := kafkatest.Topic(t, broker, 1)
+	w.produce(broker, topic, 0, `{"id":1}`)
+	for state, estimates := range map[string]int{"local": 5, "destination": 0} {
+		w.write("p.sql", fmt.Sprintf(`CREATE TABLE t (id INT, PRIMARY KEY (id)) WITH (topic = '%s');
+			EXPLAIN CREATE PIPELINE p AS SELECT id FROM t a JOIN t b ON id INTO clickhouse.t WITH (state = '%s')`, topic, state))
+		if plan := w.run(exitDone, "run", "p.sql").stdout.String(); strings.Count(plan, "state: about") != estimates {
+			t.Errorf("want %d estimates in\n%s", estimates, plan)
+		}
+	}
+}
+
+func TestErrorRateCountsRejectedChanges(t *testing.T) {
+	w := newWorkspace(t)
+	var records strings.Builder
+	for id := range 3000 {
+		fmt.Fprintf(&records, `{"id":%d,"name":"no number"}`+"\n", id)
+	}
+	w.write("artists.jsonl", records.String())
+	w.write("p.sql", artistsFile+"CREATE PIPELINE p AS SELECT CAST(name AS INT) AS n FROM artists INTO discard WITH (max_error_rate = '50%')")
+	w.run(exitFailed, "run", "p.sql").says("max_error_rate")
+}
