@@ -38,6 +38,14 @@ func (w window) span(side int, t int64) (first, last int64) {
 	return shift(t, -w.ahead), shift(t, w.back)
 }
 
+// reach is how much later than a row of one side its pair can be.
+func (w window) reach(side int) time.Duration {
+	if side == rightSide && !w.tumbling {
+		return w.back
+	}
+	return w.ahead
+}
+
 // join is what every form of join has: it writes pairs and padded rows, and
 // accounts for the rows that find no pair.
 type join struct {

@@ -44,7 +44,7 @@ func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []ui
 	own.counts.In += int64(len(rows))
 	// Where the left side is behind, as in a backfill, its rows are looked up at once.
 	if side == leftSide && t.time.Words[rows[0]] < j.summary.Watermarks[rightSide] {
-		j.sides[rightSide].log.warm(hashes, rows)
+		j.sides[rightSide].log.warm(hashes, t.time.Words, rows, 0)
 		if j.table != nil {
 			j.table.cache.warm(hashes, rows)
 		}

@@ -74,7 +74,7 @@ func (j *windowJoin) probe(side int, batch *column.Batch, rows []int32, hashes [
 	others, times := j.sides[1-side].log, trailerOf(batch).time.Words
 	j.outcomes = resize(j.outcomes, len(rows))
 	clear(j.outcomes)
-	others.warm(hashes, rows)
+	others.warm(hashes, times, rows, j.window.reach(side))
 	var p probe
 	var other anyRow
 	pair := [2]*anyRow{&p.anyRow, &other}

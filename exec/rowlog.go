@@ -31,7 +31,7 @@ type rowLog struct {
 	earliest  dues
 	timelines map[uint32]*timeline
 	// These are scratch space.
-	newest []uint64
+	likely []timedRow
 	fresh  []timedRow
 	// spare holds dropped blocks, for as long as the collector leaves them.
 	spare sync.Pool
@@ -87,7 +87,7 @@ type block struct {
 // link is what a probe needs of a row, in half a cache line.
 type link struct {
 	time int64
-	// ceiling is the highest time from here to the chain's end. Chains are in the
+	// ceiling is the highest time in the rest of the chain. Chains are in the
 	// order of arrival, which makes an append cheap however disordered the rows
 	// are, and the ceiling lets a probe stop as early as in a sorted chain.
 	ceiling int64
@@ -224,11 +224,11 @@ func (l *rowLog) spareBlock() *block {
 
 // link puts the next row of the last block into its chain.
 func (l *rowLog) link(b *block, start int, e entry) {
-	row := link{time: e.time, ceiling: e.time, due: e.due, start: uint16(start), flags: e.flags}
+	row := link{time: e.time, ceiling: beforeAll, due: e.due, start: uint16(start), flags: e.flags}
 	id := (l.Hot+uint64(len(l.blocks)-1))*blockRows + uint64(len(b.links))
 	if previous := l.index.swap(e.hash, id, l.floor()); previous >= l.floor() {
-		row.previous = uint32(id - previous)
-		row.ceiling = max(row.ceiling, l.hotAt(previous).ceiling)
+		older := l.hotAt(previous)
+		row.previous, row.ceiling = uint32(id-previous), max(older.time, older.ceiling)
 	}
 	b.add(row)
 	l.earliest.lowerTo(b.earliest)

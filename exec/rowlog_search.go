@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"time"
 )
 
 // manySkips is the number of later rows that a probe may pass over before its key
@@ -49,8 +50,6 @@ func (l *rowLog) betweenHot(hash uint64, first *int64, last int64, yield func(he
 	for id := head; id >= floor; {
 		h := l.hotAt(id)
 		switch {
-		case h.ceiling < *first:
-			return true
 		case h.time > last:
 			if skips++; skips == manySkips {
 				l.timelines[uint32(hash)] = &timeline{}
@@ -58,7 +57,9 @@ func (l *rowLog) betweenHot(hash uint64, first *int64, last int64, yield func(he
 		case h.time >= *first && !yield(h):
 			return false
 		}
-		id = h.older()
+		if id = h.older(); h.ceiling < *first {
+			break
+		}
 	}
 	return true
 }
@@ -135,23 +136,33 @@ func (l *rowLog) trimTimelines() {
 	}
 }
 
-// warm brings into the processor's cache what a probe by some rows will need first:
-// the index's slot, and the link and bytes of the newest row with the hash.
-func (l *rowLog) warm(hashes []uint64, rows []int32) {
+// warm brings into the processor's cache what probes by some rows are likely to need: for
+// each, the newest row with its hash that is at most ahead after its time. It takes one
+// step for all of them before the next, so that their misses overlap.
+func (l *rowLog) warm(hashes []uint64, times []int64, rows []int32, ahead time.Duration) {
 	l.index.warm(hashes, rows)
-	l.newest = l.newest[:0]
+	l.likely = l.likely[:0]
 	for _, row := range rows {
 		if id := l.index.get(hashes[row]); id >= l.floor() {
-			l.newest = append(l.newest, id)
+			l.likely = append(l.likely, timedRow{shift(times[row], ahead), id})
 		}
 	}
 	var sum uint64
-	for _, id := range l.newest {
-		sum += uint64(l.hotAt(id).start)
+	const steps = 2
+	for step := range steps {
+		for _, row := range l.likely {
+			sum += uint64(l.hotAt(row.id).start)
+		}
+		for i := 0; i < len(l.likely) && step+1 < steps; i++ {
+			if row, h := &l.likely[i], l.hotAt(l.likely[i].id); h.time > row.time && h.older() >= l.floor() {
+				row.id = h.older()
+			}
+		}
 	}
-	for _, id := range l.newest {
-		h := l.hotAt(id)
-		sum += uint64(h.block.data[h.start])
+	for _, row := range l.likely {
+		h := l.hotAt(row.id)
+		bytes := h.block.row(int(row.id % blockRows))
+		sum += uint64(bytes[0] + bytes[len(bytes)-1])
 	}
 	l.index.touched = sum
 }
