@@ -64,21 +64,8 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	if err := e.probe(ctx, d, changed, notify); err != nil {
 		return err
 	}
-	var notes []api.Notice
-	for _, o := range changed {
-		if d.wiped[stateName(o.Name)] {
-			continue
-		}
-		change, err := assess(store, o.plan)
-		if err != nil {
-			return err
-		} else if change.Reset != "" {
-			return d.placeOf(o.Name).Errorf("the pipeline %q needs a reset, since %s", o.Name, change.Reset).
-				Hintf("add RESET PIPELINE %s; to this script to start it over: %s", parser.QuoteName(o.Name), resetNote(o.plan))
-		}
-		for _, note := range change.Notes {
-			notes = append(notes, api.Notice{Pipeline: o.Name, Text: note})
-		}
+	if _, err := checkFit(d, changed, func(o *object) (planner.Change, error) { return e.assessDraft(ctx, store, d, o) }); err != nil {
+		return err
 	}
 
 	// From here the script goes through, even if its client has left.
@@ -87,7 +74,9 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 		return err
 	}
 	e.stop(stopping)
-	if err = e.checkDrained(d, changed); err == nil {
+	// A state that held nothing a moment ago may have got its first rows since.
+	notes, err := checkFit(d, changed, func(o *object) (planner.Change, error) { return assess(store, o.plan, o.Owner) })
+	if err = cmp.Or(err, e.checkDrained(d, changed)); err == nil {
 		err = store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...)
 	}
 	if err != nil {
@@ -115,6 +104,26 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	}
 	e.publish(d.catalog)
 	return d.inference.save(store, true)
+}
+
+// checkFit refuses a change that needs a reset and has none, and gives the notes on the others.
+func checkFit(d *draft, changed []object, changeOf func(*object) (planner.Change, error)) (notes []api.Notice, _ error) {
+	for _, o := range changed {
+		if d.wiped[stateName(o.Name)] {
+			continue
+		}
+		change, err := changeOf(&o)
+		if err != nil {
+			return nil, err
+		} else if change.Reset != "" {
+			return nil, d.placeOf(o.Name).Errorf("the pipeline %q needs a reset, since %s", o.Name, change.Reset).
+				Hintf("add RESET PIPELINE %s; to this script to start it over: %s", parser.QuoteName(o.Name), resetNote(o.plan))
+		}
+		for _, note := range change.Notes {
+			notes = append(notes, api.Notice{Pipeline: o.Name, Text: note})
+		}
+	}
+	return notes, nil
 }
 
 // checkDrained refuses a change that would have to wait for a target that is down.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"braid/connectors"
 	"braid/planner"
 	"braid/storage"
 )
@@ -23,18 +24,83 @@ import (
 // it there is only the new plan's, and a table's second reading resumes like any other.
 // TestChangesUnderTraffic kills the binary around these steps.
 
-// assess says what it takes for a plan to go on from the state under its name. One that
-// has committed no more than where its sources begin may be changed freely.
-func assess(store *storage.Store, plan *planner.Plan) (planner.Change, error) {
+// assess says what it takes for a plan to go on from the state under its name.
+func assess(store *storage.Store, plan *planner.Plan, by owner) (planner.Change, error) {
 	stored, found, err := loadDefinition(store, stateName(plan.Name))
 	if !found {
 		return planner.Change{}, err
+	} else if reason := stored.foreignTo(by); reason != "" {
+		return planner.Change{Reset: reason}, nil
 	}
 	epoch, err := store.Epoch(stateName(plan.Name))
-	if change := planner.Compare(stored.Plan, plan); epoch > 1 {
+	if err != nil || isDispensable(stored.Plan, epoch) {
+		return planner.Change{}, err
+	}
+	return planner.Compare(stored.Plan, plan), nil
+}
+
+// isDispensable reports whether a state may be dropped without a reset. Its first epoch
+// only says where the sources begin, which counts if that is in the middle of a topic.
+func isDispensable(plan *planner.Plan, epoch uint64) bool {
+	return epoch == 0 || epoch == 1 && !slices.ContainsFunc(plan.Sources, func(s planner.Source) bool {
+		return s.Kafka != nil && (s.Kafka.Start == planner.Latest || s.Kafka.Start == planner.AtTime)
+	})
+}
+
+// assessDraft is assess for a draft's pipeline, whose connections may have changed too.
+func (e *Engine) assessDraft(ctx context.Context, store *storage.Store, d *draft, o *object) (planner.Change, error) {
+	change, err := assess(store, o.plan, o.Owner)
+	if err != nil || change.Reset != "" {
 		return change, err
 	}
-	return planner.Change{}, err
+	if reason := e.movedTopic(ctx, e.connections(d.names), o.plan); reason != "" {
+		return planner.Change{Reset: reason}, nil
+	}
+	return change, nil
+}
+
+// movedTopic gives a reason for a reset if new brokers have another topic under a name that
+// a pipeline has positions in. Those that do not answer are left to probe.
+func (e *Engine) movedTopic(ctx context.Context, next *connections, plan *planner.Plan) (reason string) {
+	running := e.find(plan.Name)
+	if running == nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	for i, counts := range running.monitor.counts().Sources {
+		source := &running.plan.Sources[i]
+		if !slices.ContainsFunc(plan.Sources, func(s planner.Source) bool { return sameTopic(s.Kafka, source.Kafka) }) {
+			continue
+		}
+		was, _ := e.current().names.Connection(source.Kafka.Connection)
+		is, _ := next.catalog.Connection(source.Kafka.Connection)
+		var stored connectors.Position
+		if slices.Equal(was.Brokers, is.Brokers) || json.Unmarshal(counts.Position, &stored) != nil || stored.Identity == "" {
+			continue
+		}
+		if found := next.identify(ctx, source); found != "" && found != stored.Identity {
+			return fmt.Sprintf("the connection %s would lead to another cluster, where its positions in the topic %s mean nothing", is.Name, source.Kafka.Topic)
+		}
+	}
+	return ""
+}
+
+func sameTopic(a, b *planner.KafkaSource) bool {
+	return a != nil && b != nil && a.Topic == b.Topic && sameName(a.Connection, b.Connection)
+}
+
+// identify gives a topic's id, or nothing if that cannot be found out.
+func (c *connections) identify(ctx context.Context, source *planner.Source) string {
+	opened, err := c.openEnd(ctx, source, 0, func() {})
+	if err != nil {
+		return ""
+	}
+	defer opened.Close()
+	if announced, _ := opened.Poll(); len(announced) > 0 {
+		return announced[0].Next.Identity
+	}
+	return ""
 }
 
 // sameDestinations reports whether one plan can deliver the blocks that another sealed.
@@ -62,7 +128,7 @@ func (p *pipeline) openState(ctx context.Context, store *storage.Store) (*storag
 		switch change := planner.Compare(stored.Plan, p.plan); {
 		case change.Reset == "":
 			return state, p.takeOver(ctx, state, stored, change)
-		case state.Epoch() > 1:
+		case !isDispensable(stored.Plan, state.Epoch()):
 			return nil, fmt.Errorf("it needs a reset, since %s; restore the SQL that wrote its state, or reset the pipeline", change.Reset)
 		}
 	}
@@ -96,11 +162,11 @@ func (p *pipeline) takeOver(ctx context.Context, state *storage.Pipeline, stored
 			return err
 		}
 	}
-	encoded, err := json.Marshal(definition{Plan: p.plan, History: p.history})
+	encoded, err := json.Marshal(definition{Plan: p.plan, History: p.history, Owner: stored.Owner})
 	if err == nil {
 		err = state.Redefine(stateName(p.plan.Name), encoded)
 	}
-	if err != nil || !differs || state.Epoch() <= 1 {
+	if err != nil || !differs && len(change.Notes) == 0 || isDispensable(stored.Plan, state.Epoch()) {
 		return err
 	}
 	p.monitor.notify(false, "changed, with its positions and state kept")

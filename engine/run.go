@@ -25,7 +25,11 @@ type RunOptions struct {
 	UntilEnd bool
 	// Reset names the pipelines that start over.
 	Reset []string
+	// Project and Environment are set for a project's script.
+	Project, Environment string
 }
+
+func (o *RunOptions) owner() owner { return owner{o.Project, o.Environment} }
 
 // job is a statement that does something: a pipeline, a query or an EXPLAIN.
 type job struct {
@@ -65,7 +69,7 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 	if err != nil {
 		return err
 	}
-	if err := e.checkStates(jobs, options.Reset); err != nil {
+	if err := e.checkStates(jobs, options.Reset, options.owner()); err != nil {
 		return err
 	}
 	if keepsState {
@@ -204,7 +208,7 @@ func containsFold(names []string, name string) bool {
 }
 
 // checkStates makes sure, before anything starts, that every pipeline can.
-func (e *Engine) checkStates(jobs []*job, reset []string) error {
+func (e *Engine) checkStates(jobs []*job, reset []string, by owner) error {
 	for _, name := range reset {
 		if !slices.ContainsFunc(jobs, isPipeline(name)) {
 			return connectors.Misconfigured(fmt.Errorf("--reset %q: the file has no pipeline of that name", name))
@@ -220,7 +224,7 @@ func (e *Engine) checkStates(jobs []*job, reset []string) error {
 		} else if containsFold(reset, j.plan.Name) {
 			continue
 		}
-		if change, err := assess(store, j.plan); err != nil {
+		if change, err := assess(store, j.plan, by); err != nil {
 			return err
 		} else if change.Reset != "" {
 			return j.at.Errorf("the pipeline %q needs a reset, since %s", j.plan.Name, change.Reset).
@@ -253,7 +257,7 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 		if !j.keepsState() {
 			err = p.runOnScratch(ctx)
 		} else {
-			err = e.resume(ctx, p, connections)
+			err = e.resume(ctx, p, connections, options.owner())
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", displayName(j.plan), err)

@@ -27,6 +27,7 @@ import (
 //	send NAME/P JSON    produce a record, stamped with the clock
 //	keyed NAME/P KEY JSON   the same with a key, which has no spaces
 //	delete NAME/P KEY   produce a record with no value
+//	compact NAME/P N    leave nothing of the record at offset N
 //	clock TIME          set the clock, while nothing is read
 //	wait DURATION       let time pass while the pipeline runs
 //	read                read and deliver what there is, in no time
@@ -106,6 +107,10 @@ func (r *rig) obey(line string, want []string) (problem string) {
 		r.produce(topic, partition, r.now, []byte(key), []byte(value))
 	case "delete":
 		r.produce(topic, partition, r.now, []byte(words[2]), nil)
+	case "compact":
+		offset, _ := strconv.Atoi(words[2])
+		record := &r.topics[topic][partition].records[offset]
+		record.Key, record.Value, record.Time = nil, []byte{}, 0
 	case "stall", "unstall":
 		r.topics[topic][partition].stalled = words[0] == "stall"
 	case "clock":

@@ -138,7 +138,7 @@ var sweepable = regexp.MustCompile(`^((old-)?[0-9a-f]{32}|new-[0-9]+)$`)
 func (e *Engine) rewrittenFile(old, next *planner.Plan) (reason string, err error) {
 	for _, source := range next.Sources {
 		i := slices.IndexFunc(old.Sources, func(s planner.Source) bool { return sameName(s.Name, source.Name) })
-		if i < 0 || source.File == nil || source.File.Refresh > 0 || old.Sources[i].File == nil {
+		if i < 0 || source.File == nil || source.File.Refresh > 0 || old.Sources[i].File == nil || old.Sources[i].File.Refresh > 0 {
 			continue
 		}
 		before, wasSent := e.config.sentDir(old.Sources[i].File.Dir)

@@ -18,6 +18,17 @@ func sameName(a, b string) bool { return stateName(a) == stateName(b) }
 type definition struct {
 	Plan    *planner.Plan
 	History planner.History `json:",omitzero"`
+	// Owner is the project that last ran it. Two environments may read the same topics, so
+	// nothing else would keep one from going on where the other has stopped.
+	Owner owner `json:",omitzero"`
+}
+
+// foreignTo gives a reason why a project may not go on from the state, or nothing.
+func (d definition) foreignTo(by owner) (reason string) {
+	if d.Owner == by || d.Owner == (owner{}) || by == (owner{}) {
+		return ""
+	}
+	return fmt.Sprintf("its state is that of %s, and each environment needs its own --state", d.Owner)
 }
 
 // stateName folds a name as the planner does.
@@ -47,7 +58,7 @@ func (p *pipeline) follow(o orders) {
 }
 
 // resume runs a pipeline on its state in the state folder.
-func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections) error {
+func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections, by owner) error {
 	reset := p.orders.reset
 	if p.orders.resetIfNew {
 		_, hasState, err := e.store.Definition(stateName(p.plan.Name))
@@ -60,11 +71,35 @@ func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connectio
 			return ignoreCancel(ctx, err)
 		}
 	}
-	state, err := p.openState(ctx, e.store)
+	state, err := p.openStateFor(ctx, e.store, by)
 	if err != nil {
 		return p.conclude(ctx, false, err)
 	}
 	return p.run(ctx, state)
+}
+
+// openStateFor is openState that refuses another project's state, and marks it as this one's.
+func (p *pipeline) openStateFor(ctx context.Context, store *storage.Store, by owner) (*storage.Pipeline, error) {
+	name := stateName(p.plan.Name)
+	stored, _, err := loadDefinition(store, name)
+	if err != nil {
+		return nil, err
+	} else if reason := stored.foreignTo(by); reason != "" {
+		return nil, fmt.Errorf("it needs a reset, since %s", reason)
+	}
+	state, err := p.openState(ctx, store)
+	if err != nil || by == (owner{}) {
+		return state, err
+	}
+	if stored, _, err = loadDefinition(store, name); err != nil || stored.Owner == by {
+		return state, err
+	}
+	stored.Owner = by
+	encoded, err := json.Marshal(stored)
+	if err != nil {
+		return nil, err
+	}
+	return state, state.Redefine(name, encoded)
 }
 
 // reset forgets a pipeline. The group goes first: a crash in between then leaves a
@@ -119,6 +154,9 @@ func resetNote(plan *planner.Plan) string {
 	}
 	if needsEmptyTarget(plan) {
 		return fmt.Sprintf("it reads %s, and needs the table of %s to be empty", strings.Join(starts, " and "), targetName(plan.Target))
+	}
+	if plan.OverTables() && plan.Target.Kind == planner.ClickHouse {
+		return fmt.Sprintf("it reads %s, and runs only if %s has been emptied", strings.Join(starts, " and "), targetName(plan.Target))
 	}
 	return fmt.Sprintf("it reads %s; rows that %s already has stay there, and those that these records give are written again",
 		strings.Join(starts, " and "), targetName(plan.Target))

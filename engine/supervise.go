@@ -61,7 +61,7 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	e.mu.Unlock()
 	go func() {
 		defer close(s.done)
-		if err := e.resume(ctx, s.pipeline, connections); err != nil {
+		if err := e.resume(ctx, s.pipeline, connections, o.Owner); err != nil {
 			err = api.Errorf(api.Failure, "%v. Once that is mended, RESUME PIPELINE %s goes on", err, parser.QuoteName(o.Name))
 			s.monitor.end(api.Failed, err)
 			s.monitor.notify(true, "failed: %v", err)

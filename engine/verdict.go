@@ -33,7 +33,7 @@ func (e *Engine) judge(ctx context.Context, store *storage.Store, p *proposal, p
 	}
 	p.plan.Steps = []api.Step{}
 	for i, o := range objects {
-		step, err := e.stepOf(store, p, o)
+		step, err := e.stepOf(ctx, store, p, o)
 		switch {
 		case err != nil:
 			return err
@@ -66,7 +66,7 @@ func (e *Engine) judge(ctx context.Context, store *storage.Store, p *proposal, p
 	return err
 }
 
-func (e *Engine) stepOf(store *storage.Store, p *proposal, o *object) (api.Step, error) {
+func (e *Engine) stepOf(ctx context.Context, store *storage.Store, p *proposal, o *object) (api.Step, error) {
 	step := api.Step{Kind: string(o.Kind), Name: o.Name, Verdict: api.Changed}
 	old := p.old.find(o.Kind, o.Name)
 	switch {
@@ -94,7 +94,7 @@ func (e *Engine) stepOf(store *storage.Store, p *proposal, o *object) (api.Step,
 	}
 
 	// A new one too may find a state, which braid run has left in this folder.
-	change, err := assess(store, o.plan)
+	change, err := e.assessDraft(ctx, store, p.draft, o)
 	if err == nil && change.Reset == "" && old != nil {
 		change.Reset, err = e.rewrittenFile(old.plan, o.plan)
 	}
@@ -122,6 +122,10 @@ func (p *proposal) runsTheSame(old, o *object) bool {
 // settings is the wiring that a fingerprint leaves out, without how names are spelled.
 func (c *catalog) settings(plan *planner.Plan) any {
 	bare := planner.Plan{Options: plan.Options, Target: planner.Target{Connection: stateName(plan.Target.Connection), Create: plan.Target.Create}}
+	if plan.Target.Kind == planner.Kafka {
+		// Its records spell their fields as the result does.
+		bare.Output.Columns = plan.Output.Columns
+	}
 	for _, s := range plan.Sources {
 		if s.Kafka != nil {
 			s.Kafka = new(*s.Kafka)

@@ -126,7 +126,9 @@ func (in *Intake) place(o *origin) {
 		s.HighestStamp = max(s.HighestStamp, in.dataflow.now)
 	}
 	if untimed && o.Order == 0 {
-		o.Order = s.HighestStamp
+		if o.Order = s.HighestStamp; o.Offset >= s.RereadTo {
+			o.Order = max(o.Order, s.ReachedStamp)
+		}
 	}
 }
 

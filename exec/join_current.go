@@ -76,7 +76,7 @@ func (j *currentJoin) oldest() int64 {
 	if j.plan.TTL > 0 {
 		oldest = shift(j.dataflow.now, -j.plan.TTL)
 	}
-	if partitions := j.dataflow.sources[j.source].partitions; len(partitions) == 1 && partitions[0].summary.LoadedAt > 0 {
+	if partitions := j.dataflow.sources[j.source].partitions; len(partitions) > 0 && partitions[0].summary.LoadedAt > 0 {
 		oldest = max(oldest, partitions[0].summary.LoadedAt)
 	}
 	return oldest

@@ -10,13 +10,19 @@ type rereading struct {
 	Rereads int
 	// RereadTo is the offset that had been reached before, until it is reached again.
 	RereadTo int64 `json:",omitempty"`
+	// ReachedStamp is the highest record timestamp of the readings before. The topic may have
+	// lost that record, and later ones must still outrank the rows that are stored.
+	ReachedStamp int64 `json:",omitempty"`
 	// PastIsStale is set while the past values are those of the reading before.
 	PastIsStale bool `json:",omitempty"`
 }
 
 func (p *Partition) rewind(rereads int) {
 	s := &p.summary
-	s.rereading = rereading{Rereads: rereads, RereadTo: max(s.RereadTo, s.Next), PastIsStale: p.source.plan.Format.Debezium}
+	s.rereading = rereading{
+		Rereads: rereads, RereadTo: max(s.RereadTo, s.Next), ReachedStamp: max(s.ReachedStamp, s.HighestStamp),
+		PastIsStale: p.source.plan.Format.Debezium,
+	}
 	s.HighestTime, s.HighestStamp, s.Deleted, s.GapAt = beforeAll, beforeAll, 0, 0
 	p.source.rewound = true
 }

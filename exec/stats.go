@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -24,6 +25,8 @@ type SourceStats struct {
 	Watermark  time.Time
 	Holder     int32
 	Partitions []PartitionStats
+	// Position is the last that some partition has committed, which tells what it is a position in.
+	Position json.RawMessage
 }
 
 // PartitionStats describes a partition.
@@ -174,6 +177,9 @@ func (s *source) stats() (stats SourceStats, tally Tally, flows []flowCounts) {
 		stats.Partitions = append(stats.Partitions, PartitionStats{
 			ID: p.id, Watermark: timeOrZero(p.summary.Watermark), Lag: p.lag, Idle: p.idle, Paused: p.paused,
 		})
+		if p.summary.Position != nil {
+			stats.Position = p.summary.Position
+		}
 		stats.Late += p.summary.Late
 		tally.In += p.summary.Read
 		tally.Rejected += p.summary.Rejected

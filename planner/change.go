@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -28,13 +29,16 @@ type Change struct {
 
 // Compare says whether next can take over the state that old has written.
 func Compare(old, next *Plan) Change {
+	c := &comparison{old: old, next: next}
 	if old.OverTables() || next.OverTables() {
-		if old.Fingerprint() != next.Fingerprint() {
+		regrouped := *old
+		if regrouped.Options.Group = next.Options.Group; regrouped.Fingerprint() != next.Fingerprint() {
 			return Change{Reset: "its target holds the rows of the old query, which the new one could not take back"}
 		}
-		return Change{}
+		c.compareOptions()
+		return c.Change
 	}
-	c := &comparison{old: old, next: next, was: old.lineages(), is: next.lineages()}
+	c.was, c.is = old.lineages(), next.lineages()
 	if reason := c.misfit(); reason != "" {
 		return Change{Reset: reason}
 	}
@@ -43,6 +47,7 @@ func Compare(old, next *Plan) Change {
 		c.compareStage(i)
 	}
 	c.compareOutput()
+	c.compareOptions()
 	return c.Change
 }
 
@@ -242,6 +247,10 @@ func (c *comparison) compareTable(i int, m match) {
 		why = "to bring back the rows within its new ttl"
 	case is.File != nil && was.File.Path != is.File.Path:
 		why = "from its new file"
+	case is.File != nil && (was.File.Refresh == 0) != (is.File.Refresh == 0):
+		why = "since refresh is turned on or off"
+	case is.File != nil && !reflect.DeepEqual(formatMeaning(was.Format), formatMeaning(is.Format)):
+		why = "in its new format"
 	case (was.Format.Debezium || is.Format.Debezium) && (was.Format.Debezium != is.Format.Debezium || !slices.Equal(was.lineage().columns, is.lineage().columns)):
 		why = "to follow its changes with the new columns"
 	default:
@@ -259,6 +268,19 @@ func (c *comparison) compareOutput() {
 	c.output = matchColumns(old.Output.Columns, byName(old.Output.Columns), next.Output.Columns, byName(next.Output.Columns)).replaced()
 	if was, is := describeTarget(old.Target), describeTarget(next.Target); was != is {
 		c.notef("%s gets the rows from the change on, and %s keeps those before it", is, was)
+	}
+}
+
+// compareOptions tells of those that do less than whoever edits them may expect.
+func (c *comparison) compareOptions() {
+	old, next := c.old, c.next
+	for i, source := range next.Sources {
+		if was, is := old.Sources[i].Kafka, source.Kafka; is != nil && (was.Start != is.Start || !was.StartTime.Equal(is.StartTime)) {
+			c.notef("%s goes on from its positions, and its new start counts only after a reset", parser.QuoteName(source.Name))
+		}
+	}
+	if target := describeTarget(next.Target); old.Target.Create != next.Target.Create && describeTarget(old.Target) == target {
+		c.notef("order_by, partition_by and ttl count only when %s is created, and do not alter it", target)
 	}
 	if old.Options.Group != next.Options.Group && slices.ContainsFunc(next.Sources, func(s Source) bool { return s.Kafka != nil }) {
 		c.notef("positions are copied to the group %s, and %s is left as it is", next.Options.Group, old.Options.Group)

@@ -8,6 +8,34 @@ import (
 	"braid/parser"
 )
 
+func planOfLast(t *testing.T, sql string) *Plan {
+	t.Helper()
+	statements, err := parser.Parse(&parser.File{Text: sql})
+	if err != nil {
+		t.Fatal(err)
+	}
+	catalog, last := NewCatalog(), len(statements)-1
+	for _, s := range statements[:last] {
+		if err := catalog.Define(s); err != nil {
+			t.Fatal(err)
+		}
+	}
+	plan, err := catalog.PlanPipeline(statements[last].(*parser.CreatePipeline))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+// A project gives the pipelines that it takes over a group of its own.
+func TestAQueryOverTablesMayChangeItsGroup(t *testing.T) {
+	const sql = "CREATE TABLE users (k INT, PRIMARY KEY (k)); CREATE PIPELINE p AS SELECT k FROM users INTO clickhouse.t"
+	change := Compare(planOfLast(t, sql), planOfLast(t, sql+" WITH (group = 'g')"))
+	if got := fmt.Sprint(change.Reset, change.Notes); got != "[positions are copied to the group g, and braid-p is left as it is]" {
+		t.Fatal(got)
+	}
+}
+
 func TestCompare(t *testing.T) {
 	const before = `
 		CREATE STREAM logs (ts TIMESTAMP, seen TIMESTAMP, k INT, j INT, n INT, msg STRING, WATERMARK FOR ts AS ts - INTERVAL 1 SECOND);
@@ -16,23 +44,6 @@ func TestCompare(t *testing.T) {
 		CREATE VIEW loud AS SELECT k, j, n, upper(msg) AS text FROM logs;
 		CREATE PIPELINE p AS SELECT text, n, total, name FROM loud JOIN users ON k JOIN orders WITHIN 1 MINUTE ON k WHERE n > 0
 		INTO clickhouse.t WITH (shards = 16)`
-	planOf := func(sql string) *Plan {
-		statements, err := parser.Parse(&parser.File{Text: sql})
-		if err != nil {
-			t.Fatal(err)
-		}
-		catalog, last := NewCatalog(), len(statements)-1
-		for _, s := range statements[:last] {
-			if err := catalog.Define(s); err != nil {
-				t.Fatal(err)
-			}
-		}
-		plan, err := catalog.PlanPipeline(statements[last].(*parser.CreatePipeline))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return plan
-	}
 	const held = "the rows of loud+users that join 2 already holds, for up to 1 MINUTE, "
 	for _, c := range []struct{ from, to, want string }{
 		{"shards = 16", "batch_rows = 5, max_state = '1 GB'", ""},
@@ -48,6 +59,8 @@ func TestCompare(t *testing.T) {
 		{"WHERE n > 0", "", "rows of loud+users that failed n > 0 were never stored, so for up to 1 MINUTE after the change join 2 misses their pairs"},
 		{"'1 HOUR'", "'2 HOURS'", "the table users is read again to bring back the rows within its new ttl, and the streams wait for that"},
 		{"clickhouse.t", "clickhouse.u", "clickhouse.u gets the rows from the change on, and clickhouse.t keeps those before it"},
+		{"total INT)", "total INT) WITH (start = 'latest')", "orders goes on from its positions, and its new start counts only after a reset"},
+		{"shards = 16", "order_by = 'n'", "order_by, partition_by and ttl count only when clickhouse.t is created, and do not alter it"},
 
 		{"shards = 16", "shards = 4", "reset: its state is split into 16 shards, not 4"},
 		{"MINUTE ON k", "MINUTE ON j", "reset: join 2 holds the rows of loud+users by the key (loud.k), not (loud.j)"},
@@ -59,7 +72,7 @@ func TestCompare(t *testing.T) {
 		if !strings.Contains(before, c.from) {
 			t.Fatalf("the SQL has no %q", c.from)
 		}
-		change := Compare(planOf(before), planOf(strings.Replace(before, c.from, c.to, 1)))
+		change := Compare(planOfLast(t, before), planOfLast(t, strings.Replace(before, c.from, c.to, 1)))
 		got := strings.Join(change.Notes, "\n")
 		if change.Reset != "" {
 			got = fmt.Sprint("reset: ", change.Reset, got)

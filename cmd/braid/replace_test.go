@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -144,9 +146,53 @@ func (c *byServer) refuse(sql, reason string) *process {
 	return c.process
 }
 
+// byApply keeps the SQL in a project.
+type byApply struct{ byServer }
+
+func (c *byApply) start(sql string, args ...string) *process {
+	c.w.must(os.MkdirAll(filepath.Join(c.w.dir, "pipelines"), 0o700))
+	c.w.write("braid.yaml", "{name: shop, environments: {dev: {}}}")
+	c.w.write("pipelines/p.sql", strings.ReplaceAll(sql, "OR REPLACE ", ""))
+	return c.w.start(append([]string{"apply", "--yes", "--fix-target", "--server", c.url}, args...)...)
+}
+
+// interrupt counts from the plan, after which the request to apply is sent.
+func (c *byApply) interrupt(sql string, after time.Duration) {
+	server, client := c.process, c.start(sql)
+	client.await("the plan", func() bool { return client.stdout.String() != "" })
+	time.AfterFunc(after/2, func() { _ = server.Process.Kill() })
+	server.wait(-1)
+	_ = client.Wait() // it may or may not have had its reply
+	c.served = c.w.serve(c.flags...)
+}
+
+func (c *byApply) complete(sql string, reset bool) *process {
+	var args []string
+	if reset {
+		args = []string{"--reset", "p"}
+	}
+	c.await("the change to be taken", func() bool {
+		client := c.start(sql, args...)
+		err := client.Wait()
+		if err != nil {
+			client.says("send this again")
+		}
+		return err == nil
+	})
+	return c.process
+}
+
+func (c *byApply) refuse(sql, reason string) *process {
+	client := c.start(sql).wait(exitUsage)
+	if !strings.Contains(client.stdout.String(), reason) {
+		client.says(reason)
+	}
+	return c.process
+}
+
 // TestChangesUnderTraffic makes each kind of change, with a kill in the middle of it.
 func TestChangesUnderTraffic(t *testing.T) {
-	for _, way := range []string{"run", "serve"} {
+	for _, way := range []string{"run", "serve", "apply"} {
 		t.Run(way, func(t *testing.T) {
 			w, broker := newWorkspace(t), kafkatest.Fake(t)
 			w.useKafka(broker)
@@ -158,9 +204,12 @@ func TestChangesUnderTraffic(t *testing.T) {
 				w.produce(broker, users, k%2, fmt.Sprintf(`{"k":%d,"name":"old","region":"none"}`, k), fmt.Sprintf(`{"k":%d,"name":"n%[1]d","region":"r%[1]d"}`, k))
 			}
 			var c changer = &byRun{w: w}
-			if way == "serve" {
-				flags := []string{"--fix-target", "--allow-secret", "old=" + proxy.URL, "--allow-secret", "new=" + proxy.URL}
+			switch flags := []string{"--allow-secret", "old=" + proxy.URL, "--allow-secret", "new=" + proxy.URL}; way {
+			case "serve":
+				flags = append(flags, "--fix-target")
 				c = &byServer{w: w, flags: flags, served: w.serve(flags...)}
+			case "apply":
+				c = &byApply{byServer{w: w, flags: flags, served: w.serve(flags...)}}
 			}
 			sql := fmt.Sprintf(`
 				CREATE OR REPLACE CONNECTION dw TO CLICKHOUSE WITH (url = '%s', user = 'default', password = SECRET 'old');

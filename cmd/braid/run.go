@@ -65,6 +65,7 @@ func runProject(ctx context.Context, cmd *cobra.Command, f *projectFlags, config
 	if !cmd.Flags().Changed("state") {
 		config.StateDir = filepath.Join(p.Dir, config.StateDir, p.Environment)
 	}
+	options.Project, options.Environment = p.Name, p.Environment
 	script := p.Script()
 	return p.Locate(runFile(ctx, cmd, script, config, options), script)
 }

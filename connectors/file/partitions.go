@@ -68,7 +68,11 @@ func openPartitions(folder *folder, cfg Config) (*partitions, error) {
 func (s *partitions) number(files []match) error {
 	known, free := map[string]int32{}, int32(0)
 	for id, position := range s.config.Resume {
-		known[position.File], free = id, max(free, id+1)
+		// A run with refresh leaves the name of its last file in a second partition.
+		if other, twice := known[position.File]; !twice || position.Byte > s.config.Resume[other].Byte {
+			known[position.File] = id
+		}
+		free = max(free, id+1)
 	}
 	add := func(p *partition) { s.byID[p.id], s.waiting = p, append(s.waiting, p) }
 	for _, file := range files {

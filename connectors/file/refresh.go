@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -163,7 +164,14 @@ func (s *refresher) Poll() ([]connectors.Chunk, error) {
 	if !s.announced {
 		s.announced = true
 		v := s.found.Load()
-		return s.report(nil, connectors.More, s.isLoaded() && (v.err != nil || v.digest == s.next.Identity)), nil
+		chunks := s.report(nil, connectors.More, s.isLoaded() && (v.err != nil || v.digest == s.next.Identity))
+		// A run with no refresh had a partition for each file, and the engine waits for them all.
+		for _, id := range slices.Sorted(maps.Keys(s.config.Resume)) {
+			if id != 0 {
+				chunks = append(chunks, connectors.Chunk{Partition: id, Next: s.config.Resume[id], CaughtUp: true, Supply: connectors.Finished})
+			}
+		}
+		return chunks, nil
 	}
 	if s.paused {
 		return nil, nil
