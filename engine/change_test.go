@@ -164,3 +164,10 @@ func TestAPausedPipelineTakesItsChangesWhenItResumes(t *testing.T) {
 	await(t, d.Engine, "the files are read", func(p api.Pipeline) bool { return p.State == api.Finished })
 	d.hasWritten("p", 3)
 }
+
+func TestAPlanTellsOfATargetThatMoves(t *testing.T) {
+	const sql = sentStream + "CREATE PIPELINE p AS SELECT n FROM s INTO kafka.t"
+	d := newDeployment(t)
+	d.applies(shop(kafkaAt(brokerWith(t, 0).Addr)+sql, ""), api.Approval{})
+	d.plans(shop(kafkaAt(brokerWith(t, 0).Addr)+sql, ""), "change p: the connection kafka gets another address")
+}

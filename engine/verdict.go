@@ -102,7 +102,17 @@ func (e *Engine) stepOf(ctx context.Context, store *storage.Store, p *proposal, 
 		step.Verdict, change.Notes = api.Reset, []string{resetNote(o.plan)}
 	}
 	step.Notes = append(step.Notes, change.Notes...)
+	if old != nil && p.movesTarget(old.plan.Target, o.plan.Target) {
+		step.Notes = append(step.Notes, fmt.Sprintf("the connection %s gets another address, and the rows already written are not copied there", o.plan.Target.Connection))
+	}
 	return step, err
+}
+
+// movesTarget reports whether a target keeps its connection, and that leads elsewhere.
+func (p *proposal) movesTarget(old, next planner.Target) bool {
+	was, _ := p.old.names.Connection(old.Connection)
+	is, _ := p.names.Connection(next.Connection)
+	return sameName(old.Connection, next.Connection) && (was.URL != is.URL || !slices.Equal(was.Brokers, is.Brokers))
 }
 
 func (p *proposal) sameDefinition(old, o *object) bool {
