@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -49,12 +50,20 @@ func (f *memoryFlag) apply() int {
 	}
 	hugePages.Do(func() { askForHugePages(budget) })
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The program's own pages are resident too, and the collector does not count them.
-		const code = 56 << 20
-		heap := max(budget, leastMemory)
-		debug.SetMemoryLimit(int64(min(heap, heap/5*6-code)))
+		debug.SetMemoryLimit(int64(heapLimit(max(budget, leastMemory))))
 	}
 	return budget
+}
+
+// heapLimit leaves room for what is resident but the collector does not count: the program's
+// own pages, and in a build with cgo, Pebble's memtables and cache.
+func heapLimit(budget int) int {
+	const code = 56 << 20
+	limit := min(budget, budget/5*6-code)
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
+		limit -= min(budget/5, 512<<20)
+	}
+	return limit
 }
 
 // defaultMemory takes a container to be braid's alone, and a machine to be shared.
