@@ -257,3 +257,49 @@ func TestOnlyTheNetChangeIsWritten(t *testing.T) {
 		t.Errorf("%d dead letters, want 1", letters)
 	}
 }
+
+func TestMendingARejectedRowMakesNoDeadLetter(t *testing.T) {
+	r := newRig(t, `CREATE TABLE a (k INT, n STRING, PRIMARY KEY (k)); CREATE TABLE b (k INT, m STRING, PRIMARY KEY (k));
+		CREATE PIPELINE p AS SELECT n + CAST(m AS INT) AS total FROM (SELECT k, CAST(n AS INT) AS n FROM a) x JOIN b ON k INTO discard`, 1)
+	r.createTopic("a", 1)
+	r.createTopic("b", 1)
+	r.open()
+	for _, record := range []string{`a{"k":1,"n":"x"}`, `b{"k":1,"m":"y"}`, `a{"k":1,"n":"1"}`, `b{"k":1,"m":"2"}`} {
+		r.produce(record[:1], 0, r.now, nil, []byte(record[1:]))
+		r.settle()
+	}
+	log := changeLog{current: map[string]string{}}
+	log.take(r)
+	if got := slices.Collect(maps.Values(log.current)); !slices.Equal(got, []string{"map[total:3]"}) {
+		t.Errorf("the result is %s, want a total of 3", got)
+	}
+	if letters := r.monitor.status().DeadLetters; letters != 2 {
+		t.Errorf("%d dead letters, want one for each bad value", letters)
+	}
+}
+
+func TestStateOfTablesCountsWhatIsOnDisk(t *testing.T) {
+	const keys = 300
+	var sizes []int64
+	for _, budget := range []*exec.Budget{exec.NewBudget(1 << 30), exec.NewBudget(0)} {
+		r := newRig(t, `CREATE TABLE a (k INT, PRIMARY KEY (k)); CREATE PIPELINE p AS SELECT k FROM a x JOIN a y ON k INTO discard`, 1)
+		r.config.memory.state = budget
+		r.createTopic("a", 1)
+		r.open()
+		for k := range keys {
+			r.produce("a", 0, r.now, nil, fmt.Appendf(nil, `{"k":%d}`, k))
+		}
+		r.settle()
+		r.crash(100)
+		r.settle()
+		// Each side has a row under its primary key, and under the join key.
+		status := r.monitor.status()
+		if sizes = append(sizes, status.StateBytes); status.StateRows != 4*keys || status.StateBytes != sizes[0] {
+			t.Errorf("the state has %d rows and %d bytes, want %d and %d", status.StateRows, status.StateBytes, 4*keys, sizes[0])
+		}
+		r.plan.Options.MaxState = sizes[0] - 1
+		if err := r.advance(); err == nil || !strings.Contains(err.Error(), "Raise max_state") {
+			t.Errorf("with a state past max_state, got %v", err)
+		}
+	}
+}

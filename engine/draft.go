@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -262,7 +263,7 @@ func (d *draft) finish() error {
 	}
 	for _, plan := range plans {
 		if at, created := d.created[stateName(plan.Name)]; created {
-			if err := checkGroup(at, plan, plans); err != nil {
+			if err := cmp.Or(checkGroup(at, plan, plans), plan.CheckTarget(at, plans)); err != nil {
 				return err
 			}
 		}

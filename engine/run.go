@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -136,7 +137,7 @@ func planFile(file *parser.File, statements []parser.Statement, catalog *planner
 	var stateful []*planner.Plan
 	for _, j := range jobs {
 		if j.keepsState() {
-			if err := checkGroup(j.at, j.plan, stateful); err != nil {
+			if err := cmp.Or(checkGroup(j.at, j.plan, stateful), j.plan.CheckTarget(j.at, stateful)); err != nil {
 				return nil, err
 			}
 			stateful = append(stateful, j.plan)

@@ -48,7 +48,9 @@ type refusal struct {
 
 type step struct {
 	// fields names the columns that reach the step.
-	fields   []column.Field
+	fields []column.Field
+	// deleted is the column _deleted where those rows are changes, and else negative.
+	deleted  int
 	filter   *expr.Program
 	unnest   *expr.Program
 	unread   []bool
@@ -67,8 +69,12 @@ func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*fl
 		// A topic goes by the order of its records, so there an old change would undo newer ones.
 		f.end, f.mayRetry = f.changes, plan.Target.Kind != planner.Kafka
 	}
+	deleted := -1
+	if r.flow.FromStage && letters.dataflow.plan.Changing {
+		deleted = len(fields) - 1
+	}
 	for n, planned := range r.flow.Steps {
-		s := &step{fields: fields}
+		s := &step{fields: fields, deleted: deleted}
 		var err error
 		switch {
 		case planned.Filter != nil:
@@ -78,6 +84,7 @@ func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*fl
 			fields = append(slices.Clip(fields), column.Field{Name: "element", Type: planned.Unnest.Type.Element()})
 			s.unnest, err = expr.Compile(planned.Unnest)
 		default:
+			deleted = slices.IndexFunc(planned.Project, func(e *planner.Expr) bool { return e.Op == planner.OpColumn && e.Column == deleted })
 			fields = make([]column.Field, len(planned.Project))
 			s.projects = make([]*expr.Program, len(planned.Project))
 			for i := 0; i < len(fields) && err == nil; i++ {
@@ -145,8 +152,13 @@ func (f *flow) apply(s *step, in *column.Batch, counts *flowCounts) (*column.Bat
 	}
 
 	s.selection = s.selection[:0]
+	rejected := 0
 	for row := range in.Rows {
 		if failed > 0 && f.failures.Err(row) != nil {
+			if s.deleted >= 0 && in.Columns[s.deleted].Words[row] == 1 {
+				continue // the row that it takes back was rejected here too
+			}
+			rejected++
 			if err := f.letters.reject(ref{in, row}, s.fields, f.failures.Err(row), false); err != nil {
 				return nil, err
 			}
@@ -154,8 +166,8 @@ func (f *flow) apply(s *step, in *column.Batch, counts *flowCounts) (*column.Bat
 			s.selection = append(s.selection, int32(row))
 		}
 	}
-	counts.Rejected += int64(failed)
-	counts.Filtered += int64(in.Rows - failed - len(s.selection))
+	counts.Rejected += int64(rejected)
+	counts.Filtered += int64(in.Rows - rejected - len(s.selection))
 	if len(s.selection) == in.Rows {
 		return out, nil
 	}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -44,6 +45,9 @@ var sideFields = []column.Field{
 	{Name: "_order", Type: column.Of(column.Bytes), NotNull: true},
 	deleteFlag,
 }
+
+// viewArrays are the names under which the view gathers each side's rows.
+var viewArrays = []string{"_left", "_right"}
 
 // unmet is the error for a condition of state = 'destination'.
 func unmet(at parser.Pos, format string, args ...any) *parser.Error {
@@ -228,7 +232,7 @@ func (d *destinationJoin) layOutSides(plan *Plan, q *parser.Query, columns []nam
 		d.stage.own = append(d.stage.own, slot{Field: f, id: id})
 		own = append(own, namedValue{name: f.Name, value: readColumn(id, f)})
 	}
-	if err := refuseNames(q, values, mapSlice(own, func(v namedValue) string { return v.name })); err != nil {
+	if err := cmp.Or(refuseNames(q, values, sides.Key), refuseNames(q, columns, slices.Concat(mapSlice(sideFields, fieldName), viewArrays))); err != nil {
 		return err
 	}
 	d.layOut(plan, &relation{node: output, scope: scope{columns: slices.Insert(own, len(d.keys), values...)}})

@@ -108,8 +108,27 @@ func (c *Catalog) deadLetterTarget(p *Plan, options *optionList) *Target {
 // refuseLoop fails for a target that the plan also reads.
 func (p *Plan) refuseLoop(at parser.Pos, t Target) error {
 	for _, s := range p.Sources {
-		if t.Kind == Kafka && s.Table == nil && s.Kafka != nil && s.Kafka.Topic == t.Topic && sameName(s.Kafka.Connection, t.Connection) {
+		// A lookup table's records make no rows, so it may be fed back.
+		if t.Kind == Kafka && (s.Table == nil || p.Changing) && s.Kafka != nil && s.Kafka.Topic == t.Topic && sameName(s.Kafka.Connection, t.Connection) {
 			return at.Errorf("the pipeline would read what it writes, as %q is the topic %s too", s.Name, t.Topic).Hintf("write to another topic")
+		}
+	}
+	return nil
+}
+
+// CheckTarget refuses a pipeline that would share a target of changes with another. A
+// _row does not say whose it is, so their rows would replace each other.
+func (p *Plan) CheckTarget(at parser.Pos, others []*Plan) error {
+	for _, other := range others {
+		a, b := p.Target, other.Target
+		if sameName(p.Name, other.Name) || a.Kind != b.Kind || !sameName(a.Connection, b.Connection) {
+			continue
+		}
+		sameTable := a.Kind == ClickHouse && a.Database == b.Database && a.Table == b.Table
+		sameTopic := a.Kind == Kafka && a.Topic == b.Topic
+		if sameTable && (p.OverTables() || other.OverTables()) || sameTopic && p.Changing && other.Changing {
+			return at.Errorf("the pipeline %q already writes into %s, and a changing result cannot share its target", other.Name, describeTarget(b)).
+				Hintf("give each its own, since their rows would replace each other")
 		}
 	}
 	return nil

@@ -247,7 +247,7 @@ func (p *Project) check(o *Object, options Options) {
 	switch d := o.Definition.(type) {
 	case *parser.CreatePipeline:
 		if o.Plan, err = p.names.PlanPipeline(d); err == nil {
-			o.Columns = o.Plan.Shown().Output.Columns
+			o.Columns, err = o.Plan.Shown().Output.Columns, o.Plan.CheckTarget(d.Name.Pos, p.checkedPlans())
 		}
 	case *parser.CreateSource:
 		err = p.defineSource(o, d, options)
@@ -260,6 +260,15 @@ func (p *Project) check(o *Object, options Options) {
 	if o.checked = err == nil; err != nil {
 		p.fail(err)
 	}
+}
+
+func (p *Project) checkedPlans() (plans []*planner.Plan) {
+	for _, o := range p.Objects {
+		if o.checked && o.Plan != nil {
+			plans = append(plans, o.Plan)
+		}
+	}
+	return plans
 }
 
 // defineSource lets the planner infer only here. Elsewhere a misspelt name would be

@@ -223,3 +223,12 @@ func TestErrorRateCountsRejectedChanges(t *testing.T) {
 	w.write("p.sql", artistsFile+"CREATE PIPELINE p AS SELECT CAST(name AS INT) AS n FROM artists INTO discard WITH (max_error_rate = '50%')")
 	w.run(exitFailed, "run", "p.sql").says("max_error_rate")
 }
+
+func TestChangingResultCannotShareItsTarget(t *testing.T) {
+	w := newWorkspace(t)
+	for _, target := range []string{"clickhouse.t", "kafka.t"} {
+		w.write("p.sql", artistsFile+fmt.Sprintf(`CREATE PIPELINE p AS SELECT name FROM artists INTO %s;
+			CREATE PIPELINE q AS SELECT upper(name) AS name FROM artists INTO %[1]s`, target))
+		w.run(exitUsage, "run", "p.sql").says(`the pipeline "p" already writes into ` + target)
+	}
+}

@@ -116,8 +116,7 @@ func (s *Sink) checkChanges(ctx context.Context, t *table) (warnings []string, e
 
 // misfitForChanges says what is wrong with a table that stores rows, if anything.
 func (cfg *Config) misfitForChanges(t *table) string {
-	engine, _, _ := strings.Cut(t.EngineFull, ")")
-	if !strings.HasSuffix(t.Engine, "ReplacingMergeTree") || !strings.HasSuffix(strings.ReplaceAll(engine, "`", ""), strings.Trim(replacingArguments, "()")) {
+	if !strings.HasSuffix(t.Engine, "ReplacingMergeTree") || !replacesByVersion(t.EngineFull) {
 		return "its engine is not ReplacingMergeTree" + replacingArguments
 	}
 	version := tableColumn{Type: "UInt64"}
@@ -143,6 +142,13 @@ func (cfg *Config) misfitForChanges(t *table) string {
 		return "its PARTITION BY depends on " + part + ", so a change would never be merged with the row before it"
 	}
 	return ""
+}
+
+// replacesByVersion reports whether an engine's last arguments are braid's two columns.
+func replacesByVersion(engine string) bool {
+	tokens := tokensOf(engine)
+	end := slices.IndexFunc(tokens, func(t token) bool { return t.text == ")" && t.depth == 0 })
+	return end > 3 && tokens[1].text == "(" && tokens[end-3].name() == versionColumn && tokens[end-1].name() == deletedColumn
 }
 
 // unsteadyPart returns a column or function of an expression whose value may differ

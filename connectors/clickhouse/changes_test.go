@@ -25,14 +25,16 @@ func newChangesFixture(t *testing.T, statements ...string) *fixture {
 
 func TestTableThatWouldGiveWrongAnswersIsRefused(t *testing.T) {
 	for definition, problem := range map[string]string{
-		changeColumns + ") ENGINE = MergeTree ORDER BY _row":                                               "its engine",
-		changeColumns + ") ENGINE = ReplacingMergeTree(_version) ORDER BY _row":                            "its engine",
-		strings.Replace(changeColumns, "UInt64", "UInt32", 1) + replacing + "ORDER BY _row":                "is not UInt64",
-		changeColumns + replacing + "ORDER BY n":                                                           "does not end in _row",
-		changeColumns + replacing + "ORDER BY (_version, _row)":                                            "ORDER BY depends on `_version`",
-		changeColumns + ", at DateTime DEFAULT now()" + replacing + "ORDER BY (at, _row)":                  "the default of `at`",
-		changeColumns + replacing + "PARTITION BY _deleted ORDER BY _row":                                  "PARTITION BY depends on `_deleted`",
-		changeColumns + ", m Int64 MATERIALIZED _version % 2" + replacing + "PARTITION BY m ORDER BY _row": "the default of `m`",
+		changeColumns + ") ENGINE = MergeTree ORDER BY _row":                                                 "its engine",
+		changeColumns + ") ENGINE = ReplacingMergeTree(_version) ORDER BY _row":                              "its engine",
+		changeColumns + ", m_version UInt64) ENGINE = ReplacingMergeTree(m_version, _deleted) ORDER BY _row": "its engine",
+		changeColumns + ") ENGINE = ReplacingMergeTree ORDER BY (n, _version, _deleted)":                     "its engine",
+		strings.Replace(changeColumns, "UInt64", "UInt32", 1) + replacing + "ORDER BY _row":                  "is not UInt64",
+		changeColumns + replacing + "ORDER BY n":                                                             "does not end in _row",
+		changeColumns + replacing + "ORDER BY (_version, _row)":                                              "ORDER BY depends on `_version`",
+		changeColumns + ", at DateTime DEFAULT now()" + replacing + "ORDER BY (at, _row)":                    "the default of `at`",
+		changeColumns + replacing + "PARTITION BY _deleted ORDER BY _row":                                    "PARTITION BY depends on `_deleted`",
+		changeColumns + ", m Int64 MATERIALIZED _version % 2" + replacing + "PARTITION BY m ORDER BY _row":   "the default of `m`",
 	} {
 		t.Run(problem, func(t *testing.T) {
 			f := newChangesFixture(t, "CREATE TABLE @.t ("+definition+withWindow)
