@@ -195,9 +195,9 @@ func (l *optionList) size(name string, fallback int64) int64 {
 	if !ok {
 		return fallback
 	}
-	// A number with no unit could be meant as a count.
+	// A number with no unit could be meant as a count, and a comma as a decimal point.
 	size, err := humanize.ParseBytes(o.Value)
-	if err != nil || size == 0 || size > math.MaxInt64 || !strings.HasSuffix(nameKey(o.Value), "b") {
+	if err != nil || strings.Contains(o.Value, ",") || size == 0 || size > math.MaxInt64 || !strings.HasSuffix(nameKey(o.Value), "b") {
 		l.fail(o.ValuePos.Errorf("%s cannot be %q", name, o.Value).Hintf("write a size above zero, such as '256 MiB' or '2 GB'"))
 		return 0
 	}

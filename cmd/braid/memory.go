@@ -31,9 +31,10 @@ func (f *memoryFlag) String() string {
 }
 
 func (f *memoryFlag) Set(text string) error {
-	// A number with no unit could be meant as bytes or as megabytes.
+	// A number with no unit could be meant as bytes or as megabytes, and a comma as a
+	// decimal point.
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size == 0 || size > math.MaxInt/2 || strings.TrimRight(text, "0123456789. ") == "" {
+	if err != nil || strings.Contains(text, ",") || size == 0 || size > math.MaxInt/2 || strings.TrimRight(text, "0123456789. ") == "" {
 		return errors.New("give a size with its unit, such as 512MiB or 4GB")
 	}
 	*f = memoryFlag(size)
