@@ -57,15 +57,45 @@ func TestLateRowsNeverVanish(t *testing.T) {
 		for i := range q.inputs {
 			q.inputs[i].keepLeft = q.inputs[i].keepLeft || keepAll
 		}
-		rows := runRandomly(t, q, random, random.IntN(2) == 0).target.take()
-		if len(slices.Compact(slices.Clone(rows))) != len(rows) {
-			t.Fatalf("a row came out twice\n%s", q.sql("INT", ""))
+		checkNoneVanished(t, q, runRandomly(t, q, random, random.IntN(2) == 0).target.take(), keepAll)
+	})
+}
+
+func checkNoneVanished(t *testing.T, q *modelQuery, rows []string, keepAll bool) {
+	t.Helper()
+	if len(slices.Compact(slices.Clone(rows))) != len(rows) {
+		t.Fatalf("a row came out twice\n%s", q.sql("INT", ""))
+	}
+	for _, record := range q.topics["t0"] {
+		prefix := fmt.Sprintf(`{"id0":%d,`, record.id)
+		if i, _ := slices.BinarySearch(rows, prefix); keepAll && (i == len(rows) || !strings.HasPrefix(rows[i], prefix)) {
+			t.Fatalf("record %d vanished\n%s", record.id, q.sql("INT", ""))
 		}
-		for _, record := range q.topics["t0"] {
-			prefix := fmt.Sprintf(`{"id0":%d,`, record.id)
-			if i, _ := slices.BinarySearch(rows, prefix); keepAll && (i == len(rows) || !strings.HasPrefix(rows[i], prefix)) {
-				t.Fatalf("record %d vanished\n%s", record.id, q.sql("INT", ""))
+	}
+}
+
+// TestEvictedRowsNeverVanish holds eviction to the same, and an inner join of streams to
+// writing no pair that the model lacks.
+func TestEvictedRowsNeverVanish(t *testing.T) {
+	forEachSeed(t, *seeds/4, func(t *testing.T, random *rand.Rand) {
+		q := randomQuery(random, false)
+		q.filtered, q.inputs[0].deduplicate = -1, 0
+		keepAll, inner := random.IntN(2) == 0, true
+		for i := range q.inputs {
+			input := &q.inputs[i]
+			input.keepLeft = keepAll
+			inner = inner && !keepAll && !input.keepRight && input.deduplicate == 0 && input.form <= tumblingForm
+		}
+		r := runRandomly(t, q, random, random.IntN(2) == 0, fmt.Sprintf("max_state = '%d B', on_state_limit = 'evict'", pick(random, 100, 1000, 5000)))
+		rows, model := r.target.take(), q.run()
+		checkNoneVanished(t, q, rows, keepAll)
+		for _, row := range rows {
+			if _, found := slices.BinarySearch(model, row); inner && !found {
+				t.Fatalf("the model lacks %s\n%s", row, q.sql("INT", ""))
 			}
+		}
+		if evictionWarning(r.dataflow.Stats()) == "" && !slices.Equal(rows, model) {
+			t.Fatalf("the result changed, and no eviction was counted\n%s", q.sql("INT", ""))
 		}
 	})
 }
@@ -86,11 +116,43 @@ func TestDeduplicatedJoinDependsOnTheDataAlone(t *testing.T) {
 	})
 }
 
+// TestColdRowsWaitForATable reaches what the model cannot, whose current tables are there
+// first: keys that arrive, twice each, for rows that wait on disk.
+func TestColdRowsWaitForATable(t *testing.T) {
+	const rows, keys = 400, 20
+	r := newRig(t, `CREATE STREAM a (id INT, k INT); CREATE TABLE b (k INT, v INT, PRIMARY KEY (k));
+		CREATE PIPELINE p AS SELECT id, v FROM a LEFT JOIN b WITHIN 1 HOUR ON k INTO discard WITH (shards = 1)`, 1)
+	r.config.memory.state = exec.NewBudget(0)
+	r.createTopic("a", 1)
+	r.createTopic("b", 1)
+	r.open()
+	var want []string
+	for id := range rows {
+		r.produce("a", 0, r.now, nil, fmt.Appendf(nil, `{"id":%d,"k":%d}`, id, id%keys))
+		if want = append(want, fmt.Sprintf(`{"id":%d,"v":0}`, id)); id%15 == 0 {
+			r.settle()
+		}
+	}
+	r.settle()
+	for v := range 2 {
+		for k := range keys {
+			r.produce("b", 0, r.now, nil, fmt.Appendf(nil, `{"k":%d,"v":%d}`, k, v))
+			if r.settle(); k%6 == 0 {
+				r.crash(50)
+			}
+		}
+	}
+	slices.Sort(want)
+	if diff := gocmp.Diff(want, r.target.take()); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
-func runRandomly(t *testing.T, q *modelQuery, random *rand.Rand, live bool) *rig {
+func runRandomly(t *testing.T, q *modelQuery, random *rand.Rand, live bool, more ...string) *rig {
 	options := fmt.Sprintf("shards = %d, batch_rows = %d", pick(random, 1, 1, 2, 5, 16), pick(random, 7, 100, 100_000))
-	r := newRig(t, q.sql(pick(random, "INT", "STRING"), options), random.Uint64())
+	r := newRig(t, q.sql(pick(random, "INT", "STRING"), strings.Join(append(more, options), ", ")), random.Uint64())
 	r.config.Workers, r.config.memory.state = 1+random.IntN(3), exec.NewBudget(pick(random, 0, 0, 32<<10, 1<<30))
 
 	type arrival struct {

@@ -55,6 +55,8 @@ type Dataflow struct {
 	shrunkTo int
 	// shortOfMemory is set once state has had to leave memory.
 	shortOfMemory bool
+	// stateBytes is what the last Advance left, where there is a max_state.
+	stateBytes int64
 	// now is the wall clock in Unix nanoseconds.
 	now     int64
 	silence silence

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -12,24 +13,20 @@ type evicter interface {
 	evict(share float64) error
 }
 
+// evictionStep is the most by which one Advance makes the state smaller than the last left
+// it. What is evicted takes memory until the next commit, so a limit that has been lowered
+// is reached in steps.
+const evictionStep = 32 << 20
+
 // keepToMaxState fails or evicts where the state has passed the plan's limit.
 func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 	limit := d.plan.Options.MaxState
 	if limit == 0 {
 		return false, nil
 	}
-	var total, largest int64
-	var largestID string
-	for _, st := range d.stages {
-		var stats StageStats
-		for _, s := range st.shards {
-			s.operator.report(&stats)
-		}
-		if total += stats.HeldBytes; stats.HeldBytes > largest {
-			largest, largestID = stats.HeldBytes, st.plan.ID
-		}
-	}
+	total, largest, largestID := d.measureState()
 	if total <= limit {
+		d.stateBytes = total
 		return false, nil
 	} else if !d.plan.Options.EvictState {
 		return false, fmt.Errorf("its state has reached %s, of which %s holds %s, and max_state is %s; nothing is lost. "+
@@ -37,7 +34,8 @@ func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 			humanize.IBytes(uint64(total)), largestID, humanize.IBytes(uint64(largest)), humanize.IBytes(uint64(limit)))
 	}
 	// Going a little under spares the next rounds the work.
-	share := 1 - 0.95*float64(limit)/float64(total)
+	keep := max(limit-min(limit/20, evictionStep), cmp.Or(d.stateBytes, total)-evictionStep)
+	share := 1 - float64(keep)/float64(total)
 	for _, st := range d.stages {
 		err := ForEach(d.config.Workers, len(st.shards), func(_, i int) error {
 			if operator, can := st.shards[i].operator.(evicter); can {
@@ -49,8 +47,35 @@ func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 			return false, err
 		}
 	}
+	d.stateBytes, _, _ = d.measureState()
 	return true, nil
 }
+
+// measureState gives the size of all the state, and of the stage that has the most.
+func (d *Dataflow) measureState() (total, largest int64, largestID string) {
+	for _, st := range d.stages {
+		var stats StageStats
+		for _, s := range st.shards {
+			s.operator.report(&stats)
+		}
+		if total += stats.HeldBytes; stats.HeldBytes > largest {
+			largest, largestID = stats.HeldBytes, st.plan.ID
+		}
+	}
+	return total, largest, largestID
+}
+
+// quota turns shares into bytes to evict. Rows go whole, so what one eviction takes beyond
+// its share is spared by the next. Otherwise a small input would lose a row to each.
+type quota struct{ ahead float64 }
+
+// keep gives how many of some bytes are to stay.
+func (q *quota) keep(bytes int64, share float64) float64 {
+	return float64(bytes)*(1-share) + q.ahead
+}
+
+// settle takes what keep gave, and the bytes that stayed.
+func (q *quota) settle(keep float64, bytes int64) { q.ahead = max(0, keep-float64(bytes)) }
 
 // evictFrom has close called on the oldest rows of a log, and counts them.
 func (s *shard) evictFrom(log *rowLog, share float64, closeRow func(held) error) error {

@@ -30,6 +30,7 @@ type rowLog struct {
 	// earliest is at or before the due times of all blocks.
 	earliest  dues
 	timelines map[uint32]*timeline
+	quota     quota
 	// These are scratch space.
 	likely []timedRow
 	fresh  []timedRow

@@ -101,10 +101,15 @@ func (l *rowLog) betweenCold(hash uint64, first *int64, last int64, yield func(h
 	l.err = cmp.Or(l.err, err)
 }
 
+// leastMoved is the memory that a trim may fill with cold rows, however few are hot.
+const leastMoved = 256 << 10
+
 // trimCold is trim for the cold blocks, and reports whether none is left.
 func (l *rowLog) trimCold() bool {
 	c := &l.cold
-	for ; len(c.blocks) > 0 && (c.blocks[0].earliest == neverDue || l.isSparse()); c.blocks = c.blocks[1:] {
+	// Moved rows are hot until a commit, so a long run of open ones is moved in parts.
+	room := l.hotBytes + max(l.hotBytes/4, leastMoved)
+	for ; len(c.blocks) > 0 && (c.blocks[0].earliest == neverDue || l.isSparse() && l.hotBytes < room); c.blocks = c.blocks[1:] {
 		first := c.blocks[0]
 		if first.earliest != neverDue {
 			l.moveOpenRows(l.readCold(l.Front))

@@ -76,10 +76,11 @@ func (b *block) sweep(number uint64, horizon dues, visit func(held) error) (left
 // evict visits the oldest open rows, which the visitor closes, until a share of the log's
 // bytes has gone. It returns their number.
 func (l *rowLog) evict(share float64, visit func(held) error) (rows int64, err error) {
-	keep := int64(float64(l.Bytes) * (1 - share))
-	for number := l.Front; l.Bytes > keep && number < l.Hot+uint64(len(l.blocks)); number++ {
+	keep := l.quota.keep(l.Bytes, share)
+	defer func() { l.quota.settle(keep, l.Bytes) }()
+	for number := l.Front; float64(l.Bytes) > keep && number < l.Hot+uint64(len(l.blocks)); number++ {
 		b := l.at(number * blockRows).block
-		for position := 0; position < len(b.links) && l.Bytes > keep; position++ {
+		for position := 0; position < len(b.links) && float64(l.Bytes) > keep; position++ {
 			if h := (held{&b.links[position], b, number*blockRows + uint64(position)}); h.flags&closed == 0 {
 				l.mark(h, evicted)
 				if rows, err = rows+1, visit(h); err != nil {

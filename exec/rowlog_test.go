@@ -122,6 +122,77 @@ func TestRowLogEqualsAList(t *testing.T) {
 	}
 }
 
+// numberLog is a log of rows that have only a key, which is also their time.
+type numberLog struct {
+	*rowLog
+	t     *testing.T
+	state *storage.Pipeline
+	task  *storage.Task
+}
+
+func newNumberLog(t *testing.T, rows int64) numberLog {
+	input := &planner.Input{Key: []int{0}, Flow: planner.Flow{Columns: []column.Field{{Type: column.Of(column.Int64)}}}}
+	d := &Dataflow{plan: &planner.Plan{Options: planner.Options{Shards: 1}}, stages: make([]*stage, 1), config: Config{Memory: NewBudget(0).Join()}}
+	state, keys := memoryState(t), newPacker(input, nil)
+	keys.keysOnly = true
+	s := &shard{dataflow: d, store: state.Task(storage.TaskID{})}
+	log, err := s.openRowLog(0, keys, func(t int64) int64 { return t })
+	must(t, err)
+	batch := column.NewBatch(column.Types(input.Flow.Columns))
+	for k := range rows {
+		batch.Columns[0].AppendWord(k)
+		log.append(ref{batch, int(k)}, entry{hash: mix(uint64(k)), time: k, due: k})
+	}
+	return numberLog{log, t, state, s.store}
+}
+
+// turnCold commits twice, since the last block goes only once it is stored whole.
+func (l numberLog) turnCold() {
+	for range 2 {
+		must(l.t, l.save())
+		must(l.t, l.state.Commit([]*storage.Task{l.task}))
+		l.shrink(0)
+	}
+}
+
+func (l numberLog) closeRow(h held) error {
+	l.mark(h, closed)
+	return nil
+}
+
+// TestOpenColdRowsMoveInParts has many open rows in front of more closed ones.
+func TestOpenColdRowsMoveInParts(t *testing.T) {
+	const open, all = 30_000, 70_000
+	log := newNumberLog(t, all)
+	log.turnCold()
+	must(t, log.sweep(afterAll, func(h held) error {
+		if h.time >= open {
+			return log.closeRow(h)
+		}
+		return nil
+	}))
+	for trims := 0; log.isSparse(); trims++ {
+		if log.trim(); log.hotBytes > leastMoved+2*blockBytes || trims == 10 {
+			t.Fatalf("trim %d leaves %d bytes in memory, and %d rows", trims, log.hotBytes, log.rows)
+		}
+		log.turnCold()
+	}
+	if log.check(); log.Open != open {
+		t.Errorf("%d rows are open, want %d", log.Open, open)
+	}
+}
+
+func TestSmallLogLosesOnlyItsShare(t *testing.T) {
+	log := newNumberLog(t, 10)
+	for range 100 {
+		_, err := log.evict(0.001, log.closeRow)
+		must(t, err)
+	}
+	if log.Open != 9 {
+		t.Errorf("%d of 10 rows are left after a tenth was evicted", log.Open)
+	}
+}
+
 // TestKeyHash pins the hash, which decides where stored rows are.
 func TestKeyHash(t *testing.T) {
 	batch := column.NewBatch([]column.Type{column.Of(column.Int64), column.Of(column.String)})

@@ -23,6 +23,7 @@ type table struct {
 	complete bool
 	// cursor is the key at which the next visit goes on.
 	cursor []byte
+	quota  quota
 	// value is scratch space.
 	value []byte
 }
@@ -161,13 +162,15 @@ func (t *table) evict(share float64) (keys int64, err error) {
 		v   version
 	}
 	const sampleKeys = 1024
-	for keep, wraps := int64(float64(t.Bytes)*(1-share)), 0; t.Bytes > keep && wraps < 2 && err == nil; {
+	keep := t.quota.keep(t.Bytes, share)
+	defer func() { t.quota.settle(keep, t.Bytes) }()
+	for wraps := 0; float64(t.Bytes) > keep && wraps < 2 && err == nil; {
 		var sample []sampled
 		err = t.visitSome(sampleKeys, func(key []byte, _ uint64, v version) {
 			sample = append(sample, sampled{bytes.Clone(key), bytes.Clone(v)})
 		})
 		slices.SortFunc(sample, func(a, b sampled) int { return a.v.order().compare(b.v.order()) })
-		for i := 0; i < (len(sample)+1)/2 && t.Bytes > keep; i++ {
+		for i := 0; i < (len(sample)+1)/2 && float64(t.Bytes) > keep; i++ {
 			t.replace(sample[i].key, t.hashOf(sample[i].key), sample[i].v, nil)
 			keys++
 		}
