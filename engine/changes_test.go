@@ -298,7 +298,7 @@ func TestStateOfTablesCountsWhatIsOnDisk(t *testing.T) {
 			t.Errorf("the state has %d rows and %d bytes, want %d and %d", status.StateRows, status.StateBytes, 4*keys, sizes[0])
 		}
 		r.plan.Options.MaxState = sizes[0] - 1
-		if err := r.advance(); err == nil || !strings.Contains(err.Error(), "Raise max_state") {
+		if err := r.advance(); err == nil || !strings.Contains(err.Error(), "Raise max_state: a changing result") {
 			t.Errorf("with a state past max_state, got %v", err)
 		}
 	}

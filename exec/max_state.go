@@ -29,9 +29,12 @@ func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 		d.stateBytes = total
 		return false, nil
 	} else if !d.plan.Options.EvictState {
-		return false, fmt.Errorf("its state has reached %s, of which %s holds %s, and max_state is %s; nothing is lost. "+
-			"Raise max_state, shorten the window or ttl, or look for a partition that holds the watermark back; on_state_limit = 'evict' would drop the oldest rows instead",
-			humanize.IBytes(uint64(total)), largestID, humanize.IBytes(uint64(largest)), humanize.IBytes(uint64(limit)))
+		remedy := "Raise max_state, shorten the window or ttl, or look for a partition that holds the watermark back; on_state_limit = 'evict' would drop the oldest rows instead"
+		if d.plan.Changing {
+			remedy = "Raise max_state: a changing result must keep every row of its tables"
+		}
+		return false, fmt.Errorf("its state has reached %s, of which %s holds %s, and max_state is %s; nothing is lost. %s",
+			humanize.IBytes(uint64(total)), largestID, humanize.IBytes(uint64(largest)), humanize.IBytes(uint64(limit)), remedy)
 	}
 	// Going a little under spares the next rounds the work.
 	keep := max(limit-min(limit/20, evictionStep), cmp.Or(d.stateBytes, total)-evictionStep)
