@@ -24,8 +24,9 @@ TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build the static binary bin/braid
-	CGO_ENABLED=0 go build -o bin/braid ./cmd/braid
+# The profile is not named default.pgo, or every build and test would take as long as this.
+build: ## Build the static binary bin/braid, guided by a profile; slow the first time
+	CGO_ENABLED=0 go build -pgo=cmd/braid/cpu.pgo -o bin/braid ./cmd/braid
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
 	go test ./...
@@ -54,7 +55,8 @@ lint: ## Run go vet, golangci-lint with the import rules, and tsc on the console
 		npm install --no-save --no-audit --no-fund --ignore-scripts --prefix "$(TYPESCRIPT)" typescript@$(TYPESCRIPT_VERSION); }
 	"$(TYPESCRIPT)/node_modules/.bin/tsc" --project server/console
 
-demo: build ## Join two topics into a local ClickHouse and show the rows
+demo: ## Join two topics into a local ClickHouse and show the rows
+	CGO_ENABLED=0 go build -o bin/braid ./cmd/braid
 	go run ./internal/demo/stack bin/braid
 
 bench: ## Compare braid with Flink SQL and Kafka Streams; BENCH_FLAGS=-help lists the options

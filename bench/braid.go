@@ -30,7 +30,7 @@ type braid struct {
 func buildBraid(ctx context.Context, dir string) (string, error) {
 	binary := filepath.Join(dir, "braid")
 	// Without the commit's stamp, equal code gives an equal binary, whose runs add up.
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary, "braid/cmd/braid")
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-pgo=cmd/braid/cpu.pgo", "-o", binary, "braid/cmd/braid")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return binary, runTool(build)
 }

@@ -54,12 +54,12 @@ func parseFlags() (o options, err error) {
 		suites = append(suites, w.suite())
 	}
 	suites = slices.Compact(suites)
-	s := sizes{largeMemory: 128 << 20, restartMemory: 1 << 30}
+	s := sizes{largeMemory: 256 << 20, restartMemory: 1 << 30}
 
 	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run")
 	engines := flag.String("engines", strings.Join(engineNames, ","), "engines to run; clickhouse only parses the logs of ingest")
 	logs := flag.Int("logs", 3_000_000, "log records in a run; latency, tables and growth are sized from it")
-	flag.IntVar(&s.largeLogs, "large-logs", 8_500_000, "log records in the workload large; each adds about 165 bytes of state on disk")
+	flag.IntVar(&s.largeLogs, "large-logs", 12_000_000, "log records in the workload large; each adds about 230 bytes of state")
 	flag.Var((*mebibytes)(&s.largeMemory), "large-memory", "`size` of memory for the workload large")
 	flag.IntVar(&s.restartRows, "restart-rows", 100_000_000, "rows of state in the workload restart")
 	flag.Var((*mebibytes)(&s.restartMemory), "restart-memory", "`size` of memory for the workload restart")
@@ -67,7 +67,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")
 	flag.StringVar(&o.braid, "braid", "", "`path` of the braid binary (default: build it)")
 	flag.StringVar(&o.heap, "heap", "8g", "`size` of each peer's Java heap")
-	flag.DurationVar(&o.peerCPU, "peer-cpu", 2*time.Minute, "stop a peer on a backlog after this much CPU time, and do not repeat it; 0 for never")
+	flag.DurationVar(&o.peerCPU, "peer-cpu", 90*time.Second, "stop a peer on a backlog after this much CPU time, and do not repeat it; 0 for never")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a run that takes longer")
 	flag.StringVar(&o.results, "results", "bin/bench.jsonl", "`file` that each run is added to")
 	flag.StringVar(&o.chart, "chart", "bin/bench.svg", "`file` to draw the chart in")

@@ -10,8 +10,8 @@ import (
 // DefaultMemory is the budget of an engine that is given none.
 const DefaultMemory = 1 << 30
 
-// memory divides the budget of the process. Two fifths of what the program itself leaves
-// are for state. Pebble takes about a sixth, the buffers of rows on their way a fifth, and
+// memory divides the budget of the process. Three eighths of what the program itself leaves
+// are for state. Pebble takes about an eighth, the buffers of rows on their way a fifth, and
 // the collector needs the rest.
 type memory struct {
 	total int
@@ -22,7 +22,7 @@ type memory struct {
 
 func newMemory(total int) *memory {
 	const program = 56 << 20
-	return &memory{total: total, state: exec.NewBudget(max(0, total-program) / 5 * 2)}
+	return &memory{total: total, state: exec.NewBudget(max(0, total-program) / 8 * 3)}
 }
 
 // buffer gives one pipeline its part of a fraction of the budget, within bounds.

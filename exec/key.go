@@ -30,18 +30,6 @@ func (k key) hash(dst []uint64, b *column.Batch) []uint64 {
 	return dst
 }
 
-// hashOf is hash for one row.
-func (k key) hashOf(at ref) (hash uint64) {
-	for _, c := range k {
-		if v := at.batch.Columns[c]; v.Type.Kind.InWords() {
-			hash = mix(hash + uint64(v.Words[at.row]))
-		} else {
-			hash = mix(hash + xxh3.Hash(v.Bytes(at.row)))
-		}
-	}
-	return hash
-}
-
 // mix is SplitMix64's step: a bijection in which every bit moves every other.
 func mix(x uint64) uint64 {
 	x += 0x9e3779b97f4a7c15

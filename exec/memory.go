@@ -109,6 +109,16 @@ func (d *Dataflow) holders() (all holders) {
 	return all
 }
 
+// allowance records the memory that the state takes, and returns what it may take. Changes
+// to tables pass through each stage only as the epoch ends, which needs room of its own.
+func (d *Dataflow) allowance(size int) int {
+	allowed := d.config.Memory.use(size)
+	if d.plan.OverTables() {
+		return allowed / 2
+	}
+	return allowed
+}
+
 // shardMemory is what a shard can count on as it opens.
 func (d *Dataflow) shardMemory() int {
 	return d.config.Memory.use(0) / (len(d.stages) * d.plan.Options.Shards)
@@ -118,7 +128,7 @@ func (d *Dataflow) shardMemory() int {
 // can leave.
 func (d *Dataflow) NeedsCommit() bool {
 	size := d.holders().size()
-	allowed := d.config.Memory.use(size)
+	allowed := d.allowance(size)
 	// What could not be shrunk at the last commit is no reason for another.
 	const leastGrowth = 256 << 10
 	return size > allowed && (d.shrunkTo < allowed || size > d.shrunkTo+leastGrowth)
@@ -128,7 +138,7 @@ func (d *Dataflow) NeedsCommit() bool {
 func (d *Dataflow) shrink() error {
 	all := d.holders()
 	size := all.size()
-	limit := d.config.Memory.use(size)
+	limit := d.allowance(size)
 	if size > limit/8*7 {
 		limit, d.shortOfMemory = limit/3*2, true
 	}

@@ -44,7 +44,7 @@ type Store struct {
 	readers sync.Map
 }
 
-// Open opens the state folder at dir, or creates it. Its buffers take about a sixth of
+// Open opens the state folder at dir, or creates it. Its buffers take about an eighth of
 // memory, which is the budget of the process.
 func Open(dir string, memory int) (*Store, error) { return open(vfs.Default, dir, memory) }
 
