@@ -94,7 +94,7 @@ func TestClientStopsAQuery(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	out := &transcript{onRows: func() error { cancel(); return nil }}
 	r.must(r.client().Execute(ctx, script, out))
-	equal(t, out.String(), "begin [{id BIGINT}]\n{\"id\":1}\nend \n")
+	equal(t, out.String(), "begin [{id BIGINT false}]\n{\"id\":1}\nend \n")
 
 	full := errors.New("the output is full")
 	equal(t, r.client().Execute(t.Context(), script, &transcript{onRows: func() error { return full }}), full)
