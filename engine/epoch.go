@@ -42,6 +42,8 @@ const (
 	restInterval = time.Second
 	// longestLinger is how long records may gather between the rounds of a live feed.
 	longestLinger = 100 * time.Millisecond
+	// longestStretch is how long an epoch may last while it waits for the target.
+	longestStretch = time.Second
 	// A round of littleBytes is large enough as it is.
 	littleBytes = 3 << 20
 
@@ -83,7 +85,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 		finished = p.dataflow.Finished() && p.retrial == nil || p.result.wanted == 0
 		last := finished || stop.Err() != nil
 		full := bytes >= p.config.memory.epochBytes() || p.dataflow.NeedsCommit() || p.hasBatchOfChanges()
-		due := last || full || time.Since(epochStart) >= p.plan.Options.FlushInterval
+		due := last || full || time.Since(epochStart) >= p.epochLength()
 		if due || p.result.filled || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
 			if err := p.advance(); err != nil {
 				return false, err
@@ -101,7 +103,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			p.awaitOutbox(stop, abort)
 		}
 
-		rest, wake := min(restInterval, p.plan.Options.FlushInterval-time.Since(epochStart)), p.wake
+		rest, wake := min(restInterval, p.epochLength()-time.Since(epochStart)), p.wake
 		switch {
 		case newRecords > 0 && newBytes < littleBytes && p.isLive():
 			// No row goes out before the epoch ends, and fewer, larger rounds cost less.
@@ -114,12 +116,22 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 		timer.Reset(rest)
 		select {
 		case <-wake:
+		case <-p.delivered:
 		case <-timer.C:
 		case <-stop.Done():
 		case <-abort.Done():
 		}
 	}
 	return false, context.Cause(abort)
+}
+
+// epochLength lets rows gather while the target is busy. With inserts that take longer than
+// flush_interval, blocks would otherwise queue up, and every row would wait for them all.
+func (p *pipeline) epochLength() time.Duration {
+	if p.state.Outbox().PendingBlocks > 0 {
+		return max(p.plan.Options.FlushInterval, longestStretch)
+	}
+	return p.plan.Options.FlushInterval
 }
 
 // isLive reports whether the last round took all that its topics had.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"braid/connectors"
@@ -135,6 +136,11 @@ func (s *partitions) Poll() ([]connectors.Chunk, error) {
 		s.announced = true
 		return s.chunks, nil
 	}
+	// Files that are paced are read side by side anyway, so each core can have one.
+	whole := 1
+	if s.paced {
+		whole = min(runtime.GOMAXPROCS(0), maxOpen/8)
+	}
 	for turns, i := maxOpen/4, 0; i < len(s.waiting); i++ {
 		switch p := s.waiting[i]; {
 		case p.spent:
@@ -144,7 +150,10 @@ func (s *partitions) Poll() ([]connectors.Chunk, error) {
 			if err != nil {
 				return nil, err
 			}
-			if turns--; !brief || s.config.Table {
+			if !brief {
+				whole--
+			}
+			if turns--; whole == 0 || s.config.Table {
 				turns = 0
 			}
 		}
