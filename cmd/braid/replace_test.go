@@ -260,8 +260,11 @@ func TestChangesUnderTraffic(t *testing.T) {
 
 			flowing(c.refuse(edit("= orders.id", "= orders.twin"), "needs a reset, since join 2 holds the rows of orders by the key"), len(changes))
 			flowing(c.refuse(edit("JOIN orders", "LEFT JOIN orders"), "needs a reset, since the kind of join 2 changes"), len(changes))
-			flowing(c.refuse(edit("phase,", "DATE '2026-01-01' AS phase,"), "phase"), len(changes))
-			settled := tr.sent.Load() - 2*orderDelay
+			p = c.refuse(edit("phase,", "DATE '2026-01-01' AS phase,"), "phase")
+			flowing(p, len(changes))
+			// The reset drops whatever is not yet written, however far behind the pipeline is.
+			settled := tr.sent.Load()
+			p.awaitResult(query, fmt.Sprintf("SELECT countIf(id %% 10 < 7), countIf(id %% 10 = 9 AND id = %d) FROM $db.t WHERE id < %d", settled-1, settled), fmt.Sprint(settled/10*7, "\t1"))
 
 			sql = edit("= orders.id", "= orders.twin")
 			sql = edit("INTO dw.t", "INTO dw.again")
