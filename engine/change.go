@@ -187,9 +187,7 @@ func (p *pipeline) drainFor(ctx context.Context, state *storage.Pipeline, old *p
 	defer drainer.closeEndpoints()
 	err := drainer.openSinks(ctx)
 	if err == nil {
-		closing := make(chan struct{})
-		close(closing)
-		err = drainer.deliver(ctx, closing)
+		err = drainer.deliverOnce(ctx)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("the rows from before the change must go out first: %w", err)

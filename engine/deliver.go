@@ -52,6 +52,13 @@ func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) (err er
 	}
 }
 
+// deliverOnce empties the outbox on the caller's goroutine.
+func (p *pipeline) deliverOnce(ctx context.Context) error {
+	closing := make(chan struct{})
+	close(closing)
+	return p.deliver(ctx, closing)
+}
+
 func (p *pipeline) send(ctx context.Context, block storage.Block) error {
 	r := p.result
 	if block.Letters {

@@ -156,8 +156,8 @@ func (p *pipeline) advance() (err error) {
 	}
 	if err == nil {
 		stats := p.dataflow.Stats()
-		if warning := evictionWarning(stats); warning != evictionWarning(p.monitor.counts()) {
-			p.monitor.remind("evicted", "%s", warning)
+		if rows := evictedRows(stats); rows != evictedRows(p.monitor.counts()) {
+			p.monitor.remind("evicted", "%s", evictionWarning(rows))
 		}
 		p.monitor.update(stats)
 	}

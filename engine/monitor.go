@@ -273,8 +273,8 @@ func (m *monitor) statusLocked() api.Pipeline {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
 	}
 	status.Warnings = append(status.Warnings, m.unseen...)
-	if warning := evictionWarning(m.latest); warning != "" {
-		status.Warnings = append(status.Warnings, warning)
+	if rows := evictedRows(m.latest); rows > 0 {
+		status.Warnings = append(status.Warnings, evictionWarning(rows))
 	}
 	return status
 }

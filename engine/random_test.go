@@ -94,7 +94,7 @@ func TestEvictedRowsNeverVanish(t *testing.T) {
 				t.Fatalf("the model lacks %s\n%s", row, q.sql("INT", ""))
 			}
 		}
-		if evictionWarning(r.dataflow.Stats()) == "" && !slices.Equal(rows, model) {
+		if evictedRows(r.dataflow.Stats()) == 0 && !slices.Equal(rows, model) {
 			t.Fatalf("the result changed, and no eviction was counted\n%s", q.sql("INT", ""))
 		}
 	})

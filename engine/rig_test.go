@@ -138,11 +138,7 @@ func (r *rig) epoch() {
 }
 
 // drain runs the deliverer until the outbox is empty.
-func (r *rig) drain() error {
-	closing := make(chan struct{})
-	close(closing)
-	return r.deliver(context.Background(), closing)
-}
+func (r *rig) drain() error { return r.deliverOnce(context.Background()) }
 
 // settle reads all that it can, and delivers the result.
 func (r *rig) settle() {

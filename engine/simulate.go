@@ -120,9 +120,7 @@ func (s *simulation) play(ctx context.Context, store *storage.Store) (err error)
 	if err := cmp.Or(s.checkInput(true), s.commit()); err != nil {
 		return err
 	}
-	closing := make(chan struct{})
-	close(closing)
-	return s.deliver(ctx, closing)
+	return s.deliverOnce(ctx)
 }
 
 // arrive hands over the arrivals that are due, and returns the rest.

@@ -111,16 +111,15 @@ func matchWarnings(status *api.Pipeline, finished bool) []string {
 	return warnings
 }
 
-// evictionWarning is empty unless max_state has taken something.
-func evictionWarning(stats exec.Stats) string {
-	var evicted int64
+func evictedRows(stats exec.Stats) (rows int64) {
 	for _, stage := range stats.Stages {
-		evicted += stage.Evicted
+		rows += stage.Evicted
 	}
-	if evicted == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%s rows have been evicted to keep to max_state, so pairs may be missing and duplicates let through.", humanize.Comma(evicted))
+	return rows
+}
+
+func evictionWarning(rows int64) string {
+	return fmt.Sprintf("%s rows have been evicted to keep to max_state, so pairs may be missing and duplicates let through.", humanize.Comma(rows))
 }
 
 func slowestSource(status *api.Pipeline) (slowest *api.Source) {

@@ -29,7 +29,7 @@ func OpenScratch(memory int) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("creating scratch space: %w", err), os.RemoveAll(dir))
 	}
-	return &Store{db: db, files: vfs.Default, dir: dir, scratchDir: dir, durably: pebble.NoSync}, nil
+	return &Store{db: db, files: vfs.Default, dir: dir, scratch: true, durably: pebble.NoSync}, nil
 }
 
 const scratchPrefix = "braid-scratch-"

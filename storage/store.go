@@ -37,9 +37,9 @@ type Store struct {
 	db    *pebble.DB
 	files vfs.FS
 	dir   string
-	// scratchDir is removed on Close.
-	scratchDir string
-	durably    *pebble.WriteOptions
+	// scratch is set where dir is removed on Close.
+	scratch bool
+	durably *pebble.WriteOptions
 	// readers has the tasks that hold an iterator open.
 	readers sync.Map
 }
@@ -82,8 +82,8 @@ func open(files vfs.FS, dir string, memory int) (*Store, error) {
 // Close releases the folder.
 func (s *Store) Close() error {
 	err := errors.Join(s.closeReaders(nil), s.db.Close())
-	if s.scratchDir != "" {
-		err = errors.Join(err, os.RemoveAll(s.scratchDir))
+	if s.scratch {
+		err = errors.Join(err, os.RemoveAll(s.dir))
 	}
 	return err
 }
