@@ -23,13 +23,15 @@ func OpenScratch(memory int) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating scratch space: %w", err)
 	}
-	options := pebbleOptions(vfs.Default, memory)
+	s := newStore(vfs.Default, dir, filepath.Clean(dir), exit)
+	s.scratch, s.durably = true, pebble.NoSync
+	options := pebbleOptions(s.guard, memory)
 	options.DisableWAL = true
-	db, err := pebble.Open(dir, options)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("creating scratch space: %w", err), os.RemoveAll(dir))
+	if s.db, err = pebble.Open(s.guard.db, options); err != nil {
+		return nil, errors.Join(fmt.Errorf("creating scratch space: %w", err), s.Close())
 	}
-	return &Store{db: db, files: vfs.Default, dir: dir, scratch: true, durably: pebble.NoSync}, nil
+	s.held = append(s.held, s.db)
+	return s, nil
 }
 
 const scratchPrefix = "braid-scratch-"

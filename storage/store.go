@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -20,23 +19,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A state folder holds a file with its format version, Pebble's folder, spoolDir and indexDir.
-const (
-	formatFile = "FORMAT"
-	pebbleDir  = "db"
-)
-
-// ErrCorrupt marks stored bytes that braid cannot have written.
-var ErrCorrupt = errors.New("the stored state is damaged")
-
-// ErrInUse says that another process has the state folder open.
-var ErrInUse = errors.New("in use by another braid")
-
 // Store is an open state folder. It is safe for concurrent use.
 type Store struct {
 	db    *pebble.DB
-	files vfs.FS
+	guard *guard
+	files *heldFS
 	dir   string
+	// held is what Close closes, the last first.
+	held []io.Closer
 	// scratch is set where dir is removed on Close.
 	scratch bool
 	durably *pebble.WriteOptions
@@ -45,55 +35,124 @@ type Store struct {
 }
 
 // Open opens the state folder at dir, or creates it. Its buffers take about an eighth of
-// memory, which is the budget of the process.
-func Open(dir string, memory int) (*Store, error) { return open(vfs.Default, dir, memory) }
+// memory, which is the budget of the process. Damage that Pebble finds later, or a write
+// of Pebble's that fails, ends the process with status 1.
+func Open(dir string, memory int) (*Store, error) { return open(vfs.Default, dir, memory, exit) }
 
 // OpenOn is Open on another file system, such as one that a test can crash.
-func OpenOn(files vfs.FS, dir string) (*Store, error) { return open(files, dir, 1<<30) }
+func OpenOn(files vfs.FS, dir string) (*Store, error) { return OpenHalting(files, dir, exit) }
 
-func open(files vfs.FS, dir string, memory int) (*Store, error) {
+// OpenHalting is OpenOn that calls halt, once, instead of ending the process. If halt
+// returns, Pebble meets the failure itself.
+func OpenHalting(files vfs.FS, dir string, halt func(error)) (*Store, error) {
+	return open(files, dir, 1<<30, halt)
+}
+
+func newStore(files vfs.FS, dir, db string, halt func(error)) *Store {
+	return &Store{guard: &guard{FS: files, dir: dir, db: db, halt: halt}, files: &heldFS{FS: files}, dir: dir, durably: pebble.Sync}
+}
+
+func open(files vfs.FS, dir string, memory int, halt func(error)) (*Store, error) {
+	s := newStore(files, dir, files.PathJoin(dir, pebbleDir), halt)
 	stamped, err := checkFormat(files, dir)
 	if err != nil {
 		return nil, err
 	}
-	options := pebbleOptions(files, memory)
-	options.ErrorIfNotExists = stamped
-	db, err := pebble.Open(files.PathJoin(dir, pebbleDir), options)
-	switch {
+	switch err = s.open(stamped, memory); {
+	case err == nil:
+		return s, nil
 	case errors.Is(err, syscall.EAGAIN):
-		return nil, fmt.Errorf("the state folder %s is %w: stop that one, or name another folder with --state", dir, ErrInUse)
-	case errors.Is(err, pebble.ErrDBDoesNotExist):
-		return nil, fmt.Errorf("%w: %s has lost its %s folder; restore it, or remove %[2]s to start over", ErrCorrupt, dir, pebbleDir)
-	case err != nil:
-		return nil, fmt.Errorf("opening the state folder %s: %w", dir, err)
+		err = fmt.Errorf("the state folder %s is %w: stop that one, or name another folder with --state", dir, ErrInUse)
+	case IsDiskFull(err):
+		err = diskFull(dir, err)
+	case !errors.Is(err, ErrCorrupt):
+		err = fmt.Errorf("opening the state folder %s: %w", dir, err)
 	}
+	return nil, errors.Join(err, s.Close())
+}
+
+// open lets Pebble in only when its files are known to be whole, since it removes
+// whatever it finds no use for.
+func (s *Store) open(stamped bool, memory int) error {
+	files, db := s.files.FS, s.guard.db
+	if _, err := files.Stat(db); stamped && errors.Is(err, fs.ErrNotExist) {
+		return damaged(s.dir, "%s has lost its %s folder", s.dir, pebbleDir)
+	}
+	if err := makeFolder(files, db); err != nil {
+		return err
+	}
+	lock, err := lockFolder(files, db)
+	if err != nil {
+		return err
+	}
+	s.held = append(s.held, lock)
+
+	found, err := pebble.Peek(db, files)
+	if err != nil {
+		return s.blame(err)
+	} else if !found.Exists && (stamped || hasTables(files, db)) {
+		return damaged(s.dir, "%s has lost the marker file that names its MANIFEST", db)
+	}
+	if s.guard.synced, err = openSynced(files, s.dir, files.PathBase(found.ManifestFilename)); err != nil {
+		return err
+	}
+	s.held = append(s.held, s.guard.synced.file)
+
+	options := pebbleOptions(s.guard, memory)
+	options.Lock = lock.pebble
+	if s.db, err = pebble.Open(db, options); err != nil {
+		return s.blame(err)
+	}
+	s.held = append(s.held, s.db)
 	if !stamped {
-		if err := stampFormat(files, dir); err != nil {
-			return nil, errors.Join(fmt.Errorf("creating the state folder %s: %w", dir, err), db.Close())
+		if err := s.stampNew(); err != nil {
+			return err
 		}
 	}
-	s := &Store{db: db, files: files, dir: dir, durably: pebble.Sync}
-	if err := s.sweepFiles(); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the state folder %s: %w", dir, err), db.Close())
+	return errors.Join(s.sweepFiles(), (&Snapshot{files, files.PathJoin(s.dir, snapshotDir)}).Close())
+}
+
+func hasTables(files vfs.FS, db string) bool {
+	names, _ := files.List(db) // Peek has just listed it
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") })
+}
+
+// blame takes for damage whatever Pebble refuses that is not the system's doing.
+func (s *Store) blame(err error) error {
+	if _, system := errors.AsType[syscall.Errno](err); system && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return s, nil
+	return damaged(s.dir, "Pebble cannot open %s (%s)", s.guard.db, firstLine(err))
+}
+
+// stampNew stamps a folder that holds nothing yet. One that does has lost its stamp.
+func (s *Store) stampNew() error {
+	err := s.walk(nil, false, func(_, _ []byte) error { return lostFormat(s.files.PathJoin(s.dir, formatFile), "is missing") })
+	if err != nil {
+		return err
+	}
+	return stampFormat(s.files, s.dir)
 }
 
 // Close releases the folder.
 func (s *Store) Close() error {
-	err := errors.Join(s.closeReaders(nil), s.db.Close())
+	err := s.closeReaders(nil)
+	for _, held := range slices.Backward(s.held) {
+		err = errors.Join(err, held.Close())
+	}
 	if s.scratch {
 		err = errors.Join(err, os.RemoveAll(s.dir))
 	}
 	return err
 }
 
-func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
+func pebbleOptions(files *guard, memory int) *pebble.Options {
 	// Pebble takes its two memtables out of the cache's size.
 	memTable := min(max(memory/20, 1<<20), 32<<20)
 	options := &pebble.Options{
 		FS:                    files,
-		Logger:                logger{},
+		Logger:                logger{files},
+		EventListener:         &pebble.EventListener{DataCorruption: files.onCorruption},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             int64(min(max(memory/32, 2<<20), 256<<20) + 2*memTable),
 		MemTableSize:          uint64(memTable),
@@ -113,57 +172,6 @@ func pebbleOptions(files vfs.FS, memory int) *pebble.Options {
 		}
 	}
 	return options
-}
-
-// logger keeps Pebble's routine chatter off the terminal.
-type logger struct{}
-
-func (logger) Infof(string, ...any) {}
-
-func (logger) Errorf(format string, args ...any) { log.Printf("state folder: "+format, args...) }
-
-// Fatalf must not return: Pebble would report a failed commit as a success.
-func (logger) Fatalf(format string, args ...any) { log.Fatalf("state folder: "+format, args...) }
-
-// checkFormat reports whether dir has a format stamp, and refuses a newer one.
-func checkFormat(files vfs.FS, dir string) (stamped bool, err error) {
-	path := files.PathJoin(dir, formatFile)
-	file, err := files.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, fmt.Errorf("opening the state folder %s: %w", dir, err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, 64))
-	if err != nil {
-		return false, fmt.Errorf("opening the state folder %s: %w", dir, err)
-	}
-	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	if err != nil || version < 1 {
-		return false, fmt.Errorf("%w: %s should hold a format version, but holds %q", ErrCorrupt, path, text)
-	}
-	if version > FormatVersion {
-		return false, fmt.Errorf("the state folder %s has format %d, and this braid reads up to %d: run the newer braid that wrote it",
-			dir, version, FormatVersion)
-	}
-	return true, nil
-}
-
-func stampFormat(files vfs.FS, dir string) error {
-	path := files.PathJoin(dir, formatFile)
-	file, err := files.Create(path+".new", vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(file, FormatVersion)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := files.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncFolder(files, dir)
 }
 
 // get appends the value under key to dst.

@@ -1,0 +1,13 @@
+package storage
+
+// Room describes the disk that a store is on.
+type Room struct {
+	Dir         string
+	Free, Total int64
+}
+
+// Room returns false where the file system does not say.
+func (p *Pipeline) Room() (_ Room, known bool) {
+	usage, err := p.store.files.GetDiskUsage(p.store.dir)
+	return Room{p.store.dir, int64(usage.AvailBytes), int64(usage.TotalBytes)}, err == nil && usage.TotalBytes > 0
+}
