@@ -81,5 +81,8 @@ func (t Target) String() string {
 	if t.OutboxRows > 0 {
 		text += fmt.Sprintf(" + %s in the outbox", humanize.Comma(t.OutboxRows))
 	}
+	if t.SetAside > 0 {
+		text += fmt.Sprintf(" + %s set aside", humanize.Comma(t.SetAside))
+	}
 	return text
 }

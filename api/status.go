@@ -177,9 +177,14 @@ type Target struct {
 	// OutboxRows and OutboxBytes are committed, but not yet known to be written.
 	OutboxRows  int64 `json:"outbox_rows"`
 	OutboxBytes int64 `json:"outbox_bytes"`
+	// SetAside counts the rows of the blocks that became dead letters, until they are sent again.
+	SetAside int64 `json:"set_aside"`
 	// Retries counts the failed attempts to write, since the pipeline last started.
 	Retries int64 `json:"retries"`
 }
+
+// In is the number of rows that have been committed for the target.
+func (t Target) In() int64 { return t.Written + t.OutboxRows + t.SetAside }
 
 // Notice is something that a pipeline wants its operator to hear.
 type Notice struct {

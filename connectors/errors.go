@@ -18,6 +18,28 @@ func Retryable(err error) error { return marked{err, ErrRetryable} }
 // Misconfigured marks err with ErrMisconfigured and keeps its text.
 func Misconfigured(err error) error { return marked{err, ErrMisconfigured} }
 
+// StuckBlock is a fatal failure that concerns one block. The next may well go through.
+type StuckBlock struct {
+	Cause error
+	// MaybeWritten says that the target may have some or all of its rows.
+	MaybeWritten bool
+	// Withheld says that the target did not refuse the block, but might store it twice.
+	Withheld bool
+}
+
+func (s *StuckBlock) Error() string { return s.Cause.Error() }
+
+func (s *StuckBlock) Unwrap() error { return s.Cause }
+
+// LostTarget is the fatal failure of a target that may no longer have the rows that it took.
+type LostTarget struct {
+	// ID is what the user gives to have the sink forget that target.
+	ID      string
+	Problem string
+}
+
+func (l *LostTarget) Error() string { return l.Problem }
+
 type marked struct {
 	error
 	mark error

@@ -44,4 +44,6 @@ type Block struct {
 	Token string
 	Rows  int
 	Data  []byte
+	// InDoubt says that an earlier run may have delivered the block.
+	InDoubt bool
 }

@@ -77,6 +77,9 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	// A state that held nothing a moment ago may have got its first rows since.
 	notes, err := checkFit(d, changed, func(o *object) (planner.Change, error) { return assess(store, o.plan, o.Owner) })
 	if err = cmp.Or(err, e.checkDrained(d, changed)); err == nil {
+		err = e.checkEmptied(ctx, d, starting)
+	}
+	if err == nil {
 		err = store.SaveCatalog(ctx, encoded, slices.Collect(maps.Keys(d.wiped))...)
 	}
 	if err != nil {
@@ -136,6 +139,24 @@ func (e *Engine) checkDrained(d *draft, changed []object) error {
 		if target := old.monitor.status().Target; target.OutboxRows > 0 {
 			return api.Errorf(api.Unavailable, "%s has not taken %d rows of the pipeline %q, which must go out before its columns or target change; "+
 				"nothing has changed, so send this again once it has", target.Name, target.OutboxRows, o.Name)
+		}
+	}
+	return nil
+}
+
+// checkEmptied refuses to drop the state of a changing result while its table has the rows that
+// go with it, or may have: the pipeline could then neither go on nor start over.
+func (e *Engine) checkEmptied(ctx context.Context, d *draft, starting []object) error {
+	for _, o := range starting {
+		if !d.wiped[stateName(o.Name)] || !needsEmptyTarget(o.plan) {
+			continue
+		}
+		to := destinationsOf(o.plan)[0]
+		to.fresh = true
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		err := e.connections(d.names).checkSink(ctx, to)
+		if cancel(); err != nil {
+			return fmt.Errorf("the pipeline %q is not reset, and nothing has changed: %w", o.Name, err)
 		}
 	}
 	return nil

@@ -183,12 +183,14 @@ func (p *pipeline) drainFor(ctx context.Context, state *storage.Pipeline, old *p
 	}
 	drainer := newPipeline(old, p.config, p.endpoints)
 	drainer.monitor = p.monitor
+	drainer.orders = orders{reject: p.orders.reject, resend: p.orders.resend, forget: p.orders.forget}
 	drainer.openResults(state)
 	defer drainer.closeEndpoints()
 	err := drainer.openSinks(ctx)
 	if err == nil {
 		err = drainer.deliverOnce(ctx)
 	}
+	p.reports, p.orders.reject, p.orders.resend = drainer.reports, "", ""
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("the rows from before the change must go out first: %w", err)
 	}

@@ -68,15 +68,16 @@ func (p *pipeline) send(ctx context.Context, block storage.Block) error {
 		}
 	}
 	target := targetName(r.to.Target)
+	inDoubt := block.InDoubt && block.Token != p.orders.resend
 	err := p.retry(ctx, target, func() error {
-		err := r.sink.Deliver(ctx, connectors.Block{Token: block.Token, Rows: block.Rows, Data: block.Data})
+		err := r.sink.Deliver(ctx, connectors.Block{Token: block.Token, Rows: block.Rows, Data: block.Data, InDoubt: inDoubt})
 		if errors.Is(err, connectors.ErrRetryable) {
 			p.monitor.retries.Add(1)
 		}
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", target, err)
+		return p.withWaysOn(fmt.Errorf("%s: %w", target, err), block)
 	}
 	return nil
 }

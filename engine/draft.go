@@ -61,7 +61,7 @@ func changesCatalog(statement parser.Statement) bool {
 	case *parser.CreatePipeline:
 		return len(s.Target) > 1 || !strings.EqualFold(s.Target[0].Text, string(planner.Stdout))
 	case *parser.Command:
-		return slices.Contains([]parser.Verb{parser.Pause, parser.Resume, parser.Reset, parser.Drop, parser.Retry, parser.Purge}, s.Verb)
+		return slices.Contains([]parser.Verb{parser.Pause, parser.Resume, parser.Reset, parser.Drop}, s.Verb) || slices.Contains(orderVerbs, s.Verb)
 	}
 	_, defines := statement.(parser.Definition)
 	return defines
@@ -184,7 +184,6 @@ func (d *draft) control(c *parser.Command) error {
 		return err
 	}
 	name := stateName(o.Name)
-	orders := d.orders[name]
 	switch c.Verb {
 	case parser.Pause:
 		o.Paused = true
@@ -195,22 +194,25 @@ func (d *draft) control(c *parser.Command) error {
 	case parser.Reset:
 		d.wiped[name], o.WasReset = true, true
 		d.note(o, "reset")
-	case parser.Retry:
-		if o.Paused {
-			return c.Name.Errorf("the pipeline %q is paused, so it can write nothing", o.Name).Hintf("RESUME PIPELINE %s first", parser.QuoteName(o.Name))
-		}
-		orders.retry = true
-		d.note(o, "retried")
-	case parser.Purge:
-		if orders.retry {
-			return errPurgeAfterRetry(c)
-		}
-		orders.purge = true
-		d.note(o, "purged")
-	default:
+	case parser.Drop:
 		return d.drop(o, c.Name)
+	default:
+		return d.order(o, c)
 	}
-	d.orders[name] = orders
+	return nil
+}
+
+// order has a pipeline start again, to act on a command.
+func (d *draft) order(o *object, c *parser.Command) error {
+	if o.Paused && c.Verb != parser.Purge {
+		return c.Name.Errorf("the pipeline %q is paused, so it can write nothing", o.Name).Hintf("RESUME PIPELINE %s first", parser.QuoteName(o.Name))
+	}
+	orders := d.orders[stateName(o.Name)]
+	if err := orders.add(c); err != nil {
+		return err
+	}
+	d.orders[stateName(o.Name)] = orders
+	d.note(o, cmp.Or(map[parser.Verb]string{parser.Retry: "retried", parser.Purge: "purged"}[c.Verb], "resumed"))
 	return nil
 }
 

@@ -48,7 +48,7 @@ func graphOf(plan *planner.Plan, status *api.Pipeline) []api.Node {
 		nodes = append(nodes, n)
 	}
 	target := node("target", "target", planner.Part{Kind: planner.OutputPart})
-	target.Inputs = []api.Edge{edgeOf(&plan.Output, status.Target.Written+status.Target.OutboxRows, nil)}
+	target.Inputs = []api.Edge{edgeOf(&plan.Output, status.Target.In(), nil)}
 	return append(nodes, target)
 }
 

@@ -48,6 +48,10 @@ func (p *pipeline) onDeadLetter(letter storage.DeadLetter) error {
 	if p.copies == nil {
 		return nil
 	}
+	return p.copyLetter(letter)
+}
+
+func (p *pipeline) copyLetter(letter storage.DeadLetter) error {
 	// A Kafka record has a megabyte, and this one holds the bytes twice.
 	const longestCopy = 100 << 10
 	letter.Record, letter.Row = head(letter.Record, longestCopy), head(letter.Row, longestCopy)

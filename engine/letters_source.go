@@ -6,6 +6,8 @@ import (
 
 	"braid/column"
 	"braid/connectors"
+	"braid/connectors/clickhouse"
+	"braid/connectors/kafka"
 	"braid/planner"
 	"braid/storage"
 )
@@ -20,6 +22,8 @@ type letterSource struct {
 	letters  *storage.Letters
 	next     uint64
 	offset   int64
+	// rest has the rows of the letter next, which is a block, that have not been given.
+	rest [][]byte
 }
 
 func (c *connections) openLetters() (_ connectors.Source, err error) {
@@ -58,27 +62,54 @@ func (s *letterSource) read(chunk *connectors.Chunk) error {
 	}
 	const chunkBytes = 1 << 20
 	row, size := column.NewBatch(column.Types(planner.DeadLetterFields)), 0
-	err := s.letters.From(s.next, func(letter storage.DeadLetter) error {
-		if size >= chunkBytes {
-			return storage.ErrStopScan
-		}
-		// As JSON, with its bytes twice, a record of this length is still one that can be read.
-		letter.Record = head(letter.Record, 4<<20)
+	give := func(letter *storage.DeadLetter) {
 		row.Reset()
-		appendLetter(row, s.pipeline, &letter)
+		appendLetter(row, s.pipeline, letter)
 		var value []byte
 		for i, field := range planner.DeadLetterFields {
 			value = row.Columns[i].AppendJSON(fmt.Appendf(value, ",%q:", field.Name), 0)
 		}
 		value[0] = '{'
-		s.next, s.offset, size = letter.Number+1, s.offset+1, size+len(value)
+		s.offset, size = s.offset+1, size+len(value)
 		chunk.Records = append(chunk.Records, connectors.Record{Value: append(value, '}'), Offset: s.offset, Time: connectors.NoTime})
-		return nil
+	}
+	err := s.letters.From(s.next, func(letter storage.DeadLetter) (err error) {
+		if size >= chunkBytes {
+			return storage.ErrStopScan
+		}
+		if letter.Number != s.next {
+			s.next, s.rest = letter.Number, nil // that block may have been retried meanwhile
+		}
+		if letter.Retry != storage.RetryBlock {
+			// As JSON, with its bytes twice, a record of this length is still one that can be read.
+			letter.Record = head(letter.Record, 4<<20)
+			give(&letter)
+		} else if len(s.rest) == 0 {
+			s.rest, err = rowsOfBlock(&letter)
+		}
+		for ; len(s.rest) > 0 && size < chunkBytes; s.rest = s.rest[1:] {
+			letter.Row = s.rest[0]
+			give(&letter)
+		}
+		if len(s.rest) == 0 {
+			s.next++
+		}
+		return err
 	})
 	if size < chunkBytes {
-		s.names, s.letters = s.names[1:], nil
+		s.names, s.letters, s.rest = s.names[1:], nil, nil
 	}
 	return err
+}
+
+func rowsOfBlock(letter *storage.DeadLetter) ([][]byte, error) {
+	aside, err := letter.Block()
+	if err != nil {
+		return nil, err
+	} else if kafka.IsBlock(aside.Data) {
+		return kafka.BlockRows(aside.Data, aside.Rows)
+	}
+	return clickhouse.BlockRows(aside.Data)
 }
 
 func (*letterSource) Pause(int32, bool) {}

@@ -32,7 +32,7 @@ type monitor struct {
 	latest, lastCommit exec.Stats
 	troubles           map[string]trouble
 	reminded           map[string]time.Time
-	unseen             []string
+	unseen, warnings   []string
 	letters            int64
 	// rejection is the last letter, without its bytes.
 	rejection  storage.DeadLetter
@@ -177,6 +177,16 @@ func (m *monitor) remind(topic, format string, args ...any) {
 	})
 }
 
+// warn tells of something, and keeps it in the status for the rest of the run.
+func (m *monitor) warn(text string) {
+	m.locked(true, func() string {
+		if !slices.Contains(m.warnings, text) {
+			m.warnings = append(m.warnings, text)
+		}
+		return text
+	})
+}
+
 // setUnseen keeps the warnings about fields that never appear, and may tell the new ones.
 func (m *monitor) setUnseen(warnings []string, tell bool) {
 	m.locked(true, func() string {
@@ -253,6 +263,7 @@ func (m *monitor) statusLocked() api.Pipeline {
 	if m.state != nil {
 		outbox := m.state.Outbox()
 		status.Target.Written, status.Target.OutboxRows, status.Target.OutboxBytes = outbox.DeliveredRows, outbox.PendingRows, outbox.PendingBytes
+		status.Target.SetAside = outbox.SetAsideRows
 		letters := m.state.Letters()
 		status.DeadLetters, status.DeadLettersTotal, status.DeadLettersDropped = letters.Count(), letters.Total(), letters.Dropped()
 	}
@@ -272,7 +283,7 @@ func (m *monitor) statusLocked() api.Pipeline {
 	if m.settled() {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
 	}
-	status.Warnings = append(status.Warnings, m.unseen...)
+	status.Warnings = slices.Concat(status.Warnings, m.unseen, m.warnings)
 	if rows := evictedRows(m.latest); rows > 0 {
 		status.Warnings = append(status.Warnings, evictionWarning(rows))
 	}

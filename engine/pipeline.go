@@ -24,6 +24,9 @@ type pipeline struct {
 	// paused is set for a run that only loads the counts.
 	paused bool
 	orders orders
+	// reports say what came of the orders for blocks. They are whole once settled is closed.
+	reports []api.Notice
+	settled chan struct{}
 	// retrial is set until a RETRY is through.
 	retrial *retrial
 	rate    errorRate
@@ -62,7 +65,7 @@ type pipeline struct {
 func newPipeline(plan *planner.Plan, config *Config, endpoints endpoints) *pipeline {
 	return &pipeline{
 		plan: plan, config: config, endpoints: endpoints, monitor: newMonitor(plan, config.Notify),
-		loaded: make(chan struct{}), pinned: make(chan struct{}),
+		loaded: make(chan struct{}), pinned: make(chan struct{}), settled: make(chan struct{}),
 		wake: newSignal(), committed: newSignal(), delivered: newSignal(), sent: newSignal(),
 	}
 }
@@ -123,6 +126,7 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	if err != nil {
 		return false, err
 	}
+	close(p.settled)
 
 	// abort ends the work at once, where stop lets the epoch commit and go out.
 	abort, fail := context.WithCancelCause(context.WithoutCancel(stop))

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -26,6 +27,8 @@ type RunOptions struct {
 	UntilEnd bool
 	// Reset names the pipelines that start over.
 	Reset []string
+	// Commands are statements such as RETRY DEAD LETTERS, for this run only.
+	Commands []string
 	// Project and Environment are set for a project's script.
 	Project, Environment string
 }
@@ -68,6 +71,9 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 		e.config.Notify(notice)
 	}
 	if err != nil {
+		return err
+	}
+	if err := orderAll(jobs, options.Commands); err != nil {
 		return err
 	}
 	if err := e.checkStates(jobs, options.Reset, options.owner()); err != nil {
@@ -152,7 +158,7 @@ func planFile(file *parser.File, statements []parser.Statement, catalog *planner
 
 // order gives a command to a pipeline that the file has defined.
 func order(jobs []*job, command *parser.Command) error {
-	if command.Verb != parser.Retry && command.Verb != parser.Purge {
+	if !slices.Contains(orderVerbs, command.Verb) {
 		return command.Errorf("braid run does not take %s", command.Verb).
 			Hintf("it is for what the REPL or braid serve has stored; here, edit the file or pass --reset NAME")
 	}
@@ -160,16 +166,27 @@ func order(jobs []*job, command *parser.Command) error {
 	if i < 0 {
 		return command.Name.Errorf("unknown pipeline %q", command.Name.Text).Hintf("put this after its CREATE PIPELINE")
 	}
-	if orders := &jobs[i].orders; command.Verb == parser.Retry {
-		orders.retry = true
-	} else if orders.purge = true; orders.retry {
-		return errPurgeAfterRetry(command)
-	}
-	return nil
+	return jobs[i].orders.add(command)
 }
 
-func errPurgeAfterRetry(purge *parser.Command) error {
-	return purge.Errorf("PURGE cannot follow RETRY in one script").Hintf("look at what the retry leaves, then purge")
+// orderAll gives the commands that came beside a file.
+func orderAll(jobs []*job, commands []string) error {
+	for _, text := range commands {
+		statements, err := parser.Parse(&parser.File{Name: "--command", Text: text})
+		if err != nil {
+			return err
+		}
+		for _, statement := range statements {
+			command, ok := statement.(*parser.Command)
+			if !ok {
+				return statement.Position().Errorf("--command takes RETRY, PURGE, REJECT, RESEND or FORGET").Hintf("put this in the file")
+			}
+			if err := order(jobs, command); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // planJob plans a query, a pipeline or an EXPLAIN, by a catalog that will not change.
@@ -259,6 +276,9 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 			err = p.runOnScratch(ctx)
 		} else {
 			err = e.resume(ctx, p, connections, options.owner())
+		}
+		if _, ok := errors.AsType[*impasse](err); ok {
+			err = fmt.Errorf("%w\nhint: run again with the command in --command \"...\"", err)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", displayName(j.plan), err)

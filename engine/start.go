@@ -83,10 +83,10 @@ func (p *pipeline) openSinks(ctx context.Context) (err error) {
 			return err
 		})
 		if err != nil {
-			return err
+			return p.withWaysOn(err, storage.Block{})
 		}
 	}
-	return nil
+	return p.settleBlocks(ctx)
 }
 
 // openSources learns each partition's position. A new state commits them at once, as

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"braid/parser"
 	"braid/planner"
 	"braid/storage"
 )
@@ -49,7 +50,34 @@ type orders struct {
 	reset, purge, retry bool
 	// resetIfNew finishes a RESET that dropped the state, but may not have cleared the group.
 	resetIfNew bool
+	// reject and resend each name a block by its token, and forget a table by its memo's id.
+	reject, resend, forget string
 }
+
+// add takes a command that acts as its pipeline starts.
+func (o *orders) add(c *parser.Command) error {
+	switch c.Verb {
+	case parser.Retry:
+		o.retry = true
+	case parser.Purge:
+		if o.retry {
+			return c.Errorf("PURGE cannot follow RETRY in one script").Hintf("look at what the retry leaves, then purge")
+		}
+		o.purge = true
+	default:
+		id := map[parser.Verb]*string{parser.RejectBlock: &o.reject, parser.ResendBlock: &o.resend, parser.ForgetTable: &o.forget}[c.Verb]
+		if *id != "" && *id != c.ID {
+			return c.Errorf("the pipeline %q is already given a %s", c.Name.Text, c.Verb).Hintf("give one at a time")
+		}
+		if *id = c.ID; o.reject != "" && o.reject == o.resend {
+			return c.Errorf("a block cannot be both rejected and sent again").Hintf("keep one of the two commands")
+		}
+	}
+	return nil
+}
+
+// orderVerbs are those that add takes.
+var orderVerbs = []parser.Verb{parser.Retry, parser.Purge, parser.RejectBlock, parser.ResendBlock, parser.ForgetTable}
 
 func (p *pipeline) follow(o orders) {
 	if p.orders = o; o.retry {

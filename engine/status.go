@@ -169,7 +169,7 @@ func explainWithCounts(plan *planner.Plan, status *api.Pipeline) string {
 				lines = append(lines, humanize.Comma(evicted)+" evicted")
 			}
 		case planner.OutputPart:
-			lines = append(lines, humanize.Comma(status.Target.Written+status.Target.OutboxRows)+" rows")
+			lines = append(lines, humanize.Comma(status.Target.In())+" rows")
 		}
 		return lines
 	})

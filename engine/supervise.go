@@ -2,12 +2,15 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"braid/api"
+	"braid/connectors"
 	"braid/parser"
 	"braid/planner"
 )
@@ -20,6 +23,8 @@ type supervised struct {
 	done chan struct{}
 	// retried stays set when the run is through with it.
 	retried *retrial
+	// concernsTarget says that it was started for a block or a table.
+	concernsTarget bool
 }
 
 // Start loads the catalog, if there is a state folder yet, and starts its pipelines.
@@ -52,7 +57,7 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	s.paused = o.Paused
 	orders.resetIfNew = o.WasReset && !orders.reset
 	s.follow(orders)
-	s.retried = s.retrial
+	s.retried, s.concernsTarget = s.retrial, orders.reject+orders.resend+orders.forget != ""
 	if o.Paused {
 		s.monitor.end(api.Paused, nil)
 	}
@@ -62,7 +67,13 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	go func() {
 		defer close(s.done)
 		if err := e.resume(ctx, s.pipeline, connections, o.Owner); err != nil {
-			err = api.Errorf(api.Failure, "%v. Once that is mended, RESUME PIPELINE %s goes on", err, parser.QuoteName(o.Name))
+			format := "%v. Once that is mended, RESUME PIPELINE %s goes on"
+			if stuck, ok := errors.AsType[*connectors.StuckBlock](err); ok && stuck.Withheld {
+				format = "%[1]v"
+			} else if strings.Contains(err.Error(), "\n") {
+				format = "%v\nonce the cause is mended: RESUME PIPELINE %s"
+			}
+			err = api.Errorf(api.Failure, format, err, parser.QuoteName(o.Name))
 			s.monitor.end(api.Failed, err)
 			s.monitor.notify(true, "failed: %v", err)
 		}
@@ -70,13 +81,15 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	return s
 }
 
-// awaitOrders waits a while for a run to load its counts if it is paused, to purge, to retry, and to find the end that
+// awaitOrders waits a while for a run to load its counts if it is paused, to follow its orders, and to find the end that
 // start = 'latest' begins at, so that what follows the script comes after those.
 func (s *supervised) awaitOrders(ctx context.Context, notify func(api.Notice)) {
 	through, patience := s.loaded, probeTimeout
 	switch {
 	case s.retried != nil:
 		through, patience = s.retried.done, 30*time.Second
+	case s.concernsTarget:
+		through, patience = s.settled, 30*time.Second
 	case !s.paused && slices.ContainsFunc(s.plan.Sources, func(s planner.Source) bool { return s.Kafka != nil && s.Kafka.Start == planner.Latest }):
 		through = s.pinned
 	case !s.orders.purge && !s.paused:
@@ -90,13 +103,30 @@ func (s *supervised) awaitOrders(ctx context.Context, notify func(api.Notice)) {
 	case <-ctx.Done():
 	}
 	select {
+	case <-s.settled:
+		s.tell(notify)
+	case <-s.done:
+		s.tell(notify)
+	default:
+	}
+	select {
 	case <-through:
 		if s.retried != nil {
 			notify(s.retried.outcome)
 		}
 	default:
 		status := s.monitor.status()
-		notify(api.Notice{Pipeline: status.Name, Warning: true, Text: fmt.Sprintf("the script is applied, but the pipeline has not yet acted on it: it is %s. %s", status.State, status.Reason)})
+		text := fmt.Sprintf("has not yet acted on it: it is %s. %s", status.State, status.Reason)
+		if status.State == api.Failed {
+			text = "has failed: " + status.Reason
+		}
+		notify(api.Notice{Pipeline: status.Name, Warning: true, Text: "the script is applied, but the pipeline " + text})
+	}
+}
+
+func (s *supervised) tell(notify func(api.Notice)) {
+	for _, report := range s.reports {
+		notify(report)
 	}
 }
 

@@ -19,9 +19,8 @@ type destination struct {
 	columns     []column.Field
 	atLeastOnce bool
 	letters     bool
-	// changing is set for a changing result. fresh says that its state has written no row,
-	// and delivered that the target has taken some.
-	changing, fresh, delivered bool
+	// changing is set for a changing result. fresh says that its state has written no row.
+	changing, fresh bool
 }
 
 func destinationsOf(plan *planner.Plan) []destination {
@@ -48,12 +47,17 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 		return kafka.OpenSink(ctx, config)
 	}
 	outbox := p.state.Outbox()
-	to.fresh, to.delivered = outbox.DeliveredRows+outbox.PendingRows == 0, outbox.DeliveredRows > 0
+	to.fresh = outbox.DeliveredRows+outbox.PendingRows+outbox.SetAsideRows == 0
 	config, err := c.clickHouseSink(to)
 	if err != nil {
 		return nil, err
 	}
 	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
+	config.Warn, config.Forget = p.monitor.warn, p.orders.forget
+	config.SaveMemo = func(memo clickhouse.Memo) error { return p.state.SaveMemo(to.letters, memo) }
+	if err := p.state.LoadMemo(to.letters, &config.Memo); err != nil {
+		return nil, err
+	}
 	return clickhouse.Open(ctx, config)
 }
 
@@ -82,10 +86,10 @@ func (c *connections) clickHouseSink(to destination) (clickhouse.Config, error) 
 	config.Columns, config.OrderBy, config.Create = to.columns, to.OrderBy, clickhouse.TableOptions(to.Create)
 	config.AtLeastOnce, config.FixTarget = to.atLeastOnce, c.config.FixTarget
 	if to.changing {
-		config.Changes = &clickhouse.Changes{View: to.Table + currentSuffix, Fresh: to.fresh, Delivered: to.delivered}
+		config.Changes = &clickhouse.Changes{View: to.Table + currentSuffix, Fresh: to.fresh}
 	} else if to.Sides != nil {
 		config.Table += sidesSuffix
-		config.Changes = &clickhouse.Changes{View: to.Table, Fresh: to.fresh, Delivered: to.delivered, Sides: sidesOf(to.Sides)}
+		config.Changes = &clickhouse.Changes{View: to.Table, Fresh: to.fresh, Sides: sidesOf(to.Sides)}
 	}
 	return config, err
 }

@@ -40,6 +40,9 @@ const (
 	Drop            Verb = "DROP"
 	Retry           Verb = "RETRY"
 	Purge           Verb = "PURGE"
+	RejectBlock     Verb = "REJECT BLOCK"
+	ResendBlock     Verb = "RESEND BLOCK"
+	ForgetTable     Verb = "FORGET TABLE"
 )
 
 // Command is a statement that looks at, or acts on, what an engine has stored.
@@ -51,7 +54,9 @@ type Command struct {
 	// Name is the object, the connection of SHOW TOPICS, or the dotted name after PRINT.
 	Name     Name
 	IfExists bool
-	Limit    *Limit
+	// ID is that of the block or table, as a pipeline that stopped has given it.
+	ID    string
+	Limit *Limit
 }
 
 // command returns nil where the next statement is none.
@@ -83,6 +88,12 @@ func (p *parser) command() *Command {
 			fail(p.expected("DEAD LETTERS FOR").Hintf("write %s DEAD LETTERS FOR name", c.Verb))
 		}
 		c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
+	case p.accept("REJECT"):
+		p.wayOn(c, RejectBlock)
+	case p.accept("RESEND"):
+		p.wayOn(c, ResendBlock)
+	case p.accept("FORGET"):
+		p.wayOn(c, ForgetTable)
 	case p.accept("DROP"):
 		if !p.atKind() {
 			fail(p.suggest(p.expected("CONNECTION, STREAM, TABLE, VIEW or PIPELINE"), kindWords, "write DROP PIPELINE name"))
@@ -95,6 +106,21 @@ func (p *parser) command() *Command {
 	}
 	p.refuseLongerName()
 	return c
+}
+
+// wayOn reads what follows the first word of verb 'id' FOR pipeline.
+func (p *parser) wayOn(c *Command, verb Verb) {
+	need := func(found bool, what string) {
+		if !found {
+			fail(p.expected(what).Hintf("write %s 'id' FOR name, as the pipeline said when it stopped", verb))
+		}
+	}
+	_, noun, _ := strings.Cut(string(verb), " ")
+	need(p.accept(noun), noun)
+	need(p.peek().kind == stringToken && p.peek().text != "", "an id in single quotes")
+	c.Verb, c.ID = verb, p.next().text
+	need(p.accept("FOR"), "FOR")
+	c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
 }
 
 func (p *parser) show(c *Command) {

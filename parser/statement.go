@@ -21,7 +21,7 @@ func (p *parser) statement() Statement {
 		return command
 	}
 	p.refuse(refusedStatements)
-	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET RETRY PURGE DROP",
+	panic(p.suggest(p.expected("a statement"), "CREATE SELECT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET RETRY PURGE DROP REJECT RESEND FORGET",
 		"most statements start with CREATE, SELECT, EXPLAIN or SHOW"))
 }
 

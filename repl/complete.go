@@ -19,16 +19,19 @@ const kinds = "CONNECTION STREAM TABLE VIEW PIPELINE"
 
 // nextKeywords has the keywords that can follow a statement's first words.
 var nextKeywords = map[string]string{
-	"":                   "SELECT CREATE SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET RETRY PURGE VALIDATE WITH",
+	"":                   "SELECT CREATE SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET RETRY PURGE REJECT RESEND FORGET VALIDATE WITH",
 	"CREATE":             kinds + " OR",
 	"CREATE OR":          "REPLACE",
 	"CREATE OR REPLACE":  kinds,
 	"DROP":               kinds,
 	"EXPLAIN":            "SELECT CREATE ANALYZE",
+	"FORGET":             "TABLE",
 	"PAUSE":              "PIPELINE",
 	"PURGE":              "DEAD",
 	"PURGE DEAD":         "LETTERS",
 	"PURGE DEAD LETTERS": "FOR",
+	"REJECT":             "BLOCK",
+	"RESEND":             "BLOCK",
 	"RESET":              "PIPELINE",
 	"RESUME":             "PIPELINE",
 	"RETRY":              "DEAD",

@@ -54,6 +54,7 @@ var (
 	stateBytes     = newMetric(gauge, "braid_state_bytes", "Size of what joins and deduplications hold, before compression.")
 	evictedRows    = newMetric(counter, "braid_state_evicted_rows_total", "Rows and keys dropped early to keep to max_state.", "stage")
 	outboxRows     = newMetric(gauge, "braid_outbox_rows", "Rows that are committed and not yet acknowledged by the target.")
+	setAsideRows   = newMetric(gauge, "braid_set_aside_rows", "Rows of the blocks that were rejected and have not been sent again.")
 	outboxBytes    = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
 
 	latency = prometheus.NewDesc("braid_end_to_end_latency_seconds",
@@ -129,6 +130,7 @@ func (s snapshot) Collect(out chan<- prometheus.Metric) {
 		series.put(stateBytes, p.StateBytes)
 		series.put(outboxRows, p.Target.OutboxRows)
 		series.put(outboxBytes, p.Target.OutboxBytes)
+		series.put(setAsideRows, p.Target.SetAside)
 		series.putLatency(p.Latency)
 	}
 }

@@ -53,6 +53,8 @@ const (
 	RetryRecord
 	// RetryResult offers Values to the target again.
 	RetryResult
+	// RetryBlock sends the AsideBlock in Values again.
+	RetryBlock
 )
 
 // letterMark is where a pipeline's letters stand. It is stored as five uint64s,

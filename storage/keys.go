@@ -14,6 +14,7 @@ const FormatVersion = 1
 //	'p' id[8] 'a'                        how far the outbox has been delivered
 //	'p' id[8] 'd' number[8]              a dead letter
 //	'p' id[8] 'h'                        the head: what the last commit made live
+//	'p' id[8] 'm' target[1]              the memo of the target (0), or of the dead letters' (1)
 //	'p' id[8] 'o' number[8]              an outbox block
 //	'p' id[8] 's' task[6]                a task's summary
 //	'p' id[8] 't' task[6] 'j' table[1] 'e' key
@@ -34,6 +35,7 @@ const (
 	deliveredSpace  = 'a'
 	deadLetterSpace = 'd'
 	headSpace       = 'h'
+	memoSpace       = 'm'
 	outboxSpace     = 'o'
 	summarySpace    = 's'
 	taskSpace       = 't'

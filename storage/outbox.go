@@ -15,6 +15,10 @@ type Block struct {
 	Data  []byte
 	// Letters is set for a block of copies of dead letters, which has its own target.
 	Letters bool
+	// MaybeWritten is set once the block has been set aside with some rows perhaps in the target.
+	MaybeWritten bool
+	// InDoubt is set by DeliverNext for the one block that an earlier run may have sent.
+	InDoubt bool
 }
 
 // outboxEntry is a block as Pebble has it. It ends in the data, or in the data's place
@@ -29,12 +33,16 @@ type outboxEntry struct {
 const (
 	lettersFlag = 1 << iota
 	spooledFlag
+	maybeWrittenFlag
 )
 
 func (e outboxEntry) appendTo(dst []byte) []byte {
 	flags, data := byte(0), e.Data
 	if e.Letters {
 		flags |= lettersFlag
+	}
+	if e.MaybeWritten {
+		flags |= maybeWrittenFlag
 	}
 	if e.at != nil {
 		flags, data = flags|spooledFlag, e.at.appendTo(nil)
@@ -46,6 +54,7 @@ func parseOutboxEntry(value []byte) (outboxEntry, error) {
 	r := reader{rest: value}
 	flags := r.uvarint()
 	e := outboxEntry{Block: Block{Letters: flags&lettersFlag != 0, Rows: int(r.uvarint()), Token: string(r.bytes())}}
+	e.MaybeWritten = flags&maybeWrittenFlag != 0
 	if flags&spooledFlag != 0 {
 		e.at = new(r.spooled())
 	} else {
@@ -70,7 +79,7 @@ func (m *outboxMark) pass(block Block) {
 
 // OutboxStats counts the committed blocks.
 type OutboxStats struct {
-	DeliveredRows                            int64
+	DeliveredRows, SetAsideRows              int64
 	PendingBlocks, PendingRows, PendingBytes int64
 }
 
@@ -81,6 +90,7 @@ func (p *Pipeline) Outbox() OutboxStats {
 	sealed, sent := p.committed.Outbox, p.delivered
 	return OutboxStats{
 		DeliveredRows: int64(sent.Rows),
+		SetAsideRows:  int64(p.committed.SetAside),
 		PendingBlocks: int64(sealed.Blocks - sent.Blocks),
 		PendingRows:   int64(sealed.Rows - sent.Rows),
 		PendingBytes:  int64(sealed.Bytes - sent.Bytes),
@@ -109,6 +119,7 @@ func (p *Pipeline) AddBlock(block Block) error {
 
 // openOutbox follows the removal of what an unfinished epoch wrote ahead.
 func (p *Pipeline) openOutbox() error {
+	p.pastDoubt = min(p.delivered.Blocks+1, p.committed.Outbox.Blocks)
 	var live []uint64
 	err := p.store.scan(p.space.with(outboxSpace), prefix{}.numbered(p.delivered.Blocks), func(_, value []byte) error {
 		entry, err := parseOutboxEntry(value)
@@ -146,26 +157,32 @@ func (p *Pipeline) DeliverNext(deliver func(Block) error) (found bool, err error
 	if err != nil {
 		return false, fmt.Errorf("outbox block %d: %w", mark.Blocks, err)
 	}
-	if err := deliver(entry.Block); err != nil {
-		return true, err
+	entry.InDoubt = mark.Blocks < p.pastDoubt
+	if err = deliver(entry.Block); errors.Is(err, ErrSetAside) {
+		err = p.setAside(key, entry.Block)
+	} else if err == nil {
+		mark.pass(entry.Block)
+		err = p.removeDelivered(key, len(value), mark)
 	}
-
-	mark.pass(entry.Block)
-	batch := p.store.db.NewBatch()
-	defer batch.Close()
-	if err := errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), p.write(batch, deliveredSpace, mark)); err != nil {
-		return true, err
-	}
-	if err := batch.Commit(p.store.durably); err != nil {
-		return true, err
-	}
-	p.mu.Lock()
-	p.delivered = mark
-	p.mu.Unlock()
-	if entry.at != nil {
+	if err == nil && entry.at != nil {
 		err = p.spool.release(entry.at.file)
 	}
 	return true, err
+}
+
+func (p *Pipeline) removeDelivered(key []byte, size int, mark outboxMark) error {
+	batch := p.store.db.NewBatch()
+	defer batch.Close()
+	if err := errors.Join(batch.DeleteSized(key, uint32(size), nil), p.write(batch, deliveredSpace, mark)); err != nil {
+		return err
+	}
+	if err := batch.Commit(p.store.durably); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delivered = mark
+	return nil
 }
 
 // spareBuffer keeps a buffer for as long as it is in frequent use.

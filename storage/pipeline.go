@@ -23,6 +23,8 @@ type Pipeline struct {
 	runFiles *runFiles
 	// sending is the buffer of DeliverNext.
 	sending spareBuffer
+	// pastDoubt is the number of the first block that no earlier run can have sent.
+	pastDoubt uint64
 
 	mu sync.Mutex
 	// ahead holds dead letters that are not yet in Pebble, and is the buffer of
@@ -35,11 +37,13 @@ type Pipeline struct {
 	delivered                  outboxMark
 }
 
-// head is stored as nine uint64s, little-endian, in the order of the fields.
+// head is stored as ten uint64s, little-endian, in the order of the fields.
 type head struct {
 	Epoch   uint64
 	Outbox  outboxMark
 	Letters letterMark
+	// SetAside counts the rows of the blocks that became dead letters and have not come back.
+	SetAside uint64
 }
 
 // OpenPipeline opens the state of a pipeline that was created and is not open.

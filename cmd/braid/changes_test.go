@@ -134,7 +134,7 @@ func TestChangingResultStartsOverOnlyInAnEmptyTable(t *testing.T) {
 	equal(t, query("SELECT * FROM $db.t_current ORDER BY id"), "1\tHigh Tide\tHIGH TIDE\n2\tMoss\tMOSS")
 
 	query("TRUNCATE TABLE $db.t")
-	w.run(exitDone, "run", "p.sql").says("is empty, though the pipeline has written to it")
+	w.run(exitUsage, "run", "p.sql").says("is empty, though the pipeline has written to it")
 	query("DROP TABLE $db.t")
 	w.run(exitUsage, "run", "p.sql").says("restore the table, or reset")
 }

@@ -47,6 +47,7 @@ func newRunCommand() *cobra.Command {
 	choices.addChoicesTo(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the end that each topic has at the start")
 	cmd.Flags().StringArrayVar(&options.Reset, "reset", nil, "forget the state and Kafka group of the pipeline `NAME`, and start it over")
+	cmd.Flags().StringArrayVar(&options.Commands, "command", nil, "give a pipeline a `STATEMENT` such as RETRY DEAD LETTERS or REJECT BLOCK, in this run only")
 	return cmd
 }
 

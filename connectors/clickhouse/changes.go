@@ -15,8 +15,6 @@ type Changes struct {
 	// Fresh says that the pipeline's state has never written a row. The table must then
 	// be empty, since rows from another state would never be taken back.
 	Fresh bool
-	// Delivered says that the table has taken some of the state's rows.
-	Delivered bool
 	// Sides is set where the table holds the two sides of a join, not its result.
 	Sides *Sides
 }
@@ -208,9 +206,6 @@ func (s *Sink) meetRows(ctx context.Context) error {
 		if changes.Fresh && table.Rows > 0 {
 			return fmt.Errorf("table %s has rows, and a changing result that starts over needs an empty one, since it would never take them back\n"+
 				"hint: run TRUNCATE TABLE %[1]s, drop it if the columns have changed, or write into another table", s.id)
-		}
-		if changes.Delivered && table.Rows == 0 {
-			s.cfg.Notify(fmt.Sprintf("table %s is empty, though the pipeline has written to it; it gets only the rows that change from now on, unless you reset the pipeline", s.id))
 		}
 		s.highestVersion = max(s.highestVersion, table.Highest)
 	}

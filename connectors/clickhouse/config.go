@@ -32,6 +32,12 @@ type Config struct {
 	// FixTarget runs the statements that make a table drop such blocks, and that add
 	// the result columns that it lacks.
 	FixTarget bool
-	// Notify, if set, is told of a created table, a fix that was run, or a warning.
-	Notify func(message string)
+	// Notify, if set, is told of a created table, a fix that was run, or a warning. Warn, if
+	// set, is told of what should stay in view.
+	Notify, Warn func(message string)
+	// Memo is the last that was given to SaveMemo, which stores one durably.
+	Memo     Memo
+	SaveMemo func(Memo) error
+	// Forget is the ID of a connectors.LostTarget that the user has accepted.
+	Forget string
 }

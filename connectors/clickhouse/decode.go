@@ -17,7 +17,7 @@ import (
 // encodeFor returns the same rows, all or none, encoded for another mapping of
 // the same result.
 func (b *storedBlock) encodeFor(m *mapping) (*storedBlock, error) {
-	rows, err := b.decode()
+	_, rows, err := b.decode()
 	if err != nil {
 		return nil, err
 	}
@@ -43,28 +43,49 @@ func (b *storedBlock) encodeFor(m *mapping) (*storedBlock, error) {
 	return parseBlock(data)
 }
 
-// decode returns a block's rows, each column in the braid type nearest its own.
-func (b *storedBlock) decode() (*column.Batch, error) {
-	plain, err := decompress(b.frames)
+// BlockRows returns the rows of a sealed block as JSON objects.
+func BlockRows(data []byte) (objects [][]byte, _ error) {
+	b, err := parseBlock(data)
 	if err != nil {
 		return nil, err
+	}
+	names, rows, err := b.decode()
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	for row := range rows.Rows {
+		var object []byte
+		for i, name := range names {
+			object = rows.Columns[i].AppendJSON(append(column.AppendJSONString(append(object, ','), name), ':'), row)
+		}
+		object[0] = '{'
+		objects = append(objects, append(object, '}'))
+	}
+	return objects, nil
+}
+
+// decode returns a block's rows, each column in the braid type nearest its own.
+func (b *storedBlock) decode() (names [][]byte, _ *column.Batch, _ error) {
+	plain, err := decompress(b.frames)
+	if err != nil {
+		return nil, nil, err
 	}
 	r := &reader{rest: plain}
 	columns := r.length()
 	rows := &column.Batch{Rows: r.length()}
 	for range columns {
-		r.string()
+		names = append(names, r.string())
 		t, ok := parseType(string(r.string()))
 		if !ok {
-			return nil, errDamaged
+			return nil, nil, errDamaged
 		}
 		r.take(8 * t.documentCount())
 		rows.Columns = append(rows.Columns, r.vector(&t, rows.Rows))
 	}
 	if r.short || len(r.rest) > 0 {
-		return nil, errDamaged
+		return nil, nil, errDamaged
 	}
-	return rows, nil
+	return names, rows, nil
 }
 
 // reader takes values off the front of bytes. Past their end it sets short.

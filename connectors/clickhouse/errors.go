@@ -62,25 +62,37 @@ var remedies = map[proto.Error]string{
 	proto.ErrAuthenticationFailed: "check the user and password",
 	proto.ErrWrongPassword:        "check the user and password",
 	proto.ErrRequiredPassword:     "give the user's password",
-	proto.ErrUnknownTable:         "restore the table, or start again to have it created",
+	proto.ErrUnknownTable:         "restore the table",
 	proto.ErrUnknownDatabase:      "create the database",
 	proto.ErrReadonly:             "connect as a user who may write",
 	accessDenied:                  "grant the user what the message names",
-	469:                           "drop or relax the constraint",
+	violatedConstraint:            "drop or relax the constraint",
 }
 
 // errSchemaChanged is the server's refusal of a block that was encoded for other
 // column types than the table has now.
 var errSchemaChanged = errors.New("the table's columns have changed")
 
-const accessDenied proto.Error = 497
+const (
+	violatedConstraint proto.Error = 469
+	accessDenied       proto.Error = 497
+)
 
-const anyRemedy = "mend that on the server and start again"
+const anyRemedy = "mend that on the server"
 
 // refusal is an exception that will not pass by itself.
 type refusal struct {
 	code                     proto.Error
 	address, message, remedy string
+	// upFront says that the server checks this before it stores any row of a block.
+	upFront bool
+}
+
+// concernsRows is false where the next block would be refused too.
+func (r *refusal) concernsRows() bool { return remedies[r.code] == "" || r.code == violatedConstraint }
+
+func (r *refusal) Is(target error) bool {
+	return target == errSchemaChanged && (r.code == proto.ErrTypeMismatch || r.code == proto.ErrNoSuchColumnInTable)
 }
 
 func (r *refusal) Error() string {
@@ -130,17 +142,19 @@ func (c *client) failure(err error) error {
 func (c *client) refusal(e *driver.Exception) error {
 	code := proto.Error(e.Code)
 	message, _, _ := strings.Cut(e.Message, " (version ")
-	message = c.oneLine(message)
+	r := &refusal{code: code, address: c.address, message: c.oneLine(message), remedy: cmp.Or(remedies[code], anyRemedy)}
+	// The table has its rows before a view sees them.
+	ownTable := !strings.Contains(e.Message, "while pushing to view")
 	switch {
 	case code == proto.ErrTooManyParts && strings.Contains(e.Message, "Too many partitions"):
-		return errors.New("ClickHouse refused a block that touches more partitions than the table remembers inserts; " +
-			"raise its deduplication window, or use a coarser PARTITION BY")
+		r.message, r.upFront = "the block touches more partitions than the table remembers inserts", ownTable
+		r.remedy = "raise its deduplication window, or use a coarser PARTITION BY"
 	case passing[code] != "":
 		return connectors.Retryable(fmt.Errorf("ClickHouse: %s (code %d)", passing[code], e.Code))
-	case code == proto.ErrTypeMismatch || code == proto.ErrNoSuchColumnInTable:
-		return fmt.Errorf("%w: %s", errSchemaChanged, message)
+	case code == violatedConstraint, errors.Is(r, errSchemaChanged):
+		r.upFront = ownTable
 	}
-	return &refusal{code, c.address, message, cmp.Or(remedies[code], anyRemedy)}
+	return r
 }
 
 func (c *client) oneLine(text string) string {

@@ -66,11 +66,13 @@ type Sink struct {
 	memory time.Duration
 	// suspect is set by a failure, after which the table is inspected anew.
 	suspect bool
-	// doubtSince is when the oldest unanswered attempt was made, if there is one.
+	// seen is the table as the latest inspection found it.
+	seen *table
+	memo Memo
+	// token is that of the block at hand, and doubtSince is when the oldest attempt that
+	// may have stored some of it was made, if there is one.
+	token      string
 	doubtSince time.Time
-	// openedAt is cleared by the first delivery. Until then a block that was
-	// sealed earlier may have been sent by an earlier process.
-	openedAt time.Time
 }
 
 // Open makes one attempt to connect, creates the table if it is missing, and
@@ -107,7 +109,10 @@ func newSink(cfg Config) (*Sink, error) {
 	if cfg.Notify == nil {
 		cfg.Notify = func(string) {}
 	}
-	return &Sink{cfg: cfg, client: c, now: time.Now, openedAt: time.Now(), window: ampleWindow, settled: map[*host]driver.Settings{}}, nil
+	if cfg.Warn == nil {
+		cfg.Warn = cfg.Notify
+	}
+	return &Sink{cfg: cfg, client: c, now: time.Now, memo: cfg.Memo, window: ampleWindow, settled: map[*host]driver.Settings{}}, nil
 }
 
 // onEveryHost runs a check on each host, and ends on the first that answered.
@@ -147,9 +152,7 @@ func (s *Sink) settle(ctx context.Context) error {
 		}
 	}
 	warnings, err := s.inspect(ctx, s.cfg.FixTarget)
-	if errors.Is(err, errNoTable) && opensChanges && s.cfg.Changes.Delivered {
-		return fmt.Errorf("%w; a new one would have only the rows that change from now on\nhint: restore the table, or reset the pipeline to fill it anew", err)
-	} else if errors.Is(err, errNoTable) {
+	if errors.Is(err, errNoTable) {
 		if err := s.create(ctx); err != nil {
 			return err
 		}
@@ -224,9 +227,13 @@ func (s *Sink) inspect(ctx context.Context, fix bool) (warnings []string, err er
 // its fixes would leave it, so that none is run on a table that is refused anyway.
 func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, err error) {
 	t, err := s.client.describe(ctx, s.id)
+	if err == nil || errors.Is(err, errNoTable) {
+		err = cmp.Or(s.recognize(t), err)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
+	s.seen = t
 	if warnings, err = s.checkChanges(ctx, t); err != nil {
 		return nil, nil, err
 	}
@@ -239,6 +246,11 @@ func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, 
 	a, err := s.audit(ctx, t)
 	if err != nil {
 		return nil, nil, err
+	}
+	if len(a.flaws) > 0 {
+		if err := s.noteLapse("has for a time been unable to drop a repeated block"); err != nil {
+			return nil, nil, err
+		}
 	}
 	if fix && a.fixable() {
 		for _, f := range a.flaws {
@@ -261,21 +273,27 @@ func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
 			return nil, fmt.Errorf("table %s on %s and on %s are not replicas of each other, so a retry after a failover could store rows twice; "+
 				"list the replicas of one shard, or write through a Distributed table", id, s.auditedOn.address, s.client.address)
 		}
-		if !s.doubtSince.IsZero() {
-			return nil, fmt.Errorf("the shards or replicas of table %s changed while a block was in doubt, so sending it could store its rows twice; "+
-				"undo the change, or start again to send it all the same", id)
+		if err := s.noteLapse("has changed its shards or replicas"); err != nil {
+			return nil, err
 		}
 	}
 	s.ledger, s.auditedOn = a.ledger, s.client.host
 	return a, nil
 }
 
-func (s *Sink) remap(ctx context.Context) error {
-	t, err := s.client.describe(ctx, s.id)
-	if err != nil {
+// glance inspects the table anew if it has changed. An insert would not say so: the server
+// takes a block into a table that was replaced or has lost its window, and its check of
+// the types misses a decimal's precision and any default that braid puts in.
+func (s *Sink) glance(ctx context.Context) error {
+	found, err := catalog{client: s.client}.outlines(ctx, s.id)
+	if err != nil && !errors.Is(err, errNoTable) {
 		return err
 	}
-	return s.mapTo(ctx, t)
+	if err == nil && found[0].UUID == s.seen.UUID && found[0].Definition == s.seen.Definition && slices.Equal(found[0].ViewNames, s.seen.ViewNames) {
+		return s.recognize(found[0])
+	}
+	_, err = s.inspect(ctx, false)
+	return err
 }
 
 func (s *Sink) mapTo(ctx context.Context, t *table) error {
@@ -305,22 +323,30 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	if err != nil {
 		return err
 	}
-	if stored.sealed.Before(s.openedAt.Truncate(time.Millisecond)) {
-		s.doubtSince = stored.sealed
+	if block.Token != s.token {
+		if s.token, s.doubtSince = block.Token, (time.Time{}); block.InDoubt && block.Token != s.memo.Unsent {
+			s.doubtSince = stored.sealed
+		}
 	}
-	err = s.attempt(ctx, stored, block.Token)
+	err = s.attempt(ctx, stored)
 	if errors.Is(err, errSchemaChanged) {
-		err = s.attempt(ctx, stored, block.Token)
+		err = s.attempt(ctx, stored)
 	}
 	if err == nil {
-		s.doubtSince, s.openedAt = time.Time{}, time.Time{}
-	} else if errors.Is(err, connectors.ErrRetryable) {
+		s.doubtSince = time.Time{}
+		return s.note(func(m *Memo) { m.Filled = true })
+	}
+	if errors.Is(err, connectors.ErrRetryable) {
 		s.client.failOver()
+	}
+	if s.doubtSince.IsZero() {
+		// A later run then need not take the block to be in doubt.
+		err = cmp.Or(s.note(func(m *Memo) { m.Unsent = block.Token }), err)
 	}
 	return err
 }
 
-func (s *Sink) attempt(ctx context.Context, block *storedBlock, token string) (err error) {
+func (s *Sink) attempt(ctx context.Context, block *storedBlock) (err error) {
 	defer func() { s.suspect = err != nil }()
 	settings, settled := s.settled[s.client.host]
 	s.settings = settings
@@ -329,27 +355,37 @@ func (s *Sink) attempt(ctx context.Context, block *storedBlock, token string) (e
 		err = s.settle(ctx)
 	case s.suspect:
 		_, err = s.inspect(ctx, false)
-	case slices.ContainsFunc(s.current.targets, target.changesUnnoticed):
-		err = s.remap(ctx)
+	default:
+		err = s.glance(ctx)
+	}
+	if err == nil {
+		err = s.withhold()
 	}
 	if err != nil {
 		return err
 	}
-	if !s.doubtSince.IsZero() && s.memory > 0 && s.now().Sub(s.doubtSince) > s.memory {
-		return fmt.Errorf("a block has been in doubt since %s, longer than the %s for which table %s remembers inserts, so sending it could store its rows twice; "+
-			"to send it all the same, raise the table's %s and start again", s.doubtSince.UTC().Format(time.RFC3339), s.memory, s.id, replicatedSeconds)
-	}
 	if !bytes.Equal(block.signature, s.current.signature) {
 		if block, err = block.encodeFor(s.current); err != nil {
-			return fmt.Errorf("table %s was altered and cannot take a block that is waiting: %w; undo the change and start again", s.id, err)
+			return s.stuck(fmt.Errorf("table %s was altered and cannot take a block that is waiting: %w; undo the change", s.id, err))
 		}
 	}
-	return s.insert(ctx, block.frames, token)
+	if err := s.noteSending(); err != nil {
+		return err
+	}
+	err = s.insert(ctx, block.frames)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.concernsRows() {
+		return s.stuck(err)
+	}
+	return err
 }
 
-func (s *Sink) insert(ctx context.Context, frames []byte, token string) error {
+func (s *Sink) stuck(cause error) error {
+	return &connectors.StuckBlock{Cause: cause, MaybeWritten: !s.doubtSince.IsZero()}
+}
+
+func (s *Sink) insert(ctx context.Context, frames []byte) error {
 	settings := maps.Clone(s.settings)
-	settings["insert_deduplication_token"] = token
+	settings["insert_deduplication_token"] = s.token
 	// Each partition takes a place in the window, so a block that touched more
 	// would push out its own token.
 	settings["max_partitions_per_insert_block"] = s.window
@@ -363,12 +399,17 @@ func (s *Sink) insert(ctx context.Context, frames []byte, token string) error {
 	started := s.now()
 	// The server runs one query with an id at a time, so a retry cannot overtake
 	// an attempt that a killed process left running.
-	sent, err := send(driver.Context(ctx, driver.WithQueryID("braid-"+token)), s.current.insert, settings, frames)
+	sent, err := send(driver.Context(ctx, driver.WithQueryID(queryID(s.token))), s.current.insert, settings, frames)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.upFront && s.seen.Engine != "Distributed" {
+		sent = false
+	}
 	if err != nil && sent && s.doubtSince.IsZero() {
 		s.doubtSince = started
 	}
 	return err
 }
+
+func queryID(token string) string { return "braid-" + token }
 
 // Close drops the connections.
 func (s *Sink) Close() error { return s.client.close() }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"braid/column"
 	"braid/connectors"
@@ -251,15 +250,4 @@ func TestReplicatedSettings(t *testing.T) {
 			t.Errorf("%q: %v, memory %v", settings, err, a.memory)
 		}
 	}
-}
-
-func TestBlockInDoubtForTooLong(t *testing.T) {
-	f := newFixture(t, bigint)
-	s := f.open()
-	s.memory = time.Hour // as on a replicated table
-	s.openedAt = time.Now().Add(2 * time.Hour)
-	s.now = func() time.Time { return s.openedAt }
-	block, _ := f.seal(s, "1")
-	f.wantError(s.Deliver(t.Context(), block), nil, "in doubt since", replicatedSeconds)
-	f.want("SELECT count() FROM @.t", "0")
 }

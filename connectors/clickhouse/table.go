@@ -25,6 +25,7 @@ type table struct {
 	SortingKey    string `json:"sorting_key"`
 	PartitionKey  string `json:"partition_key"`
 	Comment       string
+	Empty         uint8
 	ViewDatabases []string `json:"dependencies_database"`
 	ViewNames     []string `json:"dependencies_table"`
 	columns       []tableColumn
@@ -65,19 +66,25 @@ func (c *client) describe(ctx context.Context, id tableName) (*table, error) {
 	return tables[0], nil
 }
 
+// outlines returns the table as each server has it, without its columns.
+func (c catalog) outlines(ctx context.Context, id tableName) ([]*table, error) {
+	tables, err := selectRows[*table](ctx, c.client, c.query(
+		"uuid, engine, engine_full, create_table_query, sorting_key, partition_key, comment, dependencies_database, dependencies_table, ifNull(total_rows = 0, 0) AS empty",
+		"tables", "WHERE database = "+literal(id.database)+" AND name = "+literal(id.name)))
+	if err == nil && len(tables) == 0 {
+		return nil, fmt.Errorf("table %s %w", id, errNoTable)
+	}
+	return tables, err
+}
+
 // tables returns the table as each server has it, with the columns of them all.
 func (c catalog) tables(ctx context.Context, id tableName) ([]*table, error) {
-	where := "WHERE database = " + literal(id.database) + " AND "
-	tables, err := selectRows[*table](ctx, c.client, c.query(
-		"uuid, engine, engine_full, create_table_query, sorting_key, partition_key, comment, dependencies_database, dependencies_table", "tables", where+"name = "+literal(id.name)))
+	tables, err := c.outlines(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if len(tables) == 0 {
-		return nil, fmt.Errorf("table %s %w", id, errNoTable)
-	}
-	columns, err := selectRows[tableColumn](ctx, c.client, c.query(
-		"DISTINCT name, type, default_kind, default_expression, is_in_partition_key", "columns", where+"table = "+literal(id.name)+" ORDER BY position"))
+	columns, err := selectRows[tableColumn](ctx, c.client, c.query("DISTINCT name, type, default_kind, default_expression, is_in_partition_key",
+		"columns", "WHERE database = "+literal(id.database)+" AND table = "+literal(id.name)+" ORDER BY position"))
 	for _, t := range tables {
 		t.id, t.cluster, t.columns = id, c.cluster, columns
 	}
@@ -129,13 +136,6 @@ type target struct {
 	// constant is that of tableColumn.
 	constant string
 	from     column.Field
-}
-
-// changesUnnoticed reports whether an ALTER could get past the server's check of a
-// block's types, which misses a decimal's precision and any default that braid puts in.
-func (to target) changesUnnoticed() bool {
-	return to.family.nested() && !to.from.NotNull ||
-		to.contains(func(t *dataType) bool { return t.family == decimals || t.family == enums })
 }
 
 // sibling reports whether both are arrays of one Nested column, such as n.a and n.b.

@@ -183,7 +183,7 @@ func TestStoredLayout(t *testing.T) {
 	}
 	for n := range len(block.Data) {
 		if cut, err := parseBlock(block.Data[:n]); err == nil {
-			if _, err := cut.decode(); err == nil {
+			if _, _, err := cut.decode(); err == nil {
 				t.Errorf("the first %d bytes decode", n)
 			}
 		}

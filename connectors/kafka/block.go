@@ -138,6 +138,18 @@ func (e *encoder) Seal(dst []byte) ([]byte, error) {
 	return dst[:len(dst)+n], nil
 }
 
+// IsBlock reports whether a sealed block was made for Kafka.
+func IsBlock(data []byte) bool { return len(data) > 0 && data[0] == blockMagic }
+
+// BlockRows returns the rows of a sealed block as JSON objects.
+func BlockRows(data []byte, rows int) (objects [][]byte, _ error) {
+	records, err := new(unpacker).unpack(data, rows)
+	for i := range records {
+		objects = append(objects, records[i].Value)
+	}
+	return objects, err
+}
+
 // An unpacker turns blocks into records, which go stale at its next call.
 type unpacker struct {
 	plain   []byte

@@ -101,9 +101,20 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
-		return s.resize(records)
+		return s.stuck(s.resize(records))
+	case errors.Is(err, kerr.InvalidRecord):
+		return s.stuck(s.classify(err))
 	}
 	return s.classify(err)
+}
+
+// stuck marks a lasting refusal of a block's rows. Changes cannot be put off, since a
+// topic has no versions that would keep them from undoing later ones.
+func (s *Sink) stuck(err error) error {
+	if errors.Is(err, connectors.ErrRetryable) || s.cfg.Changes {
+		return err
+	}
+	return &connectors.StuckBlock{Cause: err, MaybeWritten: s.cfg.AtLeastOnce}
 }
 
 // takeOver makes the sink's producer, and returns the last receipt.

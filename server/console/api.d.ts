@@ -7,7 +7,7 @@ declare namespace Api {
     warnings?: string[];
     sources: Source[];
     stages: Stage[];
-    target: { name: string; written: number; outbox_rows: number; retries: number };
+    target: { name: string; written: number; outbox_rows: number; set_aside: number; retries: number };
     dead_letters: number;
     state_rows: number;
     state_bytes: number;

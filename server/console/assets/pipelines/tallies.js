@@ -19,9 +19,9 @@ export function tallies({ sources, stages, target }) {
   ]);
   // The target counts a row once its batch is committed, and the last step as soon as it has made it.
   const last = [...sources.flatMap(({ tallies }) => tallies ?? []), ...stages.map(({ out }) => out)].find((tally) => tally && !tally.to);
-  const batched = Math.max((last?.passed ?? 0) - target.written - target.outbox_rows, 0);
+  const batched = Math.max((last?.passed ?? 0) - target.written - target.outbox_rows - target.set_aside, 0);
   const delivered = account(target.name, "in",
-    [["written", target.written, "good"], ["in the outbox", target.outbox_rows, "pending"], ["in the next batch", batched, "plain"]],
+    [["written", target.written, "good"], ["in the outbox", target.outbox_rows, "pending"], ["set aside", target.set_aside, "warn"], ["in the next batch", batched, "plain"]],
     target.retries > 0 && `${count(target.retries)} failed ${target.retries === 1 ? "attempt" : "attempts"} to write`);
   return card("Where every row went", null, h("ul.accounts", {}, read, joined, delivered));
 }
