@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"braid/connectors"
 	"braid/exec"
 )
 
@@ -25,6 +26,9 @@ type tableJoinCase struct {
 	where func(tableRow) bool
 	// The result has these columns, and whether the last table's v is odd.
 	columns []string
+	// tables has the rows by id. There are up to so many ids, and values of k.
+	tables    [3]map[int]tableRow
+	ids, keys int
 }
 
 type modelJoin struct {
@@ -33,7 +37,8 @@ type modelJoin struct {
 	matches             func(tableRow) bool
 }
 
-func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
+func newTableJoinCase(random *rand.Rand, options string) *tableJoinCase {
+	c := &tableJoinCase{tables: [3]map[int]tableRow{{}, {}, {}}, ids: 2 + random.IntN(14), keys: 1 + random.IntN(8)}
 	compare := func(a, b string, holds func(a, b int) bool) func(tableRow) bool {
 		return func(row tableRow) bool {
 			x, hasX := row[a]
@@ -71,15 +76,35 @@ func newTableJoinCase(random *rand.Rand) (c tableJoinCase) {
 	for i := range 3 {
 		c.sql += fmt.Sprintf("CREATE TABLE t%d (id INT, k INT, v INT, x INT, PRIMARY KEY (id));\n", i)
 	}
-	c.sql += fmt.Sprintf("CREATE PIPELINE p AS SELECT %s, a%d.v %% 2 AS odd FROM %s INTO discard WITH (shards = %d, batch_rows = %d)",
-		strings.Join(items, ", "), inputs-1, from, 1+random.IntN(3), 1+random.IntN(200))
+	c.sql += fmt.Sprintf("CREATE PIPELINE p AS SELECT %s, a%d.v %% 2 AS odd FROM %s INTO discard WITH (%s)", strings.Join(items, ", "), inputs-1, from, options)
 	return c
 }
 
+// change sets a row of a table, or with nil deletes it, and gives the record that says so.
+func (c *tableJoinCase) change(table, id int, row tableRow) (topic string, record connectors.Record) {
+	if delete(c.tables[table], id); row != nil {
+		record.Value, _ = json.Marshal(row)
+		c.tables[table][id] = row
+	}
+	record.Key = fmt.Append(nil, id)
+	return fmt.Sprint("t", table), record
+}
+
+func (c *tableJoinCase) randomChange(random *rand.Rand) (topic string, record connectors.Record) {
+	id := random.IntN(c.ids)
+	row := tableRow{"id": id, "k": random.IntN(c.keys), "v": random.IntN(5)}
+	if lost := random.IntN(12); lost < 2 {
+		delete(row, []string{"k", "v"}[lost])
+	} else if lost < 5 {
+		row = nil
+	}
+	return c.change(random.IntN(3), id, row)
+}
+
 // nestedLoops gives the query's rows over the tables as they are.
-func (c *tableJoinCase) nestedLoops(tables [3]map[int]tableRow) (result []string) {
+func (c *tableJoinCase) nestedLoops() (result []string) {
 	as := func(alias, table int) (rows []tableRow) {
-		for _, row := range tables[table] {
+		for _, row := range c.tables[table] {
 			renamed := tableRow{}
 			for name, value := range row {
 				renamed[fmt.Sprintf("a%d.%s", alias, name)] = value
@@ -136,19 +161,20 @@ type changeLog struct {
 	version float64
 }
 
-func (l *changeLog) take(r *rig) (changes int) {
-	r.t.Helper()
-	for _, line := range r.target.rows {
+func (l *changeLog) apply(lines []string) error {
+	for _, line := range lines {
 		var change map[string]any
-		r.must(json.Unmarshal([]byte(line), &change))
+		if err := json.Unmarshal([]byte(line), &change); err != nil {
+			return err
+		}
 		id, version, deleted := change["_row"].(string), change["_version"].(float64), change["_deleted"].(bool)
 		maps.DeleteFunc(change, func(name string, value any) bool { return name[0] == '_' || value == nil })
 		values := fmt.Sprint(change)
 		switch old, exists := l.current[id]; {
 		case version <= l.version:
-			r.t.Fatalf("%s follows version %v", line, l.version)
+			return fmt.Errorf("%s follows version %v", line, l.version)
 		case deleted && old != values, !deleted && exists:
-			r.t.Fatalf("%s finds the row as %q", line, old)
+			return fmt.Errorf("%s finds the row as %q", line, old)
 		case deleted:
 			delete(l.current, id)
 		default:
@@ -156,66 +182,50 @@ func (l *changeLog) take(r *rig) (changes int) {
 		}
 		l.version = version
 	}
+	return nil
+}
+
+func (l *changeLog) take(r *rig) (changes int) {
+	r.t.Helper()
+	r.must(l.apply(r.target.rows))
 	return len(r.target.take())
 }
 
-// TestTableJoinsAgainstModel has crashes, and memory for anything from all rows to none.
-func TestTableJoinsAgainstModel(t *testing.T) {
-	for seed := range uint64(*seeds) / 2 {
+// TestEachEpochOfTableJoinsEqualsTheModel looks where the simulation cannot, which knows
+// only what the last epoch must leave.
+func TestEachEpochOfTableJoinsEqualsTheModel(t *testing.T) {
+	for seed := range uint64(*seeds) / 8 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 8))
-			c := newTableJoinCase(random)
+			c := newTableJoinCase(random, fmt.Sprint("shards = ", 1+random.IntN(3)))
 			r, log := newRig(t, c.sql, seed), changeLog{current: map[string]string{}}
-			r.config.Workers, r.chunkSize = 1+random.IntN(2), func() int { return 1 + random.IntN(20) }
 			r.config.memory.state = exec.NewBudget(pick(random, 0, 0, 8<<10, 1<<30))
-			tables := [3]map[int]tableRow{{}, {}, {}}
-			for i := range tables {
+			for i := range c.tables {
 				r.createTopic(fmt.Sprint("t", i), 2)
 			}
 			r.open()
-			ids, keys := 2+random.IntN(14), 1+random.IntN(8)
-			produce := func(table, id int, row tableRow) {
-				var value []byte
-				if delete(tables[table], id); row != nil {
-					value, _ = json.Marshal(row)
-					tables[table][id] = row
-				}
+			produce := func(topic string, record connectors.Record) {
 				r.now = r.now.Add(time.Millisecond)
-				r.produce(fmt.Sprint("t", table), random.IntN(2), r.now, fmt.Append(nil, id), value)
+				r.produce(topic, random.IntN(2), r.now, record.Key, record.Value)
 			}
 			for range 8 {
 				for range random.IntN(60) {
-					id := random.IntN(ids)
-					row := tableRow{"id": id, "k": random.IntN(keys), "v": random.IntN(5)}
-					if lost := random.IntN(12); lost < 2 {
-						delete(row, []string{"k", "v"}[lost])
-					} else if lost < 5 {
-						row = nil
-					}
-					produce(random.IntN(3), id, row)
-				}
-				for range random.IntN(4) {
-					if r.round(); random.IntN(3) > 0 {
-						r.epoch()
-					}
-					if random.IntN(6) == 0 {
-						r.crash(random.IntN(101))
-					}
+					produce(c.randomChange(random))
 				}
 				r.settle()
 				log.take(r)
-				if diff := cmp.Diff(c.nestedLoops(tables), slices.Sorted(maps.Values(log.current))); diff != "" {
+				if diff := cmp.Diff(c.nestedLoops(), slices.Sorted(maps.Values(log.current))); diff != "" {
 					t.Fatalf("%s\n%s", c.sql, diff)
 				}
 			}
 
 			// Records that come to nothing within an epoch, or change only x, write nothing.
-			for table := range tables {
-				for id, row := range maps.Clone(tables[table]) {
-					produce(table, id, nil)
+			for table := range c.tables {
+				for id, row := range maps.Clone(c.tables[table]) {
+					produce(c.change(table, id, nil))
 					row["x"]++
-					produce(table, id, row)
+					produce(c.change(table, id, row))
 				}
 			}
 			if r.settle(); log.take(r) > 0 {

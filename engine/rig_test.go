@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -32,9 +33,9 @@ type rig struct {
 
 	topics map[string][]*fakePartition
 	// chunkSize gives the most records that a partition hands over in one poll.
-	chunkSize           func() int
-	untilEnd, staggered bool
-	target              fakeTarget
+	chunkSize func() int
+	untilEnd  bool
+	target    fakeTarget
 
 	scriptFiles []txtar.File
 
@@ -134,7 +135,7 @@ func (r *rig) epoch() {
 	r.t.Helper()
 	r.must(r.advance())
 	r.must(r.commit())
-	checkBalance(r.t, r.monitor.status())
+	r.must(imbalance(r.monitor.status()))
 }
 
 // drain runs the deliverer until the outbox is empty.
@@ -153,8 +154,7 @@ func (r *rig) settle() {
 	r.must(r.drain())
 }
 
-func checkBalance(t testing.TB, status api.Pipeline) {
-	t.Helper()
+func imbalance(status api.Pipeline) error {
 	balanced := true
 	// Whatever passes a source or join enters a join or the outbox.
 	passed, entered := int64(0), status.Target.Written+status.Target.OutboxRows
@@ -181,8 +181,9 @@ func checkBalance(t testing.TB, status api.Pipeline) {
 	}
 	// A record that two readers of one source share is one letter.
 	if !balanced || passed != entered || letters != status.DeadLetters && !shared {
-		t.Fatalf("the counts do not balance, with %d dead letters:\n%s", status.DeadLetters, strings.Join(status.Counts(), "\n"))
+		return fmt.Errorf("the counts do not balance, with %d dead letters:\n%s", status.DeadLetters, strings.Join(status.Counts(), "\n"))
 	}
+	return nil
 }
 
 func (r *rig) openSink(context.Context, *pipeline, destination) (connectors.Sink, error) {
@@ -226,10 +227,6 @@ func (s *fakeSource) Poll() (chunks []connectors.Chunk, err error) {
 			chunk.Supply = connectors.Finished
 		} else if chunk.Lag == 0 && !p.stalled && !p.paused {
 			chunk.Supply = connectors.Drained
-		}
-		// Partitions are confirmed drained one by one, in no order.
-		if !announcing && chunk.Supply == connectors.Drained && len(chunk.Records) == 0 && s.rig.staggered && s.rig.random.IntN(2) == 0 {
-			continue
 		}
 		chunks = append(chunks, chunk)
 	}
