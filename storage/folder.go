@@ -129,17 +129,18 @@ func readStart(files vfs.FS, path string, most int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, most))
 }
 
-// makeFolder is a durable MkdirAll.
+// makeFolder is a durable MkdirAll. It syncs the folders that were there too, which a
+// process that was killed may have made.
 func makeFolder(files vfs.FS, dir string) error {
-	parent := files.PathDir(dir)
-	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeFolder(files, parent); err != nil {
-		return err
-	}
 	if err := files.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return syncFolder(files, parent)
+	for parent := files.PathDir(dir); parent != dir; dir, parent = parent, files.PathDir(parent) {
+		// braid has made nothing in a folder that it may not open, or that cannot be synced.
+		if err := syncFolder(files, parent); err != nil &&
+			!errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.EROFS) {
+			return err
+		}
+	}
+	return nil
 }

@@ -66,6 +66,11 @@ func firstLine(report any) string {
 
 func (g *guard) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := g.FS.Create(path, category)
+	// Pebble makes a MANIFEST, makes the marker that names it and removes the old marker, and
+	// only then syncs the folder. A power cut could keep a later step and lose an earlier one.
+	if name := g.PathBase(path); err == nil && g.PathDir(path) == g.db && (strings.HasPrefix(name, "MANIFEST-") || strings.HasPrefix(name, "marker.")) {
+		g.check(syncFolder(g.FS, g.db))
+	}
 	return g.watch(path, file, err)
 }
 
