@@ -39,9 +39,9 @@ func (p *process) beforeOperation(op errorfs.Op) error {
 			event = "failed read"
 		}
 	}
-	// braid exits on a failed write of Pebble's, which storage's tests show. An Open that fails
-	// as late as its last listing leaves a compaction running, which panics.
-	fatal := (!reads || op.Kind == errorfs.OpList) && (at == inLog || at == inTables || at == inManifest)
+	// braid exits on a failed write of Pebble's, as TestDiskThatFillsAtOnceHalts shows, and a
+	// sync opens the folder. An Open that fails at its last listing leaves a compaction to panic.
+	fatal := (!reads || op.Kind == errorfs.OpOpenDir || op.Kind == errorfs.OpList) && (at == inLog || at == inTables || at == inManifest)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
