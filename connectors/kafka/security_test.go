@@ -133,11 +133,11 @@ func TestSecurityOnABrokerThatHangsUp(t *testing.T) {
 // A port that is forwarded to a broker which is still starting does this.
 func TestHangingUpAloneProvesNothing(t *testing.T) {
 	f := onFake(t, 1)
-	p := f.proxy()
-	p.dead.Store(true)
+	p := kafkatest.NewProxy(t, f.broker)
+	p.Cut()
 	for _, security := range []Security{{}, {TLS: true}, {Mechanism: "plain", User: "braid", Password: madeUpSecret}} {
-		_, err := Topics(t.Context(), []string{p.addr}, security)
-		f.wantError(err, connectors.ErrRetryable, p.addr)
+		_, err := Topics(t.Context(), []string{p.Addr}, security)
+		f.wantError(err, connectors.ErrRetryable, p.Addr)
 	}
 }
 

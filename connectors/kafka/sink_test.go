@@ -19,6 +19,7 @@ import (
 
 	"braid/column"
 	"braid/connectors"
+	"braid/internal/localkafka/kafkatest"
 )
 
 func (f *fixture) sinkConfig() SinkConfig {
@@ -134,24 +135,25 @@ var transactionRequests = []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg
 
 func TestSinkThroughLostReplies(t *testing.T) {
 	onBoth(t, 3, func(f *fixture) {
-		p, cfg := f.proxy(), f.sinkConfig()
-		cfg.Brokers = []string{p.addr}
+		p, cfg := kafkatest.NewProxy(f, f.broker), f.sinkConfig()
+		cfg.Brokers = []string{p.Addr}
 		s, n := f.openSink(cfg), 0
 		for _, key := range transactionRequests {
 			// First franz-go may send the request again, and then the attempt is over.
 			for _, giveUp := range []bool{false, true} {
 				ctx, cancel := context.WithCancel(f.Context())
-				p.loseReply(key, func() {
-					if p.dead.Store(giveUp); giveUp {
+				p.LoseReply(key, func() {
+					if giveUp {
+						p.Cut()
 						cancel()
 					}
 				})
 				block := f.block(s, n)
 				err := s.Deliver(ctx, block)
-				if cancel(); p.trap.Load() != nil || giveUp && err == nil || s.producer != nil {
+				if cancel(); !p.HasLostReply() || giveUp && err == nil || s.producer != nil {
 					f.Fatalf("%s: its reply was not lost, or the producer lives on: %v", key.Name(), err)
 				}
-				if p.dead.Store(false); err != nil {
+				if p.Restore(); err != nil {
 					f.deliver(s, block)
 				}
 				n++
@@ -166,14 +168,14 @@ func TestSinkThroughCrashes(t *testing.T) {
 	onBoth(t, 3, func(f *fixture) {
 		var block connectors.Block
 		for n, key := range append([]kmsg.Key{kmsg.TxnOffsetCommit}, transactionRequests...) {
-			p, cfg := f.proxy(), f.sinkConfig()
-			cfg.Brokers = []string{p.addr}
+			p, cfg := kafkatest.NewProxy(f, f.broker), f.sinkConfig()
+			cfg.Brokers = []string{p.Addr}
 			s, err := OpenSink(f.Context(), cfg)
 			if f.must(err); n > 0 {
 				f.deliver(s, block)
 			}
 			ctx, crash := context.WithCancel(f.Context())
-			p.loseReply(key, func() { p.dead.Store(true); crash() })
+			p.LoseReply(key, func() { p.Cut(); crash() })
 			if block = f.block(s, n); s.Deliver(ctx, block) == nil {
 				f.Fatalf("%s: delivered without a reply", key.Name())
 			}
@@ -193,12 +195,12 @@ func TestAnOpenTransactionIsEnded(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, 1, func(f *fixture) {
-				p, cfg := f.proxy(), f.sinkConfig()
-				cfg.Brokers = []string{p.addr}
+				p, cfg := kafkatest.NewProxy(f, f.broker), f.sinkConfig()
+				cfg.Brokers = []string{p.Addr}
 				s := f.openSink(cfg)
 				f.deliver(s, f.block(s, 0))
 				ctx, cancel := context.WithCancel(f.Context())
-				p.loseReply(kmsg.TxnOffsetCommit, cancel)
+				p.LoseReply(kmsg.TxnOffsetCommit, cancel)
 				f.wantError(s.Deliver(ctx, f.block(s, 1)), nil, "canceled")
 				end(f, s)
 				f.wantBlocks(1)

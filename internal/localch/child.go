@@ -1,12 +1,16 @@
 package localch
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -16,6 +20,8 @@ const (
 	folderVariable  = "BRAID_LOCALCH_FOLDER"
 	// keeperVariable, if set, is the port of a ZooKeeper on loopback.
 	keeperVariable = "BRAID_LOCALCH_KEEPER"
+	// addressesVariable has those to serve on, for HTTP and then for the native protocol.
+	addressesVariable = "BRAID_LOCALCH_ADDRESSES"
 )
 
 // The child takes over before main, so that any program or test binary that
@@ -34,13 +40,15 @@ func init() {
 }
 
 // serveUntilOrphaned prints the addresses it serves on, and returns when standard
-// input closes, which the kernel sees to however the parent ends.
+// input closes, which the kernel sees to however the parent ends. At SIGTERM it shuts
+// the engine down instead, and keeps the folder.
 func serveUntilOrphaned(library, dir string) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, nativeAddress, _ := strings.Cut(os.Getenv(addressesVariable), " ")
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
-	native, err := net.Listen("tcp", "127.0.0.1:0")
+	native, err := net.Listen("tcp", nativeAddress)
 	if err != nil {
 		return err
 	}
@@ -58,15 +66,24 @@ func serveUntilOrphaned(library, dir string) error {
 	}
 	ended := make(chan error, 3)
 	front := &front{engine: engine}
-	go func() { ended <- http.Serve(listener, front) }()
+	server := &http.Server{Handler: front}
+	go func() { ended <- server.Serve(listener) }()
 	go func() { ended <- front.serveNative(native) }()
 	go func() {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		ended <- err
 	}()
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
 	fmt.Println(listener.Addr(), native.Addr())
-	if err := <-ended; err != nil {
-		return err
+	select {
+	case <-terminated:
+		defer engine.first.close()
+		return errors.Join(native.Close(), server.Shutdown(context.Background()))
+	case err := <-ended:
+		if err != nil {
+			return err
+		}
 	}
 	// A merge may add a file to a folder that is being emptied.
 	for range 10 {

@@ -18,6 +18,8 @@ type engine struct {
 	// connecting orders the opening and closing of sessions, which share the
 	// library's count of its users. Their queries run side by side.
 	connecting sync.Mutex
+	// first stays open, since the engine shuts down with its last session.
+	first *session
 
 	setSignalHandlers func(enabled int32)
 	connect           func(argc int32, argv **byte) *uintptr
@@ -60,8 +62,7 @@ func loadEngine(library string, args []string) (*engine, error) {
 		purego.RegisterLibFunc(function, handle, name)
 	}
 	e.setSignalHandlers(0)
-	// The engine shuts down with its last session, so this one is never closed.
-	_, err = e.open()
+	e.first, err = e.open()
 	return e, err
 }
 

@@ -10,6 +10,7 @@ package localch
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -17,7 +18,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 )
 
@@ -30,7 +30,11 @@ type Server struct {
 	// PID is the engine's process, or 0 for a server that Start did not start.
 	PID int
 
-	stop func() error
+	// library and the rest are what a child is started with.
+	library, dir, keeperPort, addresses string
+	// child is nil while the engine is stopped. It lives until its lifeline is closed.
+	child    *exec.Cmd
+	lifeline io.Closer
 }
 
 // Start runs an engine on a free loopback port with an empty, temporary data
@@ -41,7 +45,7 @@ type Server struct {
 // NativeURL in BRAID_TEST_CLICKHOUSE_NATIVE.
 func Start(ctx context.Context) (*Server, error) {
 	if url := os.Getenv("BRAID_TEST_CLICKHOUSE"); url != "" {
-		s := &Server{URL: strings.TrimSuffix(url, "/"), NativeURL: os.Getenv("BRAID_TEST_CLICKHOUSE_NATIVE"), stop: func() error { return nil }}
+		s := &Server{URL: strings.TrimSuffix(url, "/"), NativeURL: os.Getenv("BRAID_TEST_CLICKHOUSE_NATIVE")}
 		if _, err := s.Query(ctx, "SELECT 1"); err != nil {
 			return nil, fmt.Errorf("BRAID_TEST_CLICKHOUSE: %w", err)
 		}
@@ -59,65 +63,75 @@ func start(ctx context.Context, keeperPort string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := startChild(ctx, library, dir, keeperPort)
-	if err != nil {
+	s := &Server{library: library, dir: dir, keeperPort: keeperPort, addresses: "127.0.0.1:0 127.0.0.1:0"}
+	if err := s.Start(ctx); err != nil {
 		os.RemoveAll(dir)
 		return nil, fmt.Errorf("start the ClickHouse engine: %w", err)
 	}
 	return s, nil
 }
 
-func startChild(ctx context.Context, library, dir, keeperPort string) (*Server, error) {
+// Stop sends the engine a signal, SIGTERM to shut it down or SIGKILL to crash it, and
+// waits until it has ended. Its data stays until Close.
+func (s *Server) Stop(signal os.Signal) error {
+	if s.child == nil {
+		return errors.New("the engine is stopped already, or was not started here")
+	}
+	if err := s.child.Process.Signal(signal); err != nil {
+		return err
+	}
+	if err := s.wait(); signal != os.Kill {
+		return err
+	}
+	return nil
+}
+
+// Start runs the engine again after Stop, on the same data and ports.
+func (s *Server) Start(ctx context.Context) error {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	log, err := os.Create(filepath.Join(dir, "stderr"))
+	log, err := os.Create(filepath.Join(s.dir, "stderr"))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer log.Close()
 
 	child := exec.Command(self)
-	child.Env = append(os.Environ(), libraryVariable+"="+library, folderVariable+"="+dir, keeperVariable+"="+keeperPort, "TZ=UTC")
-	child.Dir = dir
+	child.Env = append(os.Environ(), libraryVariable+"="+s.library, folderVariable+"="+s.dir, keeperVariable+"="+s.keeperPort,
+		addressesVariable+"="+s.addresses, "TZ=UTC")
+	child.Dir = s.dir
 	child.Stderr = log
 	// Ctrl-C must not take the engine from a parent that is still flushing.
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := child.StdinPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	stdout, err := child.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := child.Start(); err != nil {
-		return nil, err
+		return err
 	}
 
 	cancel := context.AfterFunc(ctx, func() { _ = child.Process.Kill() })
 	addresses, err := bufio.NewReader(stdout).ReadString('\n')
 	if !cancel() {
 		_ = child.Wait()
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 	if err != nil {
 		err = child.Wait()
 		said, _ := os.ReadFile(log.Name())
-		return nil, fmt.Errorf("%w: %s", err, strings.TrimSpace(string(said)))
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(said)))
 	}
-	address, native, _ := strings.Cut(strings.TrimSpace(addresses), " ")
-	return &Server{
-		URL:       "http://" + address,
-		NativeURL: "clickhouse://" + native,
-		PID:       child.Process.Pid,
-		stop: sync.OnceValue(func() error {
-			lifeline.Close()
-			defer os.RemoveAll(dir)
-			return child.Wait()
-		}),
-	}, nil
+	s.addresses, s.child, s.lifeline, s.PID = strings.TrimSpace(addresses), child, lifeline, child.Process.Pid
+	address, native, _ := strings.Cut(s.addresses, " ")
+	s.URL, s.NativeURL = "http://"+address, "clickhouse://"+native
+	return nil
 }
 
 // Query runs one statement and returns its output as it came, which is
@@ -143,4 +157,16 @@ func (s *Server) Query(ctx context.Context, sql string) (string, error) {
 }
 
 // Close ends the engine and deletes its data. It may be called more than once.
-func (s *Server) Close() error { return s.stop() }
+func (s *Server) Close() error {
+	defer os.RemoveAll(s.dir)
+	if s.child == nil {
+		return nil
+	}
+	s.lifeline.Close()
+	return s.wait()
+}
+
+func (s *Server) wait() error {
+	defer func() { s.child = nil }()
+	return s.child.Wait()
+}

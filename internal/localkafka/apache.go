@@ -1,12 +1,10 @@
 package localkafka
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -57,10 +55,6 @@ log.cleaner.dedupe.buffer.size=8388608
 broker.session.timeout.ms=120000
 `
 
-// watchdogScript ends process $1 and removes folder $2 once its input closes,
-// which the system sees to however the holder of the other end dies.
-const watchdogScript = `trap '' HUP INT TERM; read -r _; kill -KILL "$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }`
-
 // StartApache starts one node of Apache Kafka, which runs until Close or the end
 // of this process; ctx bounds only the start. It needs Java, and Maven the first time.
 func StartApache(ctx context.Context) (*Broker, error) {
@@ -72,9 +66,7 @@ func StartApache(ctx context.Context) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	b, err := node{jars, dir}.start(ctx)
+	b, err := (&node{jars: jars, dir: dir}).create(ctx)
 	if err != nil {
 		os.RemoveAll(dir)
 		return nil, fmt.Errorf("start Apache Kafka: %w", err)
@@ -82,10 +74,18 @@ func StartApache(ctx context.Context) (*Broker, error) {
 	return b, nil
 }
 
-// node is where a broker's jars are, and the folder for all that it writes.
-type node struct{ jars, dir string }
+// node is where a broker's jars are, the folder for all that it writes, and its last process.
+type node struct {
+	jars, dir string
+	process   *process
+	killed    bool
+}
 
-func (n node) start(ctx context.Context) (*Broker, error) {
+func (n *node) config() string { return filepath.Join(n.dir, "server.properties") }
+
+func (n *node) create(ctx context.Context) (*Broker, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
 	addrs, err := freeAddrs(5)
 	if err != nil {
 		return nil, err
@@ -94,12 +94,11 @@ func (n node) start(ctx context.Context) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := filepath.Join(n.dir, "server.properties")
 	properties := fmt.Appendf(nil, serverProperties, addrs[0], addrs[1], filepath.Join(n.dir, "data"), secure.listeners())
-	if err := os.WriteFile(config, append(properties, secure.properties()...), 0o600); err != nil {
+	if err := os.WriteFile(n.config(), append(properties, secure.properties()...), 0o600); err != nil {
 		return nil, err
 	}
-	format := n.java(ctx, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config)
+	format := n.java(ctx, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.config())
 	format.Args = append(format.Args, secure.formatArguments()...)
 	if out, err := format.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("format its storage, which needs Java 17 or later: %w\n%s", err, out)
@@ -109,32 +108,76 @@ func (n node) start(ctx context.Context) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := n.java(context.Background(), "kafka.Kafka", config)
-	ctx, exited := context.WithCancelCause(ctx)
-	defer exited(nil)
-	stop, err := n.supervise(server, exited)
-	if err != nil {
-		b.Close()
-		return nil, err
-	}
-	b.PID, b.Secure, b.stop = server.Process.Pid, secure, stop
-
-	// The group coordinator is the last part to come up, and does so on demand.
-	err = await(ctx, func() error {
-		_, err := b.Admin().FetchOffsets(ctx, "braid-probe")
-		if errors.Is(err, kerr.GroupIDNotFound) {
-			return nil
-		}
-		return err
-	})
-	if err != nil {
+	b.Secure, b.node, b.stop = secure, n, n.end
+	if err := b.Start(ctx); err != nil {
 		b.Close()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (n node) java(ctx context.Context, args ...string) *exec.Cmd {
+func (n *node) end() {
+	if n.process != nil {
+		n.process.end()
+	}
+}
+
+var errNotApache = errors.New("only a broker from StartApache can be stopped and started")
+
+// Stop sends Apache Kafka a signal, SIGTERM to shut it down or SIGKILL to crash it, and
+// waits until it has ended. Its data stays.
+func (b *Broker) Stop(signal os.Signal) error {
+	if b.node == nil {
+		return errNotApache
+	}
+	if err := b.node.process.server.Process.Signal(signal); err != nil {
+		return err
+	}
+	<-b.node.process.exited
+	b.node.killed = signal == os.Kill
+	return nil
+}
+
+// Start runs Apache Kafka again after Stop, on the same data and ports, and waits until
+// it answers. ctx bounds only that.
+func (b *Broker) Start(ctx context.Context) error {
+	n := b.node
+	if n == nil {
+		return errNotApache
+	}
+	server := n.java(context.Background(), "kafka.Kafka", n.config())
+	if n.killed {
+		// The node cannot come back before its old session has run out. This is Kafka's default.
+		server.Args = append(server.Args, "--override", "broker.session.timeout.ms=9000")
+	}
+	p, err := supervise(server, n.dir)
+	if err != nil {
+		return err
+	}
+	if n.process != nil {
+		n.process.handOver()
+	}
+	n.process, b.PID = p, p.server.Process.Pid
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	go func() {
+		<-p.exited
+		fail(fmt.Errorf("the broker exited:\n%s", &p.log))
+	}()
+	// The group coordinator is the last part to come up, and does so on demand.
+	return await(ctx, func() error {
+		_, err := b.Admin().FetchOffsets(ctx, "braid-probe")
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (n *node) java(ctx context.Context, args ...string) *exec.Cmd {
 	options := []string{
 		"-Xms256m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
 		"-Djava.io.tmpdir=" + n.dir,
@@ -143,40 +186,6 @@ func (n node) java(ctx context.Context, args ...string) *exec.Cmd {
 		"-cp", filepath.Join(n.jars, "*"),
 	}
 	return exec.CommandContext(ctx, "java", append(options, args...)...)
-}
-
-// supervise starts the server under a watchdog, and passes the start of its log
-// to exited when it ends. Only stop reaps the server, so its id cannot pass to
-// another process while the watchdog holds it.
-func (n node) supervise(server *exec.Cmd, exited func(error)) (stop func(), err error) {
-	output, err := server.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	server.Stderr = server.Stdout
-	if err := server.Start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		var log bytes.Buffer
-		_, _ = io.CopyN(&log, output, 8<<10)
-		_, _ = io.Copy(io.Discard, output)
-		exited(fmt.Errorf("the broker exited:\n%s", &log))
-	}()
-
-	watchdog := exec.Command("sh", "-c", watchdogScript, "sh", fmt.Sprint(server.Process.Pid), n.dir)
-	lifeline, err := watchdog.StdinPipe()
-	if err == nil {
-		err = watchdog.Start()
-	}
-	if err != nil {
-		return nil, errors.Join(err, server.Process.Kill(), server.Wait())
-	}
-	return func() {
-		lifeline.Close()
-		_ = watchdog.Wait()
-		_ = server.Wait() // it reports the kill
-	}, nil
 }
 
 // freeAddrs returns n different loopback addresses that nothing listens on.

@@ -30,6 +30,7 @@ type Broker struct {
 	Secure *Secure
 
 	client *kgo.Client
+	node   *node
 	stop   func()
 	closed sync.Once
 }
