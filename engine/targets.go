@@ -44,6 +44,7 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 		if err != nil {
 			return nil, err
 		}
+		config.Delivered = !to.letters && p.state.Outbox().DeliveredRows > 0
 		return kafka.OpenSink(ctx, config)
 	}
 	outbox := p.state.Outbox()

@@ -25,13 +25,17 @@ var passing = map[proto.Error]string{
 	3:    "the request was cut short",
 	32:   "the request was cut short",
 	33:   "the request was cut short",
+	95:   "the server could not read from a socket",
+	96:   "the server could not write to a socket",
 	159:  "the server timed out",
+	198:  "the server could not resolve a host's name",
 	201:  "the user's quota is used up",
 	202:  "too many queries are running",
 	203:  "the server has no free connection",
 	209:  "a socket timed out",
 	210:  "the server met a network error",
 	216:  "an earlier attempt at this block is still running",
+	218:  "the table is being dropped or replaced",
 	225:  "the server has no Keeper session",
 	236:  "the insert was aborted",
 	241:  "the server is out of memory",
@@ -39,6 +43,7 @@ var passing = map[proto.Error]string{
 	243:  "the server's disk is full",
 	244:  "Keeper gave an unexpected answer",
 	252:  "too many parts are waiting to be merged",
+	254:  "no replica is active",
 	265:  "no replica is available",
 	279:  "no replica can be reached",
 	285:  "too few replicas are alive",
@@ -70,7 +75,7 @@ var remedies = map[proto.Error]string{
 }
 
 // errSchemaChanged is the server's refusal of a block that was encoded for other
-// column types than the table has now.
+// column types than the table has now, or for a table that has gone.
 var errSchemaChanged = errors.New("the table's columns have changed")
 
 const (
@@ -92,7 +97,7 @@ type refusal struct {
 func (r *refusal) concernsRows() bool { return remedies[r.code] == "" || r.code == violatedConstraint }
 
 func (r *refusal) Is(target error) bool {
-	return target == errSchemaChanged && (r.code == proto.ErrTypeMismatch || r.code == proto.ErrNoSuchColumnInTable)
+	return target == errSchemaChanged && (r.code == proto.ErrTypeMismatch || r.code == proto.ErrNoSuchColumnInTable || r.code == proto.ErrUnknownTable)
 }
 
 func (r *refusal) Error() string {

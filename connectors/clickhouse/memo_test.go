@@ -25,6 +25,7 @@ func (f *fixture) write(s *Sink, values ...string) {
 	f.Helper()
 	block, _ := f.seal(s, values...)
 	f.deliver(s, block)
+	s.glancedAt = s.glancedAt.Add(-glanceInterval)
 }
 
 func (f *fixture) wantStuck(err error, want connectors.StuckBlock, words ...string) {
@@ -129,6 +130,27 @@ func TestLostTableStopsUntilItIsForgotten(t *testing.T) {
 			f.wantError(err, connectors.ErrMisconfigured, "does not exist") // the id served once
 		})
 	}
+}
+
+func TestChangeBetweenTwoGlancesIsStillFound(t *testing.T) {
+	f := newLasting(t, soundTable)
+	s := f.open()
+	f.write(s, "1")
+	s.glancedAt = time.Now().Add(time.Hour)
+	f.query("RENAME TABLE @.t TO @.u")
+	block, _ := f.seal(s, "2")
+	f.wantError(s.Deliver(t.Context(), block), nil, "though the pipeline has written to it")
+	f.query("RENAME TABLE @.u TO @.t")
+	f.deliver(s, block)
+
+	f.query("ALTER TABLE @.t MODIFY SETTING non_replicated_deduplication_window = 0")
+	block, _ = f.seal(s, "3")
+	f.proxy.LoseReplies(1)
+	f.wantError(s.Deliver(t.Context(), block), connectors.ErrRetryable)
+	f.wantError(s.Deliver(t.Context(), block), nil, "has no deduplication window")
+	f.cfg.FixTarget = true
+	f.wantStuck(f.open().Deliver(t.Context(), inherited(block)), withheld)
+	f.want("SELECT n FROM @.t ORDER BY n", "1", "2", "3")
 }
 
 func TestBlockInDoubtIsNotSentToACopyOfItsTable(t *testing.T) {

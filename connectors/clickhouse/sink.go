@@ -67,8 +67,9 @@ type Sink struct {
 	// suspect is set by a failure, after which the table is inspected anew.
 	suspect bool
 	// seen is the table as the latest inspection found it.
-	seen *table
-	memo Memo
+	seen      *table
+	glancedAt time.Time
+	memo      Memo
 	// token is that of the block at hand, and doubtSince is when the oldest attempt that
 	// may have stored some of it was made, if there is one.
 	token      string
@@ -281,10 +282,19 @@ func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
 	return a, nil
 }
 
+// glanceInterval spaces the glances, as each costs about as much as a small insert. A change
+// that falls between two is found by the next, or by the inspection after a failure.
+const glanceInterval = 500 * time.Millisecond
+
+// needsGlance is always true where a late one would leave wrong values in the table.
+func (s *Sink) needsGlance() bool {
+	return time.Since(s.glancedAt) >= glanceInterval || s.cfg.Changes != nil || slices.ContainsFunc(s.current.targets, target.changesUnnoticed)
+}
+
 // glance inspects the table anew if it has changed. An insert would not say so: the server
-// takes a block into a table that was replaced or has lost its window, and its check of
-// the types misses a decimal's precision and any default that braid puts in.
+// takes a block into a table that was replaced or has lost its window.
 func (s *Sink) glance(ctx context.Context) error {
+	s.glancedAt = time.Now()
 	found, err := catalog{client: s.client}.outlines(ctx, s.id)
 	if err != nil && !errors.Is(err, errNoTable) {
 		return err
@@ -355,7 +365,7 @@ func (s *Sink) attempt(ctx context.Context, block *storedBlock) (err error) {
 		err = s.settle(ctx)
 	case s.suspect:
 		_, err = s.inspect(ctx, false)
-	default:
+	case s.needsGlance():
 		err = s.glance(ctx)
 	}
 	if err == nil {

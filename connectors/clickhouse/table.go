@@ -138,6 +138,13 @@ type target struct {
 	from     column.Field
 }
 
+// changesUnnoticed reports whether an ALTER could get past the server's check of a
+// block's types, which misses a decimal's precision and any default that braid puts in.
+func (to target) changesUnnoticed() bool {
+	return to.family.nested() && !to.from.NotNull ||
+		to.contains(func(t *dataType) bool { return t.family == decimals || t.family == enums })
+}
+
 // sibling reports whether both are arrays of one Nested column, such as n.a and n.b.
 func (to target) sibling(other target) bool {
 	own, _, dotted := strings.Cut(to.name, ".")

@@ -88,6 +88,12 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 		}
 		s.receipt = found
 	}
+	// The last block of changes can be repeated, as each record only sets its key again.
+	if block.InDoubt && s.cfg.Delivered && s.receipt.token == "" && !s.cfg.AtLeastOnce && !s.cfg.Changes {
+		return &connectors.StuckBlock{MaybeWritten: true, Withheld: true, Cause: fmt.Errorf(
+			"a block is in doubt, and the group %q that would say whether topic %q has it has expired or was deleted, so sending it could write its rows twice",
+			s.cfg.name(), s.cfg.Topic)}
+	}
 	if s.cfg.AtLeastOnce {
 		err = s.producer.write(ctx, records)
 	} else if block.Token != s.receipt.token {

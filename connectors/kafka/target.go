@@ -31,6 +31,8 @@ type SinkConfig struct {
 	ID string
 	// AtLeastOnce writes without transactions, and needs no ID.
 	AtLeastOnce bool
+	// Delivered says that the ID has written before, so its receipt should be there.
+	Delivered bool
 }
 
 // name is that of the sink's transactions and of its group.
