@@ -109,7 +109,8 @@ func (j *Journal) dropBefore(end uint64) error {
 // EntryReader reads a journal's entries, as they were when it was opened. It is
 // fastest where each read lies after the last. What it returns lasts until its next call.
 type EntryReader struct {
-	iter *pebble.Iterator
+	store *Store
+	iter  *pebble.Iterator
 	// prefix is that of the run, of which the first space bytes are the table's.
 	prefix []byte
 	space  int
@@ -122,7 +123,7 @@ func (j *Journal) ReadEntries() (*EntryReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &EntryReader{iter: iter, prefix: bytes.Clone(entries), space: len(entries)}, nil
+	return &EntryReader{store: j.task.store, iter: iter, prefix: bytes.Clone(entries), space: len(entries)}, nil
 }
 
 // Get returns one key's value, or nothing. Filters spare it most reads for a missing key.
@@ -145,7 +146,7 @@ func (r *EntryReader) entry(valid bool) (key, value []byte, err error) {
 	if !valid || !bytes.HasPrefix(r.iter.Key(), r.prefix) {
 		return nil, nil, r.iter.Error()
 	}
-	value, err = r.iter.ValueAndErr()
+	value, err = r.store.valueOf(r.iter)
 	return r.iter.Key()[r.space:], value, err
 }
 

@@ -97,7 +97,7 @@ func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
 		} else if !ours || binary.BigEndian.Uint64(key) >= end {
 			return nil
 		}
-		value, err := iter.ValueAndErr()
+		value, err := l.task.store.valueOf(iter)
 		if err != nil {
 			return err
 		}

@@ -98,6 +98,11 @@ func (s *Store) open(stamped bool, memory int) error {
 	}
 	s.held = append(s.held, s.guard.synced.file)
 
+	if hasTables(files, db) {
+		if err := s.checkBlobs(lock.pebble); err != nil {
+			return err
+		}
+	}
 	options := pebbleOptions(s.guard, memory)
 	options.Lock = lock.pebble
 	if s.db, err = pebble.Open(db, options); err != nil {
@@ -150,9 +155,9 @@ func pebbleOptions(files *guard, memory int) *pebble.Options {
 	// Pebble takes its two memtables out of the cache's size.
 	memTable := min(max(memory/20, 1<<20), 32<<20)
 	options := &pebble.Options{
-		FS:                    files,
+		FS:                    blobGuard{files},
 		Logger:                logger{files},
-		EventListener:         &pebble.EventListener{DataCorruption: files.onCorruption},
+		EventListener:         &pebble.EventListener{DataCorruption: files.onCorruption, BackgroundError: files.onBackgroundError},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             int64(min(max(memory/32, 2<<20), 256<<20) + 2*memTable),
 		MemTableSize:          uint64(memTable),
@@ -180,7 +185,7 @@ func (s *Store) get(dst, key []byte) (value []byte, found bool, err error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return dst, false, nil
 	} else if err != nil {
-		return dst, false, err
+		return dst, false, s.guard.checkRead(err)
 	}
 	dst = append(dst, stored...)
 	return dst, true, closer.Close()
@@ -207,7 +212,7 @@ func (s *Store) walk(bounds *pebble.IterOptions, backward bool, visit func(key, 
 	}
 	for valid := first(); valid && err == nil; valid = next() {
 		var value []byte
-		if value, err = iter.ValueAndErr(); err == nil {
+		if value, err = s.valueOf(iter); err == nil {
 			err = visit(iter.Key(), value)
 		}
 	}

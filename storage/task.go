@@ -95,7 +95,7 @@ func (t *Task) Entry(dst, key []byte) (value []byte, found bool, err error) {
 		return dst, false, err
 	}
 	if found = iter.SeekPrefixGE(t.entryKey(key)); found {
-		value, err = iter.ValueAndErr()
+		value, err = t.store.valueOf(iter)
 		dst = append(dst, value...)
 	}
 	return dst, found, errors.Join(err, iter.Close())
