@@ -138,6 +138,35 @@ func (c *Client) Tables(ctx context.Context, connection string) ([]Table, error)
 	return list.Tables, err
 }
 
+// BackupType is the media type of a backup.
+const BackupType = "application/x-tar"
+
+// Backup implements Engine.
+func (c *Client) Backup(ctx context.Context, to io.Writer) error {
+	body, err := c.send(ctx, http.MethodGet, "/v1/backup", "", "", BackupType)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(to, replyReader{ctx, c, body})
+	return err
+}
+
+// replyReader tells a reply that breaks off from a failure to write it somewhere.
+type replyReader struct {
+	ctx    context.Context
+	client *Client
+	body   io.Reader
+}
+
+func (r replyReader) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = r.client.brokeOff(r.ctx, err)
+	}
+	return n, err
+}
+
 func pipelinePath(name string) string   { return "/v1/pipelines/" + segment(name) }
 func connectionPath(name string) string { return "/v1/connections/" + segment(name) }
 

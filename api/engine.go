@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"time"
 )
 
@@ -37,6 +38,10 @@ type Engine interface {
 	Sample(ctx context.Context, connection, topic string, limit int) ([]Record, error)
 	// Tables lists those of a ClickHouse connection.
 	Tables(ctx context.Context, connection string) ([]Table, error)
+
+	// Backup writes the state folder as of one moment, as an archive, while pipelines
+	// go on. An archive that an error cuts short fails its own checks.
+	Backup(ctx context.Context, to io.Writer) error
 }
 
 // Script is one or more statements.

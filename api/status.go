@@ -27,6 +27,8 @@ type Pipeline struct {
 	State State  `json:"state"`
 	// Reason says why a pipeline is waiting or has failed, and what to do.
 	Reason string `json:"reason,omitempty"`
+	// WaitingForDisk is set while it reads nothing because the disk is nearly full.
+	WaitingForDisk bool `json:"waiting_for_disk,omitempty"`
 	// Warnings point at things that run, but may not be what was meant.
 	Warnings []string `json:"warnings,omitempty"`
 

@@ -10,6 +10,8 @@ var (
 	// ErrMisconfigured marks a failure found before any row moves, which the
 	// user mends in the SQL, the flags or the target's definition.
 	ErrMisconfigured = errors.New("misconfigured")
+	// ErrRival marks the discovery that another process does this pipeline's work.
+	ErrRival = errors.New("another braid is running this pipeline")
 )
 
 // Retryable marks err with ErrRetryable and keeps its text.

@@ -28,7 +28,8 @@ type Source interface {
 	Pause(partition int32, paused bool)
 
 	// Acknowledge publishes that everything before the positions is safely
-	// stored as of an epoch, where the source has a place for that.
+	// stored as of an epoch, where the source has a place for that. It is repeated
+	// while nothing moves, and fails with ErrRival once another run has used that place.
 	Acknowledge(ctx context.Context, epoch uint64, positions map[int32]Position) error
 
 	Close() error

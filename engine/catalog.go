@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,14 +33,15 @@ type object struct {
 // works on a clone.
 type catalog struct {
 	// objects are in the order of their names.
-	objects []object
-	names   *planner.Catalog
+	objects   []object
+	unplanned []unplanned
+	names     *planner.Catalog
 }
 
 func newCatalog() *catalog { return &catalog{names: planner.NewCatalog()} }
 
 func (c *catalog) clone() *catalog {
-	return &catalog{objects: slices.Clone(c.objects), names: c.names.Clone()}
+	return &catalog{objects: slices.Clone(c.objects), unplanned: slices.Clone(c.unplanned), names: c.names.Clone()}
 }
 
 // isRelation is true of the kinds that FROM can name, which share their names.
@@ -94,6 +94,9 @@ func (c *catalog) lookUp(kind parser.Kind, name parser.Name) (*object, error) {
 			return o, nil
 		}
 	}
+	if at := c.unplannedAt(kind, name.Text); at >= 0 {
+		return nil, c.unplanned[at].errorAt(name)
+	}
 	if connection, _ := c.names.Connection(name.Text); connection.Default && slices.Contains(kinds, parser.ConnectionKind) {
 		return nil, name.Errorf("the connection %s is built in, and has no definition", connection.Name).
 			Hintf("its address comes from --%s; SHOW CONNECTIONS has it", connection.Name)
@@ -119,7 +122,16 @@ func (c *catalog) readsBareTopic(name string) bool {
 		slices.ContainsFunc(c.objects, func(o object) bool { return c.names.Uses(o.definition, parser.StreamKind, name) })
 }
 
-func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.objects) }
+// all lists what is stored, planned or not.
+func (c *catalog) all() []object {
+	all := slices.Clone(c.objects)
+	for _, u := range c.unplanned {
+		all = append(all, u.object)
+	}
+	return all
+}
+
+func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.all()) }
 
 func loadCatalog(store *storage.Store, known *inference) (*catalog, error) {
 	c := newCatalog()
@@ -128,46 +140,13 @@ func loadCatalog(store *storage.Store, known *inference) (*catalog, error) {
 	if encoded == nil || err != nil {
 		return c, err
 	}
-	if err := json.Unmarshal(encoded, &c.objects); err != nil {
+	var stored []object
+	if err := json.Unmarshal(encoded, &stored); err != nil {
 		return nil, fmt.Errorf("%w: the catalog: %w", storage.ErrCorrupt, err)
 	}
-	var pending []*object
-	for i := range c.objects {
-		pending = append(pending, &c.objects[i])
+	for _, o := range stored {
+		c.unplanned = append(c.unplanned, unplanned{object: o})
 	}
-	// Each pass defines what the ones before have made possible.
-	for len(pending) > 0 {
-		var failures []error
-		before := len(pending)
-		pending = slices.DeleteFunc(pending, func(o *object) bool {
-			err := c.restore(o)
-			failures = append(failures, err)
-			return err == nil
-		})
-		if len(pending) == before {
-			return nil, fmt.Errorf("%w: the catalog: %v", storage.ErrCorrupt, errors.Join(failures...)) //nolint:errorlint // It is no fault of a user's SQL.
-		}
-	}
+	c.mend(func(*object) bool { return true })
 	return c, nil
-}
-
-func (c *catalog) restore(o *object) error {
-	if o.definition == nil {
-		statements, err := parser.Parse(&parser.File{Name: string(o.Kind) + " " + o.Name, Text: o.SQL, Dir: o.Dir})
-		if err != nil {
-			return err
-		}
-		if len(statements) == 1 {
-			o.definition, _ = statements[0].(parser.Definition)
-		}
-		if o.definition == nil {
-			return fmt.Errorf("%s %s has no definition", o.Kind, o.Name)
-		}
-	}
-	if pipeline, ok := o.definition.(*parser.CreatePipeline); ok {
-		var err error
-		o.plan, err = c.names.PlanPipeline(pipeline)
-		return err
-	}
-	return c.names.Define(o.definition)
 }

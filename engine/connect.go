@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -67,6 +68,7 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 	config.BufferBytes = c.config.memory.sourceBytes(len(p.plan.Sources))
 	config.Resume, config.UntilEnd, config.Wake = resume, c.untilEnd, p.wake.raise
 	config.Pipeline, config.StateID, config.Epoch = displayName(p.plan), p.state.ID(), p.state.Epoch()
+	config.Run, config.MayReread = rand.Text()[:8], source.Table != nil
 	config.Headers = slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Metadata == planner.HeadersMetadata })
 	if !p.scratch || config.Start == kafka.Committed {
 		config.Group = groupOf(p.plan, index)
@@ -116,7 +118,7 @@ func (c *connections) readFile(source *planner.Source) (config file.Config, err 
 // stay inside.
 func (c *connections) locate(source *planner.FileSource) (path, inside string, err error) {
 	if dir, sent := c.config.sentDir(source.Dir); sent {
-		return source.Path, dir, nil
+		return source.Path, dir, checkSent(dir)
 	}
 	switch folder := c.config.Files; {
 	case folder == nil && filepath.IsAbs(source.Path):

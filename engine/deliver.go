@@ -15,6 +15,8 @@ const (
 	// mirrorInterval spaces the commits to the Kafka group.
 	mirrorInterval = time.Second
 	mirrorTimeout  = 5 * time.Second
+	// watchInterval is how often a pipeline with nothing to commit looks for a rival there.
+	watchInterval = 10 * time.Second
 )
 
 // deliver empties the outbox at the start and after each commit, and a last time
@@ -36,7 +38,7 @@ func (p *pipeline) deliver(ctx context.Context, closing <-chan struct{}) (err er
 			if checkpoint.oldest != 0 {
 				p.monitor.observeLatency(p.config.Now().Sub(time.UnixMilli(checkpoint.oldest)))
 			}
-			p.unmirrored.Store(checkpoint)
+			p.lastSent.Store(checkpoint)
 			p.sent.raise()
 		}
 		if last {
@@ -84,14 +86,18 @@ func (p *pipeline) send(ctx context.Context, block storage.Block) error {
 
 // mirror publishes delivered positions until ctx ends. It has a goroutine of its own
 // so that a broker that is down holds up no delivery.
-func (p *pipeline) mirror(ctx context.Context) {
+func (p *pipeline) mirror(ctx context.Context, fail func(error)) {
 	for {
 		select {
 		case <-p.sent:
+		case <-time.After(watchInterval):
 		case <-ctx.Done():
 			return
 		}
-		p.mirrorLatest(ctx)
+		if rival := p.mirrorLatest(ctx); rival != nil {
+			fail(rival)
+			return
+		}
 		select {
 		case <-time.After(mirrorInterval):
 		case <-ctx.Done():
@@ -100,20 +106,23 @@ func (p *pipeline) mirror(ctx context.Context) {
 	}
 }
 
-func (p *pipeline) mirrorLatest(ctx context.Context) {
-	checkpoint := p.unmirrored.Load()
+// mirrorLatest leaves any failure but a rival to be tried again.
+func (p *pipeline) mirrorLatest(ctx context.Context) (rival error) {
+	checkpoint := p.lastSent.Load()
 	if checkpoint == nil {
-		return
+		return nil
 	}
 	what := "group " + p.plan.Options.Group
 	switch err := p.acknowledge(ctx, checkpoint); {
 	case err == nil:
-		p.unmirrored.CompareAndSwap(checkpoint, nil)
 		p.monitor.clearTrouble(what, true)
+	case errors.Is(err, connectors.ErrRival):
+		return err
 	case ctx.Err() == nil:
 		p.monitor.setTrouble(what, err)
 		p.sent.raise()
 	}
+	return nil
 }
 
 func (p *pipeline) acknowledge(ctx context.Context, c *checkpoint) error {

@@ -103,13 +103,17 @@ func (d *draft) define(definition parser.Definition) (err error) {
 			Hintf("write CREATE OR REPLACE to move them to this address, or choose another name")
 	}
 
+	mends, err := d.replaceUnplanned(&o)
+	if err = cmp.Or(err, d.checkUses(d.names, &o)); err != nil {
+		return err
+	}
 	names := d.names
 	if pipeline, ok := definition.(*parser.CreatePipeline); ok {
 		o.plan, err = names.PlanPipeline(pipeline)
 	} else {
 		names, err = redefine(names, definition)
 	}
-	if err != nil {
+	if err = cmp.Or(err, d.checkUses(names, &o)); err != nil {
 		return err
 	}
 	if connection, ok := definition.(*parser.CreateConnection); ok {
@@ -124,7 +128,9 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	}
 
 	result := "created"
-	if old != nil {
+	if mends {
+		result = "replaced"
+	} else if old != nil {
 		// The new words are stored even where they mean the same: they may name other objects.
 		o.Paused, o.WasReset, o.Owner = old.Paused, old.WasReset, old.Owner
 		if result = "replaced"; d.sameMeaning(old, &o) {
@@ -143,6 +149,7 @@ func (d *draft) define(definition parser.Definition) (err error) {
 	d.names = names
 	d.put(o)
 	d.note(&o, result)
+	d.mendUsers(&o)
 	return nil
 }
 
@@ -159,7 +166,7 @@ func (d *draft) sameMeaning(old, o *object) bool {
 
 // usersOf names the objects that name another.
 func (d *draft) usersOf(o *object) (users []string) {
-	for _, other := range d.objects {
+	for _, other := range d.all() {
 		if d.names.Uses(other.definition, o.Kind, o.Name) {
 			users = append(users, string(other.Kind)+" "+parser.QuoteName(other.Name))
 		}
@@ -175,6 +182,9 @@ func redefine(names *planner.Catalog, definition parser.Definition) (*planner.Ca
 }
 
 func (d *draft) control(c *parser.Command) error {
+	if dropped, err := d.dropUnplanned(c); dropped || err != nil {
+		return err
+	}
 	if c.IfExists && d.find(c.Kind, c.Name.Text) == nil {
 		d.note(&object{Kind: c.Kind, Name: c.Name.Text}, "absent")
 		return nil

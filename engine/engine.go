@@ -40,6 +40,8 @@ type Config struct {
 	// Memory is the budget in bytes that all pipelines share.
 	Memory int
 	memory *memory
+	// MinFreeDisk is the room on the state folder's disk below which reading waits.
+	MinFreeDisk int
 	// Now is the clock that watermarks, idleness and ttl go by.
 	Now func() time.Time
 }
@@ -52,9 +54,12 @@ type Engine struct {
 	turn   chan struct{}
 	loaded bool
 	closed chan struct{}
+	// backingUp is held while a snapshot exists.
+	backingUp sync.Mutex
 
 	mu         sync.Mutex
 	store      *storage.Store
+	door       *backupDoor
 	released   bool
 	catalog    *catalog
 	supervised map[string]*supervised
@@ -105,7 +110,9 @@ func (e *Engine) openStore() (_ *storage.Store, err error) {
 	if e.released {
 		return nil, errClosed
 	} else if e.store == nil {
-		e.store, err = storage.Open(e.config.StateDir, e.config.memory.total)
+		if e.store, err = storage.Open(e.config.StateDir, e.config.memory.total); err == nil {
+			e.door = e.openBackupDoor()
+		}
 	}
 	return e.store, err
 }

@@ -119,7 +119,7 @@ func (n *inference) keyOf(source *planner.Source) string {
 	// From the state folder, a file's stays the same when a project is moved as a whole.
 	dir, errDir := filepath.Abs(source.File.Dir)
 	state, errState := filepath.Abs(n.engine.config.StateDir)
-	if dir, _ = filepath.Rel(state, dir); source.File.Dir == "" || errDir != nil || errState != nil {
+	if dir, _ = filepath.Rel(state, dir); source.File.Dir == "" || strings.HasPrefix(source.File.Dir, sentPrefix) || errDir != nil || errState != nil {
 		dir = source.File.Dir
 	}
 	return fmt.Sprintf("%q", append(key, "file", dir, source.File.Path))

@@ -23,13 +23,18 @@ import (
 func (e *Engine) Pipelines(context.Context) ([]api.Pipeline, error) { return e.statuses(), nil }
 
 func (e *Engine) statuses() []api.Pipeline {
-	all := []api.Pipeline{}
-	for _, o := range e.current().objects {
+	all, c := []api.Pipeline{}, e.current()
+	for _, o := range c.objects {
 		if o.Kind != parser.PipelineKind {
 			continue
 		}
 		if s := e.find(o.Name); s != nil {
 			all = append(all, s.monitor.status())
+		}
+	}
+	for _, u := range c.unplanned {
+		if u.Kind == parser.PipelineKind {
+			all = append(all, u.status())
 		}
 	}
 	return all
@@ -38,12 +43,19 @@ func (e *Engine) statuses() []api.Pipeline {
 func (e *Engine) stored(name string) (*supervised, error) {
 	if s := e.find(name); s != nil {
 		return s, nil
+	} else if u := e.unplannedPipeline(name); u != nil {
+		return nil, &api.Error{Kind: api.Invalid, Message: u.problem(), Hint: u.advice()}
 	}
 	return nil, api.Errorf(api.NotFound, "unknown pipeline %q", name)
 }
 
 // Pipeline implements api.Engine.
 func (e *Engine) Pipeline(_ context.Context, name string) (api.Pipeline, error) {
+	if u := e.unplannedPipeline(name); u != nil {
+		status := u.status()
+		status.Detail = &api.Detail{SQL: u.SQL + ";", Graph: []api.Node{}}
+		return status, nil
+	}
 	s, err := e.stored(name)
 	if err != nil {
 		return api.Pipeline{}, err

@@ -27,7 +27,9 @@ type monitor struct {
 	mu      sync.Mutex
 	phase   api.State
 	failure error
-	state   *storage.Pipeline
+	// diskWait says why reading waits for the disk, if it does.
+	diskWait string
+	state    *storage.Pipeline
 	// latest runs ahead of lastCommit, which is what a failure leaves.
 	latest, lastCommit exec.Stats
 	troubles           map[string]trouble
@@ -276,6 +278,9 @@ func (m *monitor) statusLocked() api.Pipeline {
 		status.Reason = m.failure.Error()
 	case m.phase == api.Paused && status.Target.OutboxRows > 0:
 		status.Reason = fmt.Sprintf("%d rows could not be delivered before the pause, and go out first when it is resumed", status.Target.OutboxRows)
+	case m.diskWait != "":
+		status.State, status.WaitingForDisk = api.Waiting, true
+		status.Reason = strings.Join(append([]string{m.diskWait}, reasons...), "; ")
 	case len(reasons) > 0:
 		status.State = api.Waiting
 		status.Reason = strings.Join(reasons, "; ") + ". Check that server; braid keeps trying, and goes on by itself"

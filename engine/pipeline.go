@@ -57,9 +57,9 @@ type pipeline struct {
 	wake, committed, delivered, sent signal
 	// loaded is closed once the state has been, and pinned once the sources are open.
 	loaded, pinned chan struct{}
-	// unsent is the last commit that the deliverer has not seen, and unmirrored the
-	// last delivered one that the sources have not been told of.
-	unsent, unmirrored atomic.Pointer[checkpoint]
+	// unsent is the last commit that the deliverer has not seen, and lastSent the last
+	// that it has delivered.
+	unsent, lastSent atomic.Pointer[checkpoint]
 }
 
 func newPipeline(plan *planner.Plan, config *Config, endpoints endpoints) *pipeline {
@@ -99,6 +99,9 @@ func (p *pipeline) conclude(stop context.Context, finished bool, err error) erro
 	}
 	if rejected, ok := errors.AsType[*exec.RejectedError](err); ok {
 		err = fmt.Errorf("%s; on_error = 'fail' stops here, and 'dead_letter' would set it aside and go on", p.monitor.describe(rejected.Letter))
+	}
+	if storage.IsDiskFull(err) && !p.scratch {
+		err = fmt.Errorf("the disk of %s is full: %w; nothing is lost, so make room there and start it again", p.config.StateDir, err)
 	}
 	switch {
 	case err != nil:
@@ -154,7 +157,7 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 		err = p.begin(starting, abort)
 	}
 	if err == nil {
-		mirror.Go(func() { p.mirror(mirroring) })
+		mirror.Go(func() { p.mirror(mirroring, fail) })
 		finished, err = p.loop(stop, abort)
 	}
 	if errors.Is(err, errFarPastLimit) {
@@ -170,7 +173,9 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	deliverer.Wait()
 	stopMirroring()
 	mirror.Wait()
-	p.mirrorLatest(abort)
+	if rival := p.mirrorLatest(abort); rival != nil {
+		fail(rival)
+	}
 	if err == nil || errors.Is(err, context.Canceled) && abort.Err() != nil {
 		return finished, context.Cause(abort)
 	}

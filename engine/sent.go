@@ -16,6 +16,7 @@ import (
 	"braid/api"
 	"braid/parser"
 	"braid/planner"
+	"braid/storage"
 )
 
 // The files that a project sends for one source are kept in files/DIGEST in the state
@@ -23,7 +24,7 @@ import (
 // loses its name in one step. So the catalog's write switches files and SQL together, and
 // a crash leaves at worst a folder that nothing names.
 const (
-	sentFolder   = "files"
+	sentFolder   = storage.FilesDir
 	sentPrefix   = "sent:"
 	maxSentFiles = 10_000
 )
@@ -66,8 +67,7 @@ func (e *Engine) keepSent(files []api.File, definitions []parser.Definition) err
 }
 
 func (e *Engine) writeSent(files []api.File) (dir string, err error) {
-	slices.SortFunc(files, func(a, b api.File) int { return strings.Compare(a.Path, b.Path) })
-	digest, taken := sha256.New(), map[string]bool{}
+	digest, taken := sortAndDigest(files), map[string]bool{}
 	for _, file := range files {
 		for name := file.Path; name != "."; name = filepath.Dir(name) {
 			if taken[name] {
@@ -75,12 +75,13 @@ func (e *Engine) writeSent(files []api.File) (dir string, err error) {
 			}
 		}
 		taken[file.Path] = true
-		fmt.Fprintf(digest, "%q %d %s", file.Path, len(file.Data), file.Data)
 	}
-	dir = sentPrefix + hex.EncodeToString(digest.Sum(nil)[:16])
+	dir = sentPrefix + digest
 	final, _ := e.config.sentDir(dir)
-	if _, err := os.Stat(final); err == nil {
-		return dir, nil
+	if err := checkSent(final); !errors.Is(err, storage.ErrCorrupt) {
+		return dir, err
+	} else if err := os.RemoveAll(final); err != nil {
+		return "", err
 	}
 	parent := filepath.Dir(final)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
@@ -102,6 +103,36 @@ func (e *Engine) writeSent(files []api.File) (dir string, err error) {
 	return dir, err
 }
 
+func sortAndDigest(files []api.File) string {
+	slices.SortFunc(files, func(a, b api.File) int { return strings.Compare(a.Path, b.Path) })
+	digest := sha256.New()
+	for _, file := range files {
+		fmt.Fprintf(digest, "%q %d ", file.Path, len(file.Data))
+		digest.Write(file.Data)
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:16])
+}
+
+// checkSent makes sure that a folder holds what its name is the digest of.
+func checkSent(dir string) error {
+	var files []api.File
+	folder := os.DirFS(dir)
+	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(folder, name)
+		files = append(files, api.File{Path: name, Data: data})
+		return err
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading %s: %w", dir, err)
+	} else if sortAndDigest(files) != filepath.Base(dir) {
+		return fmt.Errorf("%w: %s no longer has the files that a project sent; braid apply sends them again", storage.ErrCorrupt, dir)
+	}
+	return nil
+}
+
 func syncPath(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -116,7 +147,7 @@ func (e *Engine) sweepSent() {
 	entries, _ := os.ReadDir(parent) // there is none until a file is sent
 	for _, entry := range entries {
 		name := entry.Name()
-		if !sweepable.MatchString(name) || slices.ContainsFunc(e.current().objects, func(o object) bool { return o.Dir == sentPrefix+name }) {
+		if !sweepable.MatchString(name) || slices.ContainsFunc(e.current().all(), func(o object) bool { return o.Dir == sentPrefix+name }) {
 			continue
 		}
 		path, err := filepath.Join(parent, name), error(nil)
@@ -128,6 +159,17 @@ func (e *Engine) sweepSent() {
 			e.config.Notify(api.Notice{Warning: true, Text: fmt.Sprintf("files that no source reads were not removed: %v", err)})
 		}
 	}
+}
+
+// sentFolders lists the folders that are in use. The caller holds the turn.
+func (e *Engine) sentFolders() (names []string) {
+	entries, _ := os.ReadDir(filepath.Join(e.config.StateDir, sentFolder)) // there is none until a file is sent
+	for _, entry := range entries {
+		if name := entry.Name(); sweepable.MatchString(name) && !strings.Contains(name, "-") {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // sweepable spares what is not braid's, should the state folder be shared with a person's files.

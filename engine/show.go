@@ -22,7 +22,7 @@ func (d *draft) checkRead(c *parser.Command) error {
 		if c.Limit != nil && c.Limit.Rows > maxDeadLetters {
 			return c.Limit.Errorf("at most %d dead letters can be listed at once", maxDeadLetters).Hintf("SELECT from braid.dead_letters has no such limit")
 		}
-		_, err := d.lookUp(c.Kind, c.Name)
+		_, err := d.definitionOf(c.Kind, c.Name)
 		return err
 	case parser.Describe:
 		if c.Kind == "" && d.readsBareTopic(c.Name.Text) {
@@ -53,7 +53,7 @@ func (e *Engine) show(ctx context.Context, c *catalog, command *parser.Command, 
 	case parser.Print:
 		return placed(command.Name.Pos, e.print(ctx, c, command, out))
 	case parser.ShowCreate:
-		o, err := c.lookUp(command.Kind, command.Name)
+		o, err := c.definitionOf(command.Kind, command.Name)
 		if err != nil {
 			return err
 		}

@@ -137,6 +137,9 @@ func (p *pipeline) begin(ctx, abort context.Context) error {
 			return err
 		}
 	}
+	// Once the outbox has gone out it bears this run's, so that a copy that runs too is noticed.
+	p.unsent.Store(p.checkpoint())
+	p.committed.raise()
 	p.dataflow.SetTime(p.config.Now())
 	p.dataflow.RestartIdleTimers()
 	p.monitor.setRunning()

@@ -99,6 +99,9 @@ func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connectio
 			return ignoreCancel(ctx, err)
 		}
 	}
+	if err := e.replayIfAsked(ctx, p, connections); err != nil {
+		return p.conclude(ctx, false, err)
+	}
 	state, err := p.openStateFor(ctx, e.store, by)
 	if err != nil {
 		return p.conclude(ctx, false, err)

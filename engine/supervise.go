@@ -43,6 +43,13 @@ func (e *Engine) Start(ctx context.Context) error {
 	for _, o := range c.ofKind(parser.PipelineKind) {
 		e.supervise(c, o, orders{})
 	}
+	for _, u := range c.unplanned {
+		notice := api.Notice{Warning: true, Text: u.status().Reason}
+		if u.Kind == parser.PipelineKind {
+			notice.Pipeline = u.Name
+		}
+		e.config.Notify(notice)
+	}
 	e.publish(c)
 	e.loaded = true
 	return nil
@@ -200,6 +207,7 @@ func (e *Engine) Close() error {
 	}
 	close(e.closed)
 	e.stop(e.current().ofKind(parser.PipelineKind))
+	e.endBackups()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.released = true; e.store == nil {

@@ -27,7 +27,8 @@ func (e *Engine) judge(ctx context.Context, store *storage.Store, p *proposal, p
 	}
 	given := len(objects)
 	for i := range p.objects {
-		if o := &p.objects[i]; o.plan != nil && !slices.Contains(objects, o) && !p.runsTheSame(p.old.find(o.Kind, o.Name), o) {
+		o := &p.objects[i]
+		if old := p.old.find(o.Kind, o.Name); o.plan != nil && !slices.Contains(objects, o) && (old == nil || !p.runsTheSame(old, o)) {
 			objects = append(objects, o)
 		}
 	}

@@ -31,6 +31,7 @@ const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 // docs/monitoring.md describes these. Users' alerts depend on their names and labels.
 var (
 	pipelineState    = newMetric(gauge, "braid_pipeline_state", "1 for the state that the pipeline is in, and 0 for the others.", "state")
+	waitingForDisk   = newMetric(gauge, "braid_pipeline_waiting_for_disk", "1 while the pipeline reads nothing because the state folder's disk is nearly full.")
 	pipelineWarnings = newMetric(gauge, "braid_pipeline_warnings", "Warnings in the pipeline's status.")
 
 	sourceRead     = newMetric(counter, "braid_source_read_rows_total", "Rows read from the source.", "source")
@@ -112,6 +113,7 @@ func (s snapshot) Collect(out chan<- prometheus.Metric) {
 			series.put(pipelineState, oneIf(p.State == state), string(state))
 		}
 		series.put(pipelineWarnings, int64(len(p.Warnings)))
+		series.put(waitingForDisk, oneIf(p.WaitingForDisk))
 		if !hasCounts(p) {
 			continue
 		}

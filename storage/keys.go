@@ -16,6 +16,7 @@ const FormatVersion = 1
 //	'p' id[8] 'h'                        the head: what the last commit made live
 //	'p' id[8] 'm' target[1]              the memo of the target (0), or of the dead letters' (1)
 //	'p' id[8] 'o' number[8]              an outbox block
+//	'p' id[8] 'r'                        there, and empty, from braid state replay until the next start
 //	'p' id[8] 's' task[6]                a task's summary
 //	'p' id[8] 't' task[6] 'j' table[1] 'e' key
 //	                                     an entry of one of a task's journaled tables
@@ -37,6 +38,7 @@ const (
 	headSpace       = 'h'
 	memoSpace       = 'm'
 	outboxSpace     = 'o'
+	replaySpace     = 'r'
 	summarySpace    = 's'
 	taskSpace       = 't'
 

@@ -54,6 +54,10 @@ type Config struct {
 	// StateID and Epoch name the state that Resume comes from and its last commit.
 	StateID string
 	Epoch   uint64
+	// Run, unless empty, tells this run from those of the state's copies.
+	Run string
+	// MayReread says that the state may have gone back in the topic on purpose.
+	MayReread bool
 
 	// Wake is called, from any goroutine, when Poll has more to return. It must
 	// not block.

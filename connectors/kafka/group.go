@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,20 +21,23 @@ import (
 const renewInterval = time.Hour
 
 // A mark is the metadata of an offset that braid committed: which state got
-// there, and in which epoch.
+// there, in which epoch, and in which run.
 type mark struct {
 	state string
 	epoch uint64
+	run   string
 }
 
-const markFormat = "braid state=%q epoch=%d"
+const markFormat = "braid state=%q epoch=%d run=%s"
 
-func (m mark) String() string { return fmt.Sprintf(markFormat, m.state, m.epoch) }
+func (m mark) String() string {
+	return strings.TrimSuffix(fmt.Sprintf(markFormat, m.state, m.epoch, m.run), " run=")
+}
 
 // parseMark returns nil for metadata that something else wrote.
 func parseMark(metadata string) *mark {
 	var m mark
-	if _, err := fmt.Sscanf(metadata, markFormat, &m.state, &m.epoch); err == nil {
+	if n, _ := fmt.Sscanf(metadata, markFormat, &m.state, &m.epoch, &m.run); n >= 2 {
 		return &m
 	}
 	return nil
@@ -70,6 +74,8 @@ type mirror struct {
 	sync.Mutex
 	positions map[int32]connectors.Position
 	at        time.Time
+	// first is what it had when the source was opened.
+	first map[int32]*commit
 }
 
 // Acknowledge commits the positions to the group, unless it has them already.
@@ -79,13 +85,14 @@ func (s *Source) Acknowledge(ctx context.Context, epoch uint64, positions map[in
 	}
 	s.mirror.Lock()
 	defer s.mirror.Unlock()
-	if maps.Equal(positions, s.mirror.positions) && time.Since(s.mirror.at) < renewInterval {
-		return nil
-	}
-
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	switch err := s.commit(ctx, mark{s.cfg.StateID, epoch}, positions); {
+	stale, err := s.checkAlone(ctx, positions)
+	if err != nil || !stale && maps.Equal(positions, s.mirror.positions) && time.Since(s.mirror.at) < renewInterval {
+		return err
+	}
+
+	switch err := s.commit(ctx, mark{s.cfg.StateID, epoch, s.cfg.Run}, positions); {
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration), errors.Is(err, kerr.RebalanceInProgress):
 		return groupInUse(s.cfg.Group)
 	case err != nil:

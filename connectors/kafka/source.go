@@ -71,7 +71,7 @@ func Open(ctx context.Context, cfg Config) (*Source, error) {
 		s.decoder.headers = &headerWriter{}
 	}
 
-	layout, partitions, err := locate(ctx, s.cluster, cfg)
+	layout, partitions, err := s.locate(ctx)
 	if err != nil {
 		s.cluster.client.Close()
 		return nil, err

@@ -12,7 +12,8 @@ import (
 )
 
 // locate finds the topic, and where to start in each of its partitions.
-func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, error) {
+func (s *Source) locate(ctx context.Context) (layout, []*partition, error) {
+	c, cfg := s.cluster, s.cfg
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 
@@ -29,6 +30,7 @@ func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, 
 	if err != nil {
 		return l, nil, refusal(c.classify(err, "read group %q", cfg.Group))
 	}
+	s.mirror.first = group
 	ids := make([]int32, len(l.leaders))
 	for i := range ids {
 		ids[i] = int32(i)
@@ -43,7 +45,7 @@ func locate(ctx context.Context, c *cluster, cfg Config) (layout, []*partition, 
 
 	partitions := make([]*partition, len(ids))
 	for _, id := range ids {
-		start, err := cfg.startOf(id, l, logs[id], group[id])
+		start, err := cfg.startOf(id, l, logs[id], group)
 		if err != nil {
 			return l, nil, connectors.Misconfigured(err)
 		}
@@ -104,9 +106,9 @@ func (cfg Config) validate() error {
 }
 
 // startOf chooses a partition's first position, and refuses one from which the
-// pipeline would write history again. group is nil if it has no offset there.
-func (cfg Config) startOf(id int32, l layout, log extent, group *commit) (connectors.Position, error) {
-	start := l.beginning()
+// pipeline would write history again.
+func (cfg Config) startOf(id int32, l layout, log extent, commits map[int32]*commit) (connectors.Position, error) {
+	start, group := l.beginning(), commits[id]
 	marked := group != nil && group.mark != nil
 	// The mirror follows the commit, so a crash leaves it behind, never ahead.
 	ours := marked && group.mark.state == cfg.StateID && group.mark.epoch <= cfg.Epoch
@@ -127,15 +129,15 @@ func (cfg Config) startOf(id int32, l layout, log extent, group *commit) (connec
 		start.Offset = group.offset
 		return start, nil
 	case cfg.Start == Latest && marked:
-		return start, cfg.overtaken(id, group, "skip what has arrived since")
+		return start, cfg.overtaken(id, commits, "skip what has arrived since")
 	case cfg.Start == Latest:
 		start.Offset = max(log.start, log.stable-cfg.Rewind)
 	default:
 		start.Offset = log.start
 	}
 
-	if marked && !ours && (group.offset > start.Offset || group.mark.state == cfg.StateID) {
-		return start, cfg.overtaken(id, group, "write rows a second time")
+	if cfg.isAhead(group, start.Offset) {
+		return start, cfg.overtaken(id, commits, "write rows a second time")
 	}
 	return start, nil
 }

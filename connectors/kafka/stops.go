@@ -44,12 +44,16 @@ func (cfg Config) vanished() error {
 	return fmt.Errorf("topic %q no longer exists; if it was deleted, create it and %s", cfg.Topic, cfg.startOver())
 }
 
-func (cfg Config) overtaken(partition int32, group *commit, harm string) error {
-	cause, fresh := "its state is missing", ""
+func (cfg Config) overtaken(partition int32, commits map[int32]*commit, harm string) error {
+	group, cause, choice := commits[partition], "its state is missing", ""
 	if len(cfg.Resume) > 0 {
-		cause, fresh = fmt.Sprintf("its state (%q, epoch %d) is an older copy", cfg.StateID, cfg.Epoch), "remove this state and "
+		cause = fmt.Sprintf("its state (%q, epoch %d) is an older copy", cfg.StateID, cfg.Epoch)
+		choice = fmt.Sprintf("accept that with braid state replay %s, or remove this state and ", cfg.Pipeline)
+		if ranges, _ := cfg.readAgain(commits); ranges != "" {
+			harm += " (from " + ranges + ")"
+		}
 	}
 	return fmt.Errorf("group %q shows that pipeline %q has already read topic %q partition %d up to offset %d (state %q, epoch %d), but %s, so it would %s; "+
 		"restore the state that got there, or %sset start = 'committed' to go on from the group's offsets, or %s",
-		cfg.Group, cfg.Pipeline, cfg.Topic, partition, group.offset, group.mark.state, group.mark.epoch, cause, harm, fresh, cfg.startOver())
+		cfg.Group, cfg.Pipeline, cfg.Topic, partition, group.offset, group.mark.state, group.mark.epoch, cause, harm, choice, cfg.startOver())
 }

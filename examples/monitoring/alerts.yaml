@@ -29,6 +29,15 @@ groups:
           summary: "Pipeline {{ $labels.pipeline }} has not run for 10 minutes"
           description: "SHOW PIPELINES says what it waits for. Kafka holds the backlog until its retention ends."
 
+      - alert: BraidDiskFull
+        expr: max without (pipeline) (braid_pipeline_waiting_for_disk) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "braid at {{ $labels.instance }} has stopped reading, since its disk is nearly full"
+          description: "Make room on the disk of the state folder, and it goes on by itself. Kafka holds the backlog until its retention ends."
+
       - alert: BraidLagGrowing
         expr: braid_source_lag_records > 10000 and deriv(braid_source_lag_records[10m]) > 0
         for: 15m
