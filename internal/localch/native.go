@@ -127,6 +127,10 @@ func (f *front) answerNative(query *proto.Query) ([]byte, error) {
 	if _, err := session.run("SET "+strings.Join(settings, ", "), "TSV", nil); err != nil {
 		return nil, err
 	}
+	// The library reads a script, in which an empty line ends inline data. A server does not.
+	if insert, data, inline := strings.Cut(query.Body, " FORMAT Native\n"); inline && strings.Contains(data, "\n\n") {
+		return nil, session.insert(insert, "Native", []byte(data))
+	}
 	out, err := session.runBinary(query.Body, "Native")
 	if err != nil {
 		return nil, err
