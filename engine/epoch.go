@@ -63,7 +63,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 	timer := time.NewTimer(restInterval)
 	defer timer.Stop()
 	for abort.Err() == nil {
-		p.dataflow.SetTime(p.config.Now())
+		p.setTime()
 		held := !p.mayReadAll()
 		if p.retrial != nil && !held && stop.Err() == nil {
 			if err := p.retrySome(); err != nil {
@@ -77,7 +77,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			return false, err
 		}
 		if p.stalled.Swap(false) || held && p.mayReadAll() {
-			p.dataflow.SetTime(p.config.Now())
+			p.setTime()
 			p.dataflow.RestartIdleTimers()
 		}
 		records, bytes = records+newRecords, bytes+newBytes
@@ -209,6 +209,21 @@ func (p *pipeline) checkpoint() *checkpoint {
 	return c
 }
 
+// noticeableJump is the least jump of the clock that is worth a warning.
+const noticeableJump = 5 * time.Second
+
+func (p *pipeline) setTime() {
+	if jump := p.dataflow.SetTime(p.config.Now()); jump.Abs() >= noticeableJump {
+		direction := "forwards"
+		if jump < 0 {
+			direction = "back"
+		}
+		p.monitor.notify(true, "the machine's clock has jumped %s by %s", direction, jump.Abs().Round(time.Second))
+		// A machine that wakes from sleep looks the same, and has a backlog.
+		p.dataflow.RestartIdleTimers()
+	}
+}
+
 // awaitOutbox holds up reading while the target is behind.
 func (p *pipeline) awaitOutbox(stop, abort context.Context) {
 	start := time.Now()
@@ -223,7 +238,7 @@ func (p *pipeline) awaitOutbox(stop, abort context.Context) {
 		}
 	}
 	if time.Since(start) >= noticeableStall {
-		p.dataflow.SetTime(p.config.Now())
+		p.setTime()
 		p.dataflow.RestartIdleTimers()
 	}
 }

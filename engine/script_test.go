@@ -15,6 +15,7 @@ import (
 
 	"braid/connectors/stdout"
 	"braid/exec"
+	"braid/internal/clockjump"
 	"braid/parser"
 	"braid/planner"
 	"braid/storage"
@@ -29,6 +30,7 @@ import (
 //	delete NAME/P KEY   produce a record with no value
 //	compact NAME/P N    leave nothing of the record at offset N
 //	clock TIME          set the clock, while nothing is read
+//	jump DURATION       move the machine's clock, while no time passes
 //	wait DURATION       let time pass while the pipeline runs
 //	read                read and deliver what there is, in no time
 //	stall NAME/P        make a partition's fetches hang, until unstall
@@ -63,6 +65,7 @@ func TestTime(t *testing.T) {
 func runScript(t *testing.T, archive *txtar.Archive, memory int) {
 	r := newRig(t, string(archive.Files[0].Data), 1)
 	r.config.memory.state, r.scriptFiles = exec.NewBudget(memory), archive.Files
+	r.now = clockjump.By(r.now, 0)
 	lines := strings.Split(timeOfDay.ReplaceAllString(string(archive.Files[1].Data), `"2026-01-05T${1}Z"`), "\n")
 	for i := 0; i < len(lines); i++ {
 		line, at := lines[i], i+1
@@ -114,9 +117,13 @@ func (r *rig) obey(line string, want []string) (problem string) {
 	case "stall", "unstall":
 		r.topics[topic][partition].stalled = words[0] == "stall"
 	case "clock":
-		var err error
-		r.now, err = time.Parse(time.DateTime, "2026-01-05 "+words[1])
+		now, err := time.Parse(time.DateTime, "2026-01-05 "+words[1])
 		r.must(err)
+		r.now = r.now.Add(now.Sub(r.now))
+	case "jump":
+		jump, err := time.ParseDuration(words[1])
+		r.must(err)
+		r.now = clockjump.By(r.now, jump)
 	case "restart":
 		r.crash(0)
 	default:

@@ -57,8 +57,7 @@ type Dataflow struct {
 	shortOfMemory bool
 	// stateBytes is what the last Advance left, where there is a max_state.
 	stateBytes int64
-	// now is the wall clock in Unix nanoseconds.
-	now     int64
+	clock
 	silence silence
 	// versions numbers the rows of a changing result.
 	versions versions
@@ -69,7 +68,8 @@ const firstStageGroup = 1 << 15
 
 // Open builds a plan's operators and loads their state.
 func Open(plan *planner.Plan, state *storage.Pipeline, config Config, now time.Time) (*Dataflow, error) {
-	d := &Dataflow{plan: plan, state: state, config: config, now: now.UnixNano(), stages: make([]*stage, len(plan.Stages))}
+	d := &Dataflow{plan: plan, state: state, config: config, stages: make([]*stage, len(plan.Stages))}
+	d.SetTime(now)
 	// A stage is built after the one that it feeds.
 	for i := len(plan.Stages) - 1; i >= 0; i-- {
 		var err error
@@ -86,9 +86,6 @@ func Open(plan *planner.Plan, state *storage.Pipeline, config Config, now time.T
 	}
 	return d, nil
 }
-
-// SetTime gives the wall clock for what follows.
-func (d *Dataflow) SetTime(now time.Time) { d.now = now.UnixNano() }
 
 // Advance moves the watermarks, and acts on them stage by stage. When it returns,
 // every row written so far has reached the result.

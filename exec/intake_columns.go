@@ -123,7 +123,7 @@ func (in *Intake) place(o *origin) {
 	if o.Stamp >= 0 {
 		s.HighestStamp = max(s.HighestStamp, nanosOf(o.Stamp))
 	} else if untimed {
-		s.HighestStamp = max(s.HighestStamp, in.dataflow.now)
+		s.HighestStamp = max(s.HighestStamp, in.dataflow.wall)
 	}
 	if untimed && o.Order == 0 {
 		if o.Order = s.HighestStamp; o.Offset >= s.RereadTo {
@@ -135,12 +135,12 @@ func (in *Intake) place(o *origin) {
 // timeRow finds a row's time and moves its partition's watermark. It gives a reason
 // for a row that cannot go on.
 func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
-	p, plan, now, o := in.partition, &in.source.plan.Time, in.dataflow.now, &in.origins[row]
+	p, plan, now, o := in.partition, &in.source.plan.Time, in.dataflow.latest(), &in.origins[row]
 	switch {
 	case plan.Kind == planner.Untimed:
 		return o.Order, false, nil
 	case plan.Kind == planner.ProcessingTime:
-		return max(now, p.summary.Watermark), false, nil
+		return max(in.dataflow.processingTime(), p.summary.Watermark), false, nil
 	case plan.Kind == planner.ColumnTime && !o.removes():
 		t, reason = in.columnTime(row)
 	case o.Delete && o.DeletedAt >= 0:

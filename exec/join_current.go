@@ -31,7 +31,7 @@ func openCurrentJoin(s *shard, plan *planner.Stage, fields []column.Field) (_ *c
 }
 
 func (j *currentJoin) push(side int, batch *column.Batch, rows []int32, hashes []uint64) error {
-	t, oldest := trailerOf(batch), j.oldest()
+	t, oldest := trailerOf(batch), j.oldest(j.dataflow.wall)
 	j.sides[side].counts.In += int64(len(rows))
 	j.table.cache.warm(hashes, rows)
 	var p probe
@@ -71,10 +71,10 @@ func (j *currentJoin) lookUp(p *probe, oldest int64, f flags) error {
 
 // oldest is the lowest time of a table row that still counts: one within the ttl, and
 // from the last reading of a file that is refreshed.
-func (j *currentJoin) oldest() int64 {
+func (j *currentJoin) oldest(now int64) int64 {
 	oldest := beforeAll
 	if j.plan.TTL > 0 {
-		oldest = shift(j.dataflow.now, -j.plan.TTL)
+		oldest = shift(now, -j.plan.TTL)
 	}
 	if partitions := j.dataflow.sources[j.source].partitions; len(partitions) > 0 && partitions[0].summary.LoadedAt > 0 {
 		oldest = max(oldest, partitions[0].summary.LoadedAt)
@@ -119,4 +119,4 @@ func (j *currentJoin) evict(share float64) error {
 	return errors.Join(j.evictFrom(j.sides[leftSide].log, share, j.giveUp), j.evictKeys(share), j.tidy())
 }
 
-func (j *currentJoin) save() error { return j.saveWith(j.oldest()) }
+func (j *currentJoin) save() error { return j.saveWith(j.oldest(j.dataflow.earliest())) }

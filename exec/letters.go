@@ -49,7 +49,7 @@ var errLate = errors.New("late")
 // setAside stores a dead letter, or fails where its source asks for that.
 func (d *Dataflow) setAside(source int, letter storage.DeadLetter, reason error) error {
 	plan := &d.plan.Sources[source]
-	letter.Time, letter.Source, letter.SourceIndex, letter.Reason = time.Unix(0, d.now), plan.Name, source, reason.Error()
+	letter.Time, letter.Source, letter.SourceIndex, letter.Reason = time.Unix(0, d.wall), plan.Name, source, reason.Error()
 	if errors.Is(reason, errLate) {
 		letter.Retry = storage.NoRetry
 	} else if plan.FailOnError && !d.Retrying {

@@ -178,7 +178,8 @@ func (d *Dataflow) sourceProgress() []progress {
 	for i, s := range d.sources {
 		if s.plan.Time.Kind == planner.ProcessingTime && d.tablesCaughtUp() {
 			for _, p := range s.partitions {
-				p.summary.Watermark = max(p.summary.Watermark, d.now)
+				d.keepProcessingTimeFrom(p.summary.Watermark)
+				p.summary.Watermark = d.processingTime()
 			}
 		}
 		watermark, _ := s.watermark()
