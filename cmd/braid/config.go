@@ -8,11 +8,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"braid/engine"
 )
+
+// clock is a variable for the test of one that jumps.
+var clock = time.Now
 
 // engineFlags are the flags of every command that starts an engine.
 type engineFlags struct {
@@ -53,6 +57,7 @@ func (f *engineFlags) config() engine.Config {
 		ClickHouse:     cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
 		FixTarget:      f.fixTarget,
 		Memory:         f.memory.apply(),
+		Now:            clock,
 		Secret:         f.secret,
 		SchemaRegistry: cmp.Or(f.registry, os.Getenv("BRAID_SCHEMA_REGISTRY")),
 	}

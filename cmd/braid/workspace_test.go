@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -22,6 +23,9 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	if path := os.Getenv(offsetVariable); path != "" {
+		runWithOffsetClock(path)
+	}
 	dir, err := os.MkdirTemp("", "braid-test-")
 	if err != nil {
 		panic(err)
@@ -41,6 +45,9 @@ type workspace struct {
 	t   *testing.T
 	dir string
 	env []string
+	// binary and lifetime, if set, are another build to run, and how long a command may take.
+	binary   string
+	lifetime time.Duration
 }
 
 func newWorkspace(t *testing.T) *workspace { return &workspace{t: t, dir: t.TempDir()} }
@@ -97,9 +104,9 @@ type process struct {
 }
 
 func (w *workspace) command(args ...string) *process {
-	ctx, cancel := context.WithTimeout(w.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), cmp.Or(w.lifetime, 2*patience))
 	w.t.Cleanup(cancel)
-	p := &process{Cmd: exec.CommandContext(ctx, binary, args...), t: w.t}
+	p := &process{Cmd: exec.CommandContext(ctx, cmp.Or(w.binary, binary), args...), t: w.t}
 	p.Dir, p.Env = w.dir, append(os.Environ(), w.env...)
 	// A killed braid leaves its scratch space, and this one goes with the test.
 	p.Env = append(p.Env, "TMPDIR="+w.dir)
