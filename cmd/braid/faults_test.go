@@ -18,6 +18,7 @@ import (
 )
 
 var (
+	crashes  = flag.Int("crashes", 4, "number of times that TestKillsUnderLoad kills braid")
 	restarts = flag.Int("restarts", 1, "number of times that TestKafkaRestarts and TestClickHouseRestarts end their server")
 	cuts     = flag.Int("cuts", 3, "number of times that TestBrokenConnections breaks the connections to each server")
 	abandons = flag.Int("abandons", 0, "number of times that it also leaves them hanging until braid gives up, which takes minutes")
@@ -35,7 +36,7 @@ func TestKillsUnderLoad(t *testing.T) {
 	w.useKafka(broker)
 	query, proxy := w.useClickHouse()
 	l := w.startWorkload(broker, query, briskFlush)
-	for kill := range *kills {
+	for kill := range *crashes {
 		// With the least memory, every row that is held turns cold.
 		memory := []string{"1GiB", "1GiB", "1MiB"}[rand.IntN(3)]
 		if kill%4 == 3 {
@@ -53,7 +54,7 @@ func TestKillsUnderLoad(t *testing.T) {
 	}
 	l.served = w.serve()
 	l.finish()
-	t.Logf("%d kills, %+v", *kills, proxy.Counts())
+	t.Logf("%d kills, %+v", *crashes, proxy.Counts())
 }
 
 // endings are a shutdown and a crash, in turn.
