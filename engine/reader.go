@@ -74,7 +74,7 @@ func (p *pipeline) read() (records, bytes int, err error) {
 		if errors.Is(err, connectors.ErrRetryable) {
 			p.monitor.setTrouble(r.plan.Name, err)
 		} else if err != nil {
-			return 0, 0, fmt.Errorf("%s: %w", r.plan.Name, err)
+			return 0, 0, errors.Join(fmt.Errorf("%s: %w", r.plan.Name, err), p.keepWhatWasRead(r))
 		}
 		if r.positions == nil {
 			r.positions = map[int32]connectors.Position{}
@@ -118,6 +118,21 @@ func (p *pipeline) read() (records, bytes int, err error) {
 	p.dataflow.Pace(func(source int, partition int32, paused bool) { p.readers[source].source.Pause(partition, paused) })
 	p.records += int64(records)
 	return records, bytes, nil
+}
+
+// keepWhatWasRead ends the epoch where a topic can be read no further. Its records up to
+// there may be gone from Kafka, so no later run could read them again.
+func (p *pipeline) keepWhatWasRead(failed *reader) error {
+	if failed.plan.Kafka == nil || p.records == 0 {
+		return nil
+	}
+	if err := p.advance(); err != nil {
+		return err
+	}
+	if err := p.checkInput(false); err != nil {
+		return err
+	}
+	return p.commit()
 }
 
 func (p *pipeline) tablesFirst() []int {

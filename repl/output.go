@@ -72,6 +72,7 @@ type output struct {
 }
 
 func newOutput(ctx context.Context, r *REPL, format Format) *output {
+	r.heard.Clear()
 	return &output{ctx: ctx, repl: r, format: format, started: time.Now()}
 }
 
@@ -84,7 +85,10 @@ func (o *output) Notice(notice api.Notice) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.flush()
-	o.repl.Notice(notice)
+	// An engine in this process tells both its operator and its client what came of a command.
+	if _, heard := o.repl.heard.LoadAndDelete(notice); !heard {
+		o.repl.show(notice)
+	}
 	return o.err
 }
 

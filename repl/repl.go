@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/term"
@@ -48,6 +49,8 @@ type REPL struct {
 	names    *names
 	// guarded wraps the work of every other goroutine. See tty.guarded.
 	guarded func(work func())
+	// heard has the notices of the engine's pipelines since the last script began.
+	heard sync.Map
 }
 
 // input is where lines come from.
@@ -77,6 +80,11 @@ func New(options Options) *REPL {
 // Notice shows what a pipeline has to say, above the line that is being typed. It
 // may be called from any goroutine.
 func (r *REPL) Notice(notice api.Notice) {
+	r.heard.Store(notice, true)
+	r.show(notice)
+}
+
+func (r *REPL) show(notice api.Notice) {
 	text := notice.Text
 	if notice.Warning {
 		text = "warning: " + text

@@ -35,12 +35,12 @@ func (p *process) names(verb string) string {
 	return named(p.t, verb, p.stderr.String())
 }
 
-// prompt gives a script to the REPL, as a client of the server.
-func (s *served) prompt(sql string) *process {
-	s.t.Helper()
-	p := s.w.command("repl", "--server", s.url)
+// prompt pipes a script into the REPL.
+func (w *workspace) prompt(sql string, args ...string) *process {
+	w.t.Helper()
+	p := w.command(append([]string{"repl"}, args...)...)
 	p.Stdin, p.Stdout, p.Stderr = strings.NewReader(sql), &p.stdout, &p.stderr
-	s.w.must(p.Start())
+	w.must(p.Start())
 	return p.wait(exitDone)
 }
 
@@ -80,6 +80,18 @@ func TestRefusedBlockIsSetAsideAndRetried(t *testing.T) {
 	w.run(exitUsage, "run", "p.sql", "--command", "REJECT BLOCK FOR p").says("--command:1:14", "an id in single quotes")
 }
 
+func TestREPLTellsOnceWhatCameOfACommand(t *testing.T) {
+	w := newWorkspace(t)
+	query, _ := w.useClickHouse()
+	query(checkedTable)
+	w.write("events.jsonl", eventLines(7))
+	w.write("p.sql", eventsToTable)
+	reject := w.run(exitFailed, "run", "p.sql").names("REJECT")
+	if p := w.prompt(eventsToTable + reject); strings.Count(p.stderr.String(), "is set aside") != 1 {
+		t.Error(&p.stderr)
+	}
+}
+
 func TestPartlyWrittenBlockOnAServer(t *testing.T) {
 	w, broker := newWorkspace(t), kafkatest.Fake(t)
 	w.useKafka(broker)
@@ -103,9 +115,9 @@ func TestPartlyWrittenBlockOnAServer(t *testing.T) {
 		t.Fatalf("after a kill: %+v", p)
 	}
 	query("ALTER TABLE $db.v MODIFY QUERY SELECT id FROM $db.t")
-	resend := s.prompt("RETRY DEAD LETTERS FOR p").says("stays set aside", "of which 1 are").names("RESEND")
-	s.prompt(resend).says("has taken block")
-	s.prompt(resend).says("has done nothing")
+	resend := w.prompt("RETRY DEAD LETTERS FOR p", "--server", s.url).says("stays set aside", "of which 1 are").names("RESEND")
+	w.prompt(resend, "--server", s.url).says("has taken block")
+	w.prompt(resend, "--server", s.url).says("has done nothing")
 	if p := s.awaitPipeline("p", api.Running, 3); p.Target.SetAside != 0 || p.DeadLetters != 0 {
 		t.Fatalf("after the resend: %+v", p)
 	}
