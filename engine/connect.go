@@ -66,7 +66,7 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 		config.Start = kafka.Earliest
 	}
 	config.BufferBytes = c.config.memory.sourceBytes(len(p.plan.Sources))
-	config.Resume, config.UntilEnd, config.Wake = resume, c.untilEnd, p.wake.raise
+	config.Resume, config.UntilEnd, config.Wake, config.Warn = resume, c.untilEnd, p.wake.raise, p.monitor.warn
 	config.Pipeline, config.StateID, config.Epoch = displayName(p.plan), p.state.ID(), p.state.Epoch()
 	config.Run, config.MayReread = rand.Text()[:8], source.Table != nil
 	config.Headers = slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Metadata == planner.HeadersMetadata })

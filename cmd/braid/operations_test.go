@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"braid/api"
 	"braid/internal/localkafka/kafkatest"
@@ -214,4 +217,49 @@ func TestServerKeepsAChangingResultThatCannotStartOver(t *testing.T) {
 	query("TRUNCATE TABLE $db.t")
 	s.post("RESET PIPELINE p", http.StatusOK)
 	s.awaitResult(query, "SELECT name FROM $db.t_current", "Tide")
+}
+
+func TestStopsAtAKafkaSource(t *testing.T) {
+	w, broker := newWorkspace(t), kafkatest.Fake(t)
+	w.useKafka(broker)
+	query, _ := w.useClickHouse()
+	topic := kafkatest.Topic(t, broker, 1)
+	produce := func(partition int, ids ...int) {
+		w.produce(broker, topic, partition, strings.Fields(eventLines(ids...))...)
+	}
+	sql := fmt.Sprintf(`CREATE STREAM s (id BIGINT) WITH (topic = '%s');
+		CREATE PIPELINE p AS SELECT id FROM s INTO clickhouse.t WITH (group = '%[1]s', flush_interval = '50ms')`, topic)
+	w.write("p.sql", sql)
+	produce(0, 0)
+	w.run(exitDone, "run", "p.sql", "--until-end")
+
+	produce(0, 1, 2, 3)
+	oldest := kadm.Offsets{}
+	oldest.AddOffset(topic, 0, 3, -1)
+	deleted, err := broker.Admin().DeleteRecords(t.Context(), oldest)
+	w.must(errors.Join(err, deleted.Error()))
+	w.run(exitFailed, "run", "p.sql").says("offsets 1 to 2 were deleted", fmt.Sprintf("--group %s --topic %[1]s --reset-offsets --to-earliest --execute", topic))
+	s := w.serve()
+	s.post(sql, http.StatusOK)
+	s.awaitPipeline("p", api.Failed, 1)
+	w.must(broker.Admin().CommitAllOffsets(t.Context(), topic, oldest))
+	s.post("RESUME PIPELINE p", http.StatusOK)
+	if warnings := s.awaitPipeline("p", api.Running, 2).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "offsets 1 to 2") {
+		t.Errorf("the gap is told of as %q", warnings)
+	}
+
+	w.must(broker.GrowTopic(t.Context(), topic, 2))
+	produce(1, 4)
+	s.post("PAUSE PIPELINE p", http.StatusOK)
+	s.post("RESUME PIPELINE p", http.StatusOK)
+	s.awaitPipeline("p", api.Running, 3)
+
+	w.must(errors.Join(broker.DeleteTopic(t.Context(), topic), broker.CreateTopic(t.Context(), topic, 1)))
+	produce(0, 5)
+	if reason := s.awaitPipeline("p", api.Failed, 3).Reason; !strings.Contains(reason, "RESET PIPELINE p") {
+		t.Fatal(reason)
+	}
+	s.post("RESET PIPELINE p", http.StatusOK)
+	s.awaitPipeline("p", api.Running, 1)
+	equal(t, query(storedIDs), "[0,3,4,5]")
 }

@@ -62,6 +62,8 @@ type Config struct {
 	// Wake is called, from any goroutine, when Poll has more to return. It must
 	// not block.
 	Wake func()
+	// Warn, if set, is told of each gap that the user has accepted.
+	Warn func(message string)
 }
 
 // DefaultBufferBytes is enough to read at full speed.

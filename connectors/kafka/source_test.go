@@ -171,7 +171,7 @@ func TestOffsetsExpiredWhileStopped(t *testing.T) {
 		f.readTo(100)
 		f.produce(0, numbers(100, 400)...)
 		f.expire(0, 250)
-		f.wantRefusal(nil, "partition 0", "offsets 100 to 249", "to 250", f.cfg.Group, "--reset enrich")
+		f.wantRefusal(nil, "partition 0", "offsets 100 to 249", "at 250", f.cfg.Group, "--reset enrich")
 
 		f.setGroup(0, 250)
 		r := f.open()

@@ -55,6 +55,11 @@ func (s *Source) locate(ctx context.Context) (layout, []*partition, error) {
 	for _, p := range partitions {
 		err = errors.Join(err, cfg.checkOffset(p.id, p.next.Offset, logs[p.id]))
 	}
+	for _, p := range partitions {
+		if stored := cfg.Resume[p.id].Offset; err == nil && len(cfg.Resume) > 0 && p.next.Offset > stored && cfg.Warn != nil {
+			cfg.Warn(fmt.Sprintf("Topic %q partition %d goes on at the group's offset, and offsets %d to %d are never read.", cfg.Topic, p.id, stored, p.next.Offset-1))
+		}
+	}
 	return l, partitions, err
 }
 

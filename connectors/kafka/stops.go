@@ -1,6 +1,10 @@
 package kafka
 
-import "fmt"
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
 
 // The reasons why reading cannot go on. Each says what was found and what to do.
 
@@ -14,10 +18,20 @@ func (cfg Config) startOver() string {
 func (cfg Config) expired(partition int32, offset, start int64) error {
 	advice := cfg.startOver()
 	if cfg.Group != "" {
-		advice = fmt.Sprintf("to accept the gap, set the offset of group %q for this partition to %d (kafka-consumer-groups --reset-offsets) and run again; or %s", cfg.Group, start, advice)
+		advice = fmt.Sprintf("to go on at %d with the state kept, run kafka-consumer-groups.sh --bootstrap-server %s --group %s --topic %s --reset-offsets --to-earliest --execute "+
+			"and start the pipeline again; or %s", start, cfg.Brokers[0], shellWord(cfg.Group), cfg.Topic, advice)
 	}
 	return fmt.Errorf("topic %q partition %d: offsets %d to %d were deleted before they were read; %s",
 		cfg.Topic, partition, offset, start-1, advice)
+}
+
+var plainWord = regexp.MustCompile(`^[\w.-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func (cfg Config) pastEnd(partition int32, offset, end int64) error {
