@@ -62,6 +62,9 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 	epochStart, lastAdvance := time.Now(), time.Now()
 	timer := time.NewTimer(restInterval)
 	defer timer.Stop()
+	if err := p.awaitRoom(stop, abort); err != nil {
+		return false, err
+	}
 	for abort.Err() == nil {
 		p.setTime()
 		held := !p.mayReadAll()
@@ -69,7 +72,9 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			if err := p.retrySome(); err != nil {
 				return false, err
 			}
-			p.awaitOutbox(stop, abort)
+			if err := p.awaitRoom(stop, abort); err != nil {
+				return false, err
+			}
 			continue
 		}
 		newRecords, newBytes, err := p.read()
@@ -100,7 +105,9 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			if err := p.commit(); err != nil || last {
 				return finished, err
 			}
-			p.awaitOutbox(stop, abort)
+			if err := p.awaitRoom(stop, abort); err != nil {
+				return false, err
+			}
 		}
 
 		rest, wake := min(restInterval, p.epochLength()-time.Since(epochStart)), p.wake
@@ -224,8 +231,8 @@ func (p *pipeline) setTime() {
 	}
 }
 
-// awaitOutbox holds up reading while the target is behind.
-func (p *pipeline) awaitOutbox(stop, abort context.Context) {
+// awaitRoom holds up reading while the target is behind, or the disk is nearly full.
+func (p *pipeline) awaitRoom(stop, abort context.Context) error {
 	start := time.Now()
 	for stop.Err() == nil && abort.Err() == nil {
 		if outbox := p.state.Outbox(); outbox.PendingBytes < maxOutboxBytes && outbox.PendingBlocks < maxOutboxBlocks {
@@ -237,8 +244,10 @@ func (p *pipeline) awaitOutbox(stop, abort context.Context) {
 		case <-abort.Done():
 		}
 	}
+	err := p.awaitDisk(stop, abort)
 	if time.Since(start) >= noticeableStall {
 		p.setTime()
 		p.dataflow.RestartIdleTimers()
 	}
+	return err
 }

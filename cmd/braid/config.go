@@ -21,23 +21,28 @@ var clock = time.Now
 // engineFlags are the flags of every command that starts an engine.
 type engineFlags struct {
 	state, kafka, clickHouse, registry, secrets string
-	memory                                      memoryFlag
+	memory, minFreeDisk                         memoryFlag
 	fixTarget                                   bool
 }
 
 func (f *engineFlags) addTo(cmd *cobra.Command) {
 	f.addSourcesTo(cmd)
+	f.addStateTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.state, "state", ".braid", "`folder` that keeps the pipelines' state")
+	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
+	flags.Var(&f.memory, "memory", "budget of the whole process, such as 2GiB; state beyond it stays on disk (default two thirds of a container's limit, else a quarter of the machine)")
+	flags.Var(&f.minFreeDisk, "min-free-disk", "room on the state folder's disk below which reading waits (default a twentieth of the disk, from 256MiB to 2GiB)")
+	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
+}
+
+func (f *engineFlags) addStateTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.state, "state", ".braid", "`folder` that keeps the pipelines' state")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if f.state == "" {
 			return errors.New("--state needs a folder")
 		}
 		return nil
 	}
-	flags.StringVar(&f.clickHouse, "clickhouse", "", "`URL` of the connection clickhouse (default $BRAID_CLICKHOUSE, else http://localhost:8123)")
-	flags.Var(&f.memory, "memory", "budget of the whole process, such as 2GiB; state beyond it stays on disk (default two thirds of a container's limit, else a quarter of the machine)")
-	flags.BoolVar(&f.fixTarget, "fix-target", false, "run the ALTER that adds a missing column to a ClickHouse table, or lets it drop repeated blocks")
 }
 
 // addSourcesTo adds the flags that reading needs. The environment is read later, so that
@@ -58,6 +63,7 @@ func (f *engineFlags) config() engine.Config {
 		FixTarget:      f.fixTarget,
 		Memory:         f.memory.apply(),
 		Now:            clock,
+		MinFreeDisk:    int(f.minFreeDisk),
 		Secret:         f.secret,
 		SchemaRegistry: cmp.Or(f.registry, os.Getenv("BRAID_SCHEMA_REGISTRY")),
 	}
