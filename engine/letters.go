@@ -159,6 +159,9 @@ func (p *pipeline) retrySome() error {
 
 func (p *pipeline) retryRecord(letter *storage.DeadLetter) error {
 	source := letter.SourceIndex
+	if source < 0 || source >= len(p.readers) {
+		return fmt.Errorf("%w: the source of dead letter %d", storage.ErrCorrupt, letter.Number)
+	}
 	intake, err := p.dataflow.Intake(0, p.dataflow.Partition(source, letter.Partition), letter.File)
 	if err != nil {
 		return err

@@ -99,16 +99,27 @@ func (r *rig) produce(topic string, partition int, at time.Time, key, value []by
 
 func (r *rig) open() {
 	r.t.Helper()
-	var err error
-	r.store, err = storage.OpenOn(r.files, "state")
-	r.must(err)
-	r.pipeline = newPipeline(r.plan, &r.config, r)
-	state, err := r.openState(context.Background(), r.store)
-	r.must(err)
-	r.must(r.load(state))
-	r.result.sink = &r.target
+	r.must(r.tryOpen())
+}
+
+func (r *rig) tryOpen() (err error) {
 	ctx := context.Background()
-	r.must(errors.Join(r.openSources(ctx, ctx), r.begin(ctx, ctx)))
+	if r.store, err = storage.OpenOn(r.files, "state"); err != nil {
+		return err
+	}
+	r.pipeline = newPipeline(r.plan, &r.config, r)
+	state, err := r.openState(ctx, r.store)
+	if err == nil {
+		err = r.load(state)
+	}
+	if err != nil {
+		return err
+	}
+	r.result.sink = &r.target
+	if err := r.openSources(ctx, ctx); err != nil {
+		return err
+	}
+	return r.begin(ctx, ctx)
 }
 
 // crash loses the given share of the unsynced writes, and starts again.
@@ -217,7 +228,7 @@ func (s *fakeSource) Poll() (chunks []connectors.Chunk, err error) {
 		chunk := connectors.Chunk{Partition: int32(i)}
 		announcing := i == len(s.next)
 		if announcing {
-			s.next, s.ends = append(s.next, int(s.resume[int32(i)].Offset)), append(s.ends, len(p.records))
+			s.next, s.ends = append(s.next, min(max(0, int(s.resume[int32(i)].Offset)), len(p.records))), append(s.ends, len(p.records))
 		} else if !p.stalled && !p.paused {
 			chunk.Records = p.records[s.next[i]:min(len(p.records), s.next[i]+s.rig.chunkSize())]
 			s.next[i] += len(chunk.Records)

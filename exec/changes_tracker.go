@@ -2,7 +2,6 @@ package exec
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"braid/column"
 	"braid/planner"
@@ -96,7 +95,7 @@ func cutOrder(kept []byte) (_ order, values []byte, _ error) {
 	for i := range words {
 		var n int
 		if words[i], n = binary.Varint(kept); n <= 0 {
-			return order{}, nil, fmt.Errorf("%w: a table's row", storage.ErrCorrupt)
+			return order{}, nil, errTableRow
 		}
 		kept = kept[n:]
 	}

@@ -102,7 +102,7 @@ func unpackTrailer(rest []byte, time int64, to trailer) []byte {
 
 // appendTo adds a whole row to a batch of the input's columns and the trailer.
 func (p *packer) appendTo(to *column.Batch, row packedRow) error {
-	if unpackTrailer(p.unpack(row.bytes, to.Columns), row.time, trailerOf(to)) == nil {
+	if rest := unpackTrailer(p.unpack(row.bytes, to.Columns), row.time, trailerOf(to)); rest == nil || len(rest) > 0 {
 		return errPackedRow
 	}
 	to.Rows++

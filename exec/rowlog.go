@@ -287,7 +287,8 @@ func (l *rowLog) trim() {
 	if !l.trimCold() {
 		return
 	}
-	for len(l.blocks) > 0 && (l.blocks[0].open == 0 || l.isSparse()) {
+	// No row moves twice, or a damaged count of open rows would keep this going forever.
+	for left := len(l.blocks); left > 0 && (l.blocks[0].open == 0 || l.isSparse()); left-- {
 		b := l.blocks[0]
 		b.sealed = true
 		l.moveOpenRows(b)

@@ -14,6 +14,9 @@ var errRowLog = fmt.Errorf("%w: a row log lacks a part", storage.ErrCorrupt)
 func (s *shard) openRowLog(number int, packer *packer, dueAt func(int64) int64) (*rowLog, error) {
 	summary := &s.summary.Logs[number]
 	summary.Front, summary.Hot = max(summary.Front, 1), max(summary.Hot, 1)
+	if summary.Hot > math.MaxInt64/blockRows || min(summary.Open, summary.Waiting, summary.Bytes) < 0 {
+		return nil, fmt.Errorf("%w: the counts of a row log", storage.ErrCorrupt)
+	}
 	l := &rowLog{
 		logSummary: summary, packer: packer, dueAt: dueAt, store: s.store.Log(uint8(number)),
 		earliest: neverDue, timelines: map[uint32]*timeline{}, cold: coldRows{marks: map[uint64][]uint8{}},

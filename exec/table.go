@@ -43,6 +43,8 @@ type version []byte
 
 const versionHeader = 25
 
+var errTableRow = fmt.Errorf("%w: a table's row", storage.ErrCorrupt)
+
 func (v version) exists() bool { return len(v) > 0 }
 
 func (v version) deleted() bool { return v[versionHeader-1] == 1 }
@@ -88,7 +90,7 @@ func (t *table) get(key []byte, hash uint64) (version, error) {
 	if err != nil {
 		return nil, err
 	} else if found && len(value) < versionHeader {
-		return nil, fmt.Errorf("%w: a table's row", storage.ErrCorrupt)
+		return nil, errTableRow
 	}
 	t.value = value
 	return t.cache.put(key, hash, value, false), nil
@@ -131,13 +133,16 @@ func (t *table) visitSome(count int, visit func(key []byte, hash uint64, v versi
 			t.cursor = append(t.cursor, key...)
 			return storage.ErrStopScan
 		}
+		if len(value) < versionHeader {
+			return errTableRow
+		}
 		hash := t.hashOf(key)
 		if cached, found := t.cache.peek(key, hash); found {
 			value = cached.value()
 		} else if t.complete {
 			return nil // it was cleared in this epoch
 		}
-		if len(value) >= versionHeader {
+		if version(value).exists() {
 			visit(key, hash, value)
 		}
 		return nil

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"fmt"
 	"math"
 	"math/bits"
 	"slices"
@@ -36,6 +37,10 @@ type IndexState struct {
 func (l *Log) OpenIndex(state *IndexState, front uint64, limit int) (x *Index, notes []BlockNote, err error) {
 	x = &Index{task: l.task, prefix: runPrefix(l.task.id, l.number), state: state, front: front}
 	for _, stored := range state.Runs {
+		if stored.Number >= state.Next {
+			// A later run would be written over it.
+			return nil, nil, fmt.Errorf("%w: the numbers of an index's files", ErrCorrupt)
+		}
 		r, err := x.task.runFiles.openRun(x.prefix, stored, true)
 		if err == nil {
 			err = r.loadLookup()

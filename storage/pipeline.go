@@ -61,6 +61,9 @@ func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
 	}
 	if err := errors.Join(p.read(headSpace, &p.committed), p.read(deliveredSpace, &p.delivered)); err != nil {
 		return nil, err
+	} else if p.delivered.Blocks > p.committed.Outbox.Blocks {
+		// New blocks would count as delivered.
+		return nil, fmt.Errorf("%w: the outbox has delivered more blocks than it has had", ErrCorrupt)
 	}
 	p.staged, p.runFiles = p.committed, s.newRunFiles(p.ID())
 	// What an unfinished epoch wrote ahead will be computed again.

@@ -121,7 +121,22 @@ func (r *run) notes() ([]BlockNote, error) {
 	return notes, err
 }
 
+// checkSize keeps a damaged state from saying how much to allocate.
+func (r *run) checkSize() error {
+	info, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	if size := uint64(info.Size()); max(uint64(r.Entries), uint64(r.FilterWords), r.EndBlock-r.FirstBlock) > size/8 || r.FilterWords == 0 || r.EndBlock < r.FirstBlock {
+		return fmt.Errorf("%w: %s is not of the size that was stored; restore it, or reset the pipeline", ErrCorrupt, r.path)
+	}
+	return nil
+}
+
 func (r *run) loadLookup() error {
+	if err := r.checkSize(); err != nil {
+		return err
+	}
 	encoded, err := r.section(nil, r.notesAt()+r.notesSize()+checksumSize, r.pages()*fenceSize+8*r.FilterWords)
 	if err != nil {
 		return err

@@ -125,12 +125,18 @@ func (s *spool) read(buffer []byte, at spooled) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data := slices.Grow(buffer[:0], int(at.size))[:at.size]
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	// A size past the file's end then fails the checksum, and is never allocated.
+	size := int(min(at.size, uint64(info.Size())))
+	data := slices.Grow(buffer[:0], size)[:size]
 	n, err := file.ReadAt(data, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if n < len(data) || xxh3.Hash(data) != at.checksum {
+	if uint64(n) < at.size || xxh3.Hash(data) != at.checksum {
 		return nil, fmt.Errorf("%w: %s fails its checksum; restore it, or reset the pipeline", ErrCorrupt, path)
 	}
 	return data, nil
