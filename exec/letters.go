@@ -24,6 +24,9 @@ type letters struct {
 func (l *letters) reject(at ref, fields []column.Field, reason error, refused bool) error {
 	t := trailerOf(at.batch)
 	source, partition, event := splitOrigin(t.origin.Words[at.row])
+	if source >= len(l.dataflow.sources) {
+		return errPackedRow
+	}
 	letter := storage.DeadLetter{Partition: partition, Offset: t.offset.Words[at.row], Event: event, Stamp: -1}
 	if l.intake != nil {
 		i, _ := slices.BinarySearchFunc(l.intake.origins, letter.Offset, func(o origin, offset int64) int { return cmp.Compare(o.Offset, offset) })
