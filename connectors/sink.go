@@ -46,4 +46,6 @@ type Block struct {
 	Data  []byte
 	// InDoubt says that an earlier run may have delivered the block.
 	InDoubt bool
+	// Number rises by one with each block of an outbox.
+	Number uint64
 }

@@ -29,6 +29,8 @@ type Config struct {
 	Changes *Changes
 	// AtLeastOnce accepts a table that cannot drop a block that is sent twice.
 	AtLeastOnce bool
+	// Writers counts the workers of a cluster, and is zero outside one.
+	Writers int
 	// FixTarget runs the statements that make a table drop such blocks, and that add
 	// the result columns that it lacks.
 	FixTarget bool

@@ -22,6 +22,9 @@ const (
 const (
 	leastWindow, ampleWindow   = 100, 10_000
 	leastSeconds, ampleSeconds = 3600, 7 * secondsPerDay
+	// windowForEach is the least for each worker of a cluster. A dead one's blocks are sent
+	// again only after the others have gone on inserting for a session's timeout.
+	windowForEach = 500
 )
 
 // audit finds what would let a table, or a view of it, keep a block twice.
@@ -33,6 +36,8 @@ type audit struct {
 	seen     map[tableName]bool
 	// shared, if set, says why a retry may reach another server.
 	shared string
+	// writers is as in Config.
+	writers int
 
 	flaws    []flaw
 	warnings []string
@@ -71,7 +76,7 @@ func (a *audit) refuse(format string, args ...any) {
 	a.add(flaw{problem: fmt.Sprintf(format, args...)})
 }
 
-func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error) {
+func (c *client) audit(ctx context.Context, t *table, m *mapping, writers int) (*audit, error) {
 	// Older servers lack the second column.
 	functions, err := selectRows[struct {
 		Name          string
@@ -80,7 +85,7 @@ func (c *client) audit(ctx context.Context, t *table, m *mapping) (*audit, error
 	if err != nil {
 		return nil, err
 	}
-	a := &audit{volatile: map[string]bool{}, seen: map[tableName]bool{}, ledger: ledger{}, window: ampleWindow}
+	a := &audit{volatile: map[string]bool{}, seen: map[tableName]bool{}, ledger: ledger{}, window: ampleWindow, writers: writers}
 	for _, f := range functions {
 		if f.Deterministic != nil && *f.Deterministic == 0 {
 			a.volatile[f.Name] = true
@@ -183,11 +188,13 @@ func (a *audit) checkEngine(t *table, subject string) {
 		memory := time.Duration(seconds) * time.Second
 		a.memory = min(cmp.Or(a.memory, memory), memory)
 	}
-	window := a.setting(t, windowSetting)
+	window, ample := a.setting(t, windowSetting), max(ampleWindow, windowForEach*a.writers)
 	if window == 0 {
-		needs(windowSetting, ampleWindow, "has no deduplication window")
+		needs(windowSetting, ample, "has no deduplication window")
 	} else if window < leastWindow {
-		needs(windowSetting, ampleWindow, fmt.Sprintf("remembers only %d inserts", window))
+		needs(windowSetting, ample, fmt.Sprintf("remembers only %d inserts", window))
+	} else if window < windowForEach*a.writers {
+		needs(windowSetting, ample, fmt.Sprintf("remembers only %d inserts, and a cluster needs %d for each worker, of which it has %d", window, windowForEach, a.writers))
 	}
 	a.window = min(a.window, window)
 	if a.setting(t, "async_insert") != 0 {

@@ -265,7 +265,7 @@ func (s *Sink) survey(ctx context.Context, fix bool) (fixes, warnings []string, 
 
 // audit also checks that a retry would meet the tokens of earlier attempts.
 func (s *Sink) audit(ctx context.Context, t *table) (*audit, error) {
-	a, err := s.client.audit(ctx, t, s.current)
+	a, err := s.client.audit(ctx, t, s.current, s.cfg.Writers)
 	if err != nil || len(a.flaws) > 0 && !a.fixable() {
 		return a, err
 	}

@@ -38,10 +38,13 @@ type Config struct {
 	StartTime time.Time
 	// Rewind starts Latest that many offsets earlier in each partition.
 	Rewind int64
-	// Resume holds the stored positions, and is empty for a new state.
+	// Resume holds the stored positions, and is empty for a new state. An offset may be Oldest.
 	Resume map[int32]connectors.Position
-	// UntilEnd finishes each partition at the end that Open finds.
-	UntilEnd bool
+	// Owns, if set, chooses the partitions to read. Nothing is said of the others.
+	Owns func(partition int32) bool
+	// UntilEnd finishes each partition at the end that Open finds. That lies before any
+	// transaction that is open then, unless AwaitOpen is set.
+	UntilEnd, AwaitOpen bool
 	// EndTime, unless zero, finishes each partition before its first record stamped
 	// then or later, or once that time has passed and the partition is drained.
 	EndTime time.Time
@@ -65,6 +68,11 @@ type Config struct {
 	// Warn, if set, is told of each gap that the user has accepted.
 	Warn func(message string)
 }
+
+// Oldest stands for the offset of the oldest record that a partition holds.
+const Oldest = -1
+
+func (cfg Config) owns(partition int32) bool { return cfg.Owns == nil || cfg.Owns(partition) }
 
 // DefaultBufferBytes is enough to read at full speed.
 const DefaultBufferBytes = 18 << 20

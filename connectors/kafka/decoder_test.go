@@ -134,7 +134,7 @@ func TestRecordsOfEverySize(t *testing.T) {
 func TestLimitAndCompactedGaps(t *testing.T) {
 	batches := slices.Concat(makeBatch(0, 4, 0, logRecords(4)), makeBatch(10, 4, 0, logRecords(4)))
 	for limit, want := range map[int64][]int64{3: {2}, 7: {2, 3}, 12: {2, 3, 10, 11}} {
-		p := newPartition(0, connectors.Position{Offset: 2}, extent{stable: limit}, true)
+		p := Config{UntilEnd: true}.newPartition(0, connectors.Position{Offset: 2}, extent{stable: limit})
 		p.queue = []segment{newSegment(batches, nil, &reply{fetcher: &fetcher{}, segments: 1})}
 		records, err := p.decode(newDecoder(), 1<<20)
 		var got []int64

@@ -86,7 +86,7 @@ func (s *Source) adopt(l layout, now time.Time) {
 
 	for id, to := range l.leaders {
 		if id == len(s.partitions) {
-			s.partitions = append(s.partitions, newPartition(int32(id), l.beginning(), extent{}, s.cfg.UntilEnd))
+			s.partitions = append(s.partitions, s.cfg.newPartition(int32(id), l.beginning(), extent{}))
 		}
 		p := s.partitions[id]
 		if to != p.leader && (to.epoch >= p.leader.epoch || to.epoch == noEpoch) {

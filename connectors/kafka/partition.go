@@ -22,6 +22,7 @@ const (
 // next as Poll takes them out. The source's lock guards all of it.
 type partition struct {
 	id      int32
+	foreign bool  // another worker reads it
 	openEnd int64 // the end of its committed records at Open
 	limit   int64 // the first offset not to read
 
@@ -47,13 +48,18 @@ type partition struct {
 	reportedProof time.Time // the drainedAt behind it
 }
 
-func newPartition(id int32, start connectors.Position, log extent, untilEnd bool) *partition {
+func (cfg Config) newPartition(id int32, start connectors.Position, log extent) *partition {
+	if cfg.AwaitOpen {
+		log.stable = log.end
+	}
 	p := &partition{
-		id: id, openEnd: log.stable, limit: noLimit,
+		id: id, foreign: !cfg.owns(id), openEnd: log.stable, limit: noLimit,
 		next: start, fetched: start, highWatermark: log.end,
 		leader: leader{noBroker, noEpoch},
 	}
-	if untilEnd {
+	if p.foreign {
+		p.limit = start.Offset
+	} else if cfg.UntilEnd {
 		p.limit = log.stable
 	}
 	return p
@@ -81,6 +87,9 @@ func (p *partition) lag() int64 { return max(min(p.highWatermark, p.limit)-p.nex
 
 // hasNews reports whether Poll owes the engine a chunk.
 func (p *partition) hasNews(now time.Time) bool {
+	if p.foreign {
+		return false
+	}
 	supply := p.supply(now)
 	if len(p.queue) > 0 || p.reportedAt.IsZero() || supply != p.reported {
 		return true

@@ -23,6 +23,9 @@ import (
 // Whatever fails, the producer is closed and the next attempt begins at 1, just as
 // a restart does. Past 1 nothing that was sent earlier can take effect, so the
 // receipt is the truth. TestSinkThroughLostReplies cuts the line at each request.
+//
+// In a cluster several blocks may be in doubt, and a worker that has been replaced may still
+// send one. There the receipt is a block's number, and every block up to that is done.
 
 const (
 	// deliveryTimeout bounds an attempt, and ends before Kafka gives up on its transaction.
@@ -77,13 +80,16 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
+	if s.cfg.Shared {
+		block.Token = fmt.Sprintf("%020d", block.Number)
+	}
 
 	if s.producer == nil {
 		found, err := s.takeOver(ctx)
 		if err != nil {
 			return s.classify(err)
 		}
-		if found.token != "" && found.token != s.receipt.token && found.token != block.Token {
+		if !s.cfg.Shared && found.token != "" && found.token != s.receipt.token && found.token != block.Token {
 			return fmt.Errorf("another process has written to topic %q as %q, so a copy of this pipeline's state is running; stop one of the two", s.cfg.Topic, s.cfg.name())
 		}
 		s.receipt = found
@@ -96,7 +102,7 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 	}
 	if s.cfg.AtLeastOnce {
 		err = s.producer.write(ctx, records)
-	} else if block.Token != s.receipt.token {
+	} else if block.Token != s.receipt.token && (!s.cfg.Shared || block.Token > s.receipt.token) {
 		err = s.producer.transact(ctx, records, block.Token, &s.receipt)
 	}
 	if err != nil || s.producer.shaken.Load() {

@@ -113,7 +113,7 @@ func (s *Source) Poll() ([]connectors.Chunk, error) {
 // announce adds a chunk for each partition that the engine has not heard of.
 func (s *Source) announce(now time.Time) {
 	for _, p := range s.partitions {
-		if p.reportedAt.IsZero() {
+		if p.reportedAt.IsZero() && !p.foreign {
 			s.chunks = append(s.chunks, p.report(nil, now))
 		}
 	}

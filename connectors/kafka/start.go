@@ -45,18 +45,20 @@ func (s *Source) locate(ctx context.Context) (layout, []*partition, error) {
 
 	partitions := make([]*partition, len(ids))
 	for _, id := range ids {
-		start, err := cfg.startOf(id, l, logs[id], group)
-		if err != nil {
-			return l, nil, connectors.Misconfigured(err)
+		start := connectors.Position{Offset: logs[id].start, LeaderEpoch: noEpoch}
+		if cfg.owns(id) {
+			if start, err = cfg.startOf(id, l, logs[id], group); err != nil {
+				return l, nil, connectors.Misconfigured(err)
+			}
 		}
-		partitions[id] = newPartition(id, start, logs[id], cfg.UntilEnd)
+		partitions[id] = cfg.newPartition(id, start, logs[id])
 	}
 	// These come last because a stale state, found above, would explain them.
 	for _, p := range partitions {
 		err = errors.Join(err, cfg.checkOffset(p.id, p.next.Offset, logs[p.id]))
 	}
 	for _, p := range partitions {
-		if stored := cfg.Resume[p.id].Offset; err == nil && len(cfg.Resume) > 0 && p.next.Offset > stored && cfg.Warn != nil {
+		if stored := cfg.Resume[p.id].Offset; err == nil && len(cfg.Resume) > 0 && !p.foreign && stored != Oldest && p.next.Offset > stored && cfg.Warn != nil {
 			cfg.Warn(fmt.Sprintf("Topic %q partition %d goes on at the group's offset, and offsets %d to %d are never read.", cfg.Topic, p.id, stored, p.next.Offset-1))
 		}
 	}
@@ -121,7 +123,9 @@ func (cfg Config) startOf(id int32, l layout, log extent, commits map[int32]*com
 	switch {
 	case len(cfg.Resume) > 0:
 		// A partition with no position is new, and none of it may be skipped.
-		if stored, ok := cfg.Resume[id]; ok {
+		if stored, ok := cfg.Resume[id]; ok && stored.Offset == Oldest {
+			start.Offset = log.start
+		} else if ok {
 			start.Offset, start.LeaderEpoch = stored.Offset, stored.LeaderEpoch
 		}
 		if start.Offset < log.start && group != nil && !marked && group.offset >= log.start {

@@ -29,6 +29,8 @@ type SinkConfig struct {
 
 	// ID is unique to the pipeline's state and this sink, and the same in every run.
 	ID string
+	// Shared says that the ID passes from one worker of a cluster to another.
+	Shared bool
 	// AtLeastOnce writes without transactions, and needs no ID.
 	AtLeastOnce bool
 	// Delivered says that the ID has written before, so its receipt should be there.
