@@ -45,6 +45,9 @@ func (p *Pipeline) setAside(key []byte, block Block) error {
 	p.staged.Outbox.Rows -= rows
 	p.staged.SetAside += rows
 	err := errors.Join(p.ahead.Delete(key, nil), p.write(p.ahead, deliveredSpace, mark))
+	if p.slot != nil {
+		p.delivered = mark // or its commit would write the one before
+	}
 	p.mu.Unlock()
 	if err != nil {
 		return err

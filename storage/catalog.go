@@ -146,7 +146,7 @@ func (s *Store) sweepFiles() error {
 		err := errors.Join(errList, s.scan(prefix{nameSpace}, nil, func(_, value []byte) error {
 			exists[hex.EncodeToString(value[:min(len(value), idSize)])] = true
 			return nil
-		}))
+		}), s.Replicas(func(id string, slot int, _ []byte) { exists[SlotID(id, slot)] = true }))
 		for _, name := range names {
 			if owner, _, _ := strings.Cut(name, "."); len(owner) == 2*idSize && !exists[owner] && err == nil {
 				err = s.files.RemoveAll(s.files.PathJoin(folder, name))

@@ -32,6 +32,17 @@ type IndexState struct {
 	Next uint64     `json:",omitempty"`
 }
 
+// LacksRuns reports whether the log is a slot's, and some file of its index is not here.
+func (l *Log) LacksRuns(state *IndexState) (bool, error) {
+	if l.task.pipeline.slot == nil || len(state.Runs) == 0 {
+		return false, nil
+	}
+	names, err := listFolder(l.task.store.files, l.task.runFiles.dir)
+	return slices.ContainsFunc(state.Runs, func(r RunState) bool {
+		return !slices.Contains(names, fmt.Sprint(runPrefix(l.task.id, l.number), r.Number))
+	}), err
+}
+
 // OpenIndex loads an index, with filters of about limit bytes at most, and returns the
 // notes of its blocks from front on.
 func (l *Log) OpenIndex(state *IndexState, front uint64, limit int) (x *Index, notes []BlockNote, err error) {

@@ -63,7 +63,7 @@ func (j *Journal) Rewrite(segments func(add func(segment []byte))) (err error) {
 	first := j.next
 	segments(func(segment []byte) {
 		if err == nil {
-			err = j.task.store.db.Set(j.segments.numbered(j.next), segment, pebble.NoSync)
+			err = j.move(func(batch *pebble.Batch) error { return batch.Set(j.segments.numbered(j.next), segment, nil) })
 			j.next++
 		}
 	})
@@ -87,14 +87,14 @@ func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
 			err = batch.Set(whole, value, nil)
 		}
 		if err == nil && batch.Len() >= batchBytes {
-			err = batch.Commit(pebble.NoSync)
+			err = j.task.pipeline.move(batch)
 			batch.Reset()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
+	if err := j.task.pipeline.move(batch); err != nil {
 		return err
 	}
 	return j.dropBefore(j.next)
@@ -103,7 +103,18 @@ func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
 func (j *Journal) dropBefore(end uint64) error {
 	first := j.first
 	j.first = end
-	return j.task.store.db.DeleteRange(j.segments.numbered(first), j.segments.numbered(end), pebble.NoSync)
+	return j.move(func(batch *pebble.Batch) error {
+		return batch.DeleteRange(j.segments.numbered(first), j.segments.numbered(end), nil)
+	})
+}
+
+func (j *Journal) move(write func(*pebble.Batch) error) error {
+	batch := j.task.store.db.NewBatch()
+	defer batch.Close()
+	if err := write(batch); err != nil {
+		return err
+	}
+	return j.task.pipeline.move(batch)
 }
 
 // EntryReader reads a journal's entries, as they were when it was opened. It is

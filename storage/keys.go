@@ -25,6 +25,7 @@ const FormatVersion = 1
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
 //	'p' id[8] 't' task[6] 'l' log[1] block[8] from[2]
 //	                                     a segment of one of a task's row logs
+//	'r' state[8] slot[2]                 the mark of a cluster's slot, whose keys are under 'p'
 //
 // A task is its group[2] and its index[4] in the group.
 const (
@@ -32,6 +33,7 @@ const (
 	inferredKey   = 'i'
 	nameSpace     = 'n'
 	pipelineSpace = 'p'
+	replicaSpace  = 'r'
 
 	deliveredSpace  = 'a'
 	deadLetterSpace = 'd'

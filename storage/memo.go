@@ -2,7 +2,6 @@ package storage
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 )
 
@@ -19,6 +18,13 @@ func (p *Pipeline) memoKey(letters bool) []byte {
 // LoadMemo reads a memo into a struct, and leaves that as it is where none was stored.
 func (p *Pipeline) LoadMemo(letters bool, into any) error {
 	memo, found, err := p.store.get(nil, p.memoKey(letters))
+	if p.slot != nil {
+		p.mu.Lock()
+		if saved := p.slot.memos[string(p.memoKey(letters))]; saved != nil {
+			memo, found = saved, true
+		}
+		p.mu.Unlock()
+	}
 	if !found {
 		return err
 	}
@@ -28,13 +34,17 @@ func (p *Pipeline) LoadMemo(letters bool, into any) error {
 	return nil
 }
 
-// SaveMemo durably replaces a memo. It is no part of an epoch.
+// SaveMemo durably replaces a memo. It is no part of an epoch, but that a slot's waits for
+// the next commit.
 func (p *Pipeline) SaveMemo(letters bool, from any) error {
-	batch := p.store.db.NewBatch()
-	defer batch.Close()
 	memo, err := json.Marshal(from)
-	if err := errors.Join(err, batch.Set(p.memoKey(letters), memo, nil)); err != nil {
+	if err != nil {
 		return err
+	} else if p.slot == nil {
+		return p.store.db.Set(p.memoKey(letters), memo, p.store.durably)
 	}
-	return batch.Commit(p.store.durably)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.slot.memos[string(p.memoKey(letters))] = memo
+	return nil
 }

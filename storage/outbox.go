@@ -19,6 +19,8 @@ type Block struct {
 	MaybeWritten bool
 	// InDoubt is set by DeliverNext for the one block that an earlier run may have sent.
 	InDoubt bool
+	// Number is set by DeliverNext to the block's place in the outbox.
+	Number uint64
 }
 
 // outboxEntry is a block as Pebble has it. It ends in the data, or in the data's place
@@ -83,6 +85,12 @@ type OutboxStats struct {
 	PendingBlocks, PendingRows, PendingBytes int64
 }
 
+// Add takes in another outbox's counts.
+func (s *OutboxStats) Add(other OutboxStats) {
+	s.DeliveredRows, s.SetAsideRows = s.DeliveredRows+other.DeliveredRows, s.SetAsideRows+other.SetAsideRows
+	s.PendingBlocks, s.PendingRows, s.PendingBytes = s.PendingBlocks+other.PendingBlocks, s.PendingRows+other.PendingRows, s.PendingBytes+other.PendingBytes
+}
+
 // Outbox returns the outbox's counts.
 func (p *Pipeline) Outbox() OutboxStats {
 	p.mu.Lock()
@@ -100,7 +108,7 @@ func (p *Pipeline) Outbox() OutboxStats {
 // AddBlock writes a block ahead of the next commit.
 func (p *Pipeline) AddBlock(block Block) error {
 	entry := outboxEntry{Block: block}
-	if len(block.Data) >= minSpoolBytes {
+	if len(block.Data) >= minSpoolBytes && p.slot == nil {
 		at, err := p.spool.write(block.Data)
 		if err != nil {
 			return fmt.Errorf("writing to the outbox: %w", err)
@@ -157,7 +165,7 @@ func (p *Pipeline) DeliverNext(deliver func(Block) error) (found bool, err error
 	if err != nil {
 		return false, fmt.Errorf("outbox block %d: %w", mark.Blocks, err)
 	}
-	entry.InDoubt = mark.Blocks < p.pastDoubt
+	entry.Number, entry.InDoubt = mark.Blocks, mark.Blocks < p.pastDoubt
 	if err = deliver(entry.Block); errors.Is(err, ErrSetAside) {
 		err = p.setAside(key, entry.Block)
 	} else if err == nil {
@@ -171,13 +179,16 @@ func (p *Pipeline) DeliverNext(deliver func(Block) error) (found bool, err error
 }
 
 func (p *Pipeline) removeDelivered(key []byte, size int, mark outboxMark) error {
-	batch := p.store.db.NewBatch()
-	defer batch.Close()
-	if err := errors.Join(batch.DeleteSized(key, uint32(size), nil), p.write(batch, deliveredSpace, mark)); err != nil {
-		return err
-	}
-	if err := batch.Commit(p.store.durably); err != nil {
-		return err
+	// A slot leaves that to its next commit.
+	if p.slot == nil {
+		batch := p.store.db.NewBatch()
+		defer batch.Close()
+		if err := errors.Join(batch.DeleteSized(key, uint32(size), nil), p.write(batch, deliveredSpace, mark)); err != nil {
+			return err
+		}
+		if err := batch.Commit(p.store.durably); err != nil {
+			return err
+		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -21,6 +21,8 @@ type Pipeline struct {
 	space    prefix
 	spool    *spool
 	runFiles *runFiles
+	// slot is nil outside a cluster.
+	slot *slot
 	// sending is the buffer of DeliverNext.
 	sending spareBuffer
 	// pastDoubt is the number of the first block that no earlier run can have sent.
@@ -54,6 +56,10 @@ func (s *Store) OpenPipeline(name string) (*Pipeline, error) {
 	} else if !found {
 		return nil, fmt.Errorf("the state folder has no pipeline %q", name)
 	}
+	return s.openPipeline(id)
+}
+
+func (s *Store) openPipeline(id []byte) (*Pipeline, error) {
 	p := &Pipeline{
 		store: s,
 		space: prefix{pipelineSpace}.with(id...),
@@ -122,24 +128,12 @@ func (p *Pipeline) Epoch() uint64 {
 // once, but a crash may undo it until Sync has returned. An epoch that changed
 // nothing is not counted or written.
 func (p *Pipeline) Commit(tasks []*Task) error {
+	if p.slot != nil {
+		return p.slot.commit(tasks)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, task := range tasks {
-		if err := task.moveWrites(p.ahead); err != nil {
-			return err
-		}
-	}
-	if err := p.deleteLetters(); err != nil {
-		return err
-	}
-	if p.ahead.Empty() && p.staged == p.committed {
-		return nil
-	}
-	p.staged.Epoch++
-	if err := p.runFiles.prepare(p.staged.Epoch); err != nil {
-		return err
-	}
-	if err := p.write(p.ahead, headSpace, p.staged); err != nil {
+	if changed, err := p.stage(tasks, false); !changed || err != nil {
 		return err
 	}
 	if err := p.applyAhead(); err != nil {
@@ -147,6 +141,25 @@ func (p *Pipeline) Commit(tasks []*Task) error {
 	}
 	p.committed = p.staged
 	return nil
+}
+
+// stage fills the batch of a commit, from those tasks that are the pipeline's.
+func (p *Pipeline) stage(tasks []*Task, always bool) (changed bool, _ error) {
+	for _, task := range tasks {
+		if task.pipeline != p {
+			continue
+		} else if err := task.moveWrites(p.ahead); err != nil {
+			return false, err
+		}
+	}
+	if err := p.deleteLetters(); err != nil || p.ahead.Empty() && p.staged == p.committed && !always {
+		return false, err
+	}
+	p.staged.Epoch++
+	if err := p.runFiles.prepare(p.staged.Epoch); err != nil {
+		return false, err
+	}
+	return true, p.write(p.ahead, headSpace, p.staged)
 }
 
 // Sync makes the commits so far durable, and their blocks deliverable. It does not
@@ -160,6 +173,10 @@ func (p *Pipeline) Sync() error {
 			return err
 		}
 	}
+	return p.noteDurable(committed)
+}
+
+func (p *Pipeline) noteDurable(committed head) error {
 	p.mu.Lock()
 	if committed.Epoch > p.durable.Epoch {
 		p.durable = committed
@@ -175,5 +192,10 @@ func (p *Pipeline) CloseTasks() error {
 
 func (p *Pipeline) applyAhead() error {
 	defer p.ahead.Reset()
+	if p.slot != nil {
+		if err := p.publish(p.ahead); err != nil {
+			return err
+		}
+	}
 	return p.ahead.Commit(pebble.NoSync)
 }

@@ -22,6 +22,7 @@ type TaskID struct {
 // before that. One goroutine uses a Task at a time.
 type Task struct {
 	id         TaskID
+	pipeline   *Pipeline
 	runFiles   *runFiles
 	store      *Store
 	summaryKey prefix
@@ -41,6 +42,7 @@ func (p *Pipeline) Task(id TaskID) *Task {
 	space := p.space.with(taskSpace).task(id)
 	return &Task{
 		id:         id,
+		pipeline:   p,
 		runFiles:   p.runFiles,
 		store:      p.store,
 		summaryKey: p.space.with(summarySpace).task(id),
