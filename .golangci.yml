@@ -57,6 +57,11 @@ linters:
           list-mode: lax
           allow: [braid/column, braid/connectors]
           deny: *braid
+        cluster:
+          files: ["${base-path}/cluster/**", "!$test"]
+          list-mode: lax
+          allow: [braid/connectors, braid/storage]
+          deny: *braid
         api:
           files: ["${base-path}/api/**", "!$test"]
           list-mode: lax
@@ -65,7 +70,7 @@ linters:
         engine:
           files: ["${base-path}/engine/**", "!$test"]
           list-mode: lax
-          allow: [braid/api, braid/column, braid/connectors, braid/exec, braid/parser, braid/planner, braid/storage]
+          allow: [braid/api, braid/cluster, braid/column, braid/connectors, braid/exec, braid/parser, braid/planner, braid/storage]
           deny: *braid
         project:
           files: ["${base-path}/project/**", "!$test"]

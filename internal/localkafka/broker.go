@@ -37,7 +37,7 @@ type Broker struct {
 
 // StartFake starts a broker inside this process that keeps its records in memory.
 func StartFake() (*Broker, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
 	if err != nil {
 		return nil, fmt.Errorf("start the in-process Kafka: %w", err)
 	}

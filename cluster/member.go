@@ -1,0 +1,188 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"braid/connectors/kafka"
+	"braid/storage"
+)
+
+// Member is this worker in a pipeline's consumer group. franz-go keeps it there, and reads
+// nothing. The group is eager: at each change every worker ends its term and begins another.
+type Member struct {
+	pipeline *Pipeline
+	store    *storage.Store
+	loads    func() []int
+	client   *kafka.Client
+	// news is raised for a term or a failure.
+	news chan struct{}
+
+	mu sync.Mutex
+	// assigned is the leader's last word, and term what has been made of it.
+	assigned kmsg.ConsumerMemberAssignment
+	term     *Term
+	taken    bool
+	failure  error
+}
+
+// handoverTimeout is how long a worker has to commit and let go, when the group changes.
+const handoverTimeout = time.Minute
+
+// Join enters the group. loads gives the number of source partitions in each slot.
+func (p *Pipeline) Join(store *storage.Store, loads func() []int) (_ *Member, err error) {
+	m := &Member{pipeline: p, store: store, loads: loads, news: make(chan struct{}, 1)}
+	session := p.cluster.cfg.SessionTimeout
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.client, err = p.cluster.client.Another(
+		kgo.ConsumerGroup(p.group), kgo.ConsumeTopics(p.shuffle.name), kgo.Balancers(balancer{m}), kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(session), kgo.HeartbeatInterval(min(session/6, time.Second)), kgo.RebalanceTimeout(handoverTimeout),
+		kgo.WithHooks(m), kgo.OnPartitionsAssigned(m.begin),
+		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { m.end(false) }),
+		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { m.end(true) }),
+	)
+	return m, err
+}
+
+func (m *Member) begin(_ context.Context, client *kgo.Client, _ map[string][]int32) {
+	id, generation := client.GroupMetadata()
+	m.tell(func() {
+		m.term, m.taken, m.failure = newTerm(m, id, generation, &m.assigned), false, nil
+	})
+}
+
+// end returns once the term's work has stopped.
+func (m *Member) end(lost bool) {
+	m.mu.Lock()
+	term, taken := m.term, m.taken
+	m.term = nil
+	m.mu.Unlock()
+	if term == nil {
+		return
+	} else if lost {
+		term.lose(ErrReplaced)
+	}
+	if term.end(); taken {
+		<-term.closed
+	}
+}
+
+// OnGroupManageError implements kgo.HookGroupManageError.
+func (m *Member) OnGroupManageError(err error) {
+	if !kafka.IsFenced(err) && !errors.Is(err, context.Canceled) {
+		m.tell(func() { m.failure = m.client.Classify(err, "join group %q", m.pipeline.group) })
+	}
+}
+
+func (m *Member) tell(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+	select {
+	case m.news <- struct{}{}:
+	default:
+	}
+}
+
+// Next waits for a term, which must be closed. After a retryable error it may be called again.
+func (m *Member) Next(ctx context.Context) (*Term, error) {
+	for {
+		m.client.PollFetches(nil) //nolint:staticcheck // With no context it only drops the errors that have gathered.
+		m.mu.Lock()
+		term, fresh, failure := m.term, m.term != nil && !m.taken, m.failure
+		m.taken, m.failure = true, nil
+		m.mu.Unlock()
+		if fresh {
+			return term, nil
+		} else if failure != nil {
+			return nil, failure
+		}
+		select {
+		case <-m.news:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Rejoin has all workers begin a new term, after one that ended here alone.
+func (m *Member) Rejoin(after *Term) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.term == after {
+		m.client.ForceRebalance()
+	}
+}
+
+// Leave hands the worker's slots to the others at once. No term may be open.
+func (m *Member) Leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_ = m.client.LeaveGroupContext(ctx) // then the session runs out
+	m.client.Close()
+}
+
+// balancer is the group's protocol. What it writes is what Kafka's own consumers do, so the
+// usual tools show who has which partition of the shuffle.
+type balancer struct{ *Member }
+
+func (balancer) ProtocolName() string { return "braid-1" }
+
+func (balancer) IsCooperative() bool { return false }
+
+func (b balancer) JoinGroupMetadata(topics []string, _ map[string][]int32, _ int32) []byte {
+	metadata := kmsg.NewConsumerMemberMetadata()
+	metadata.Topics = topics
+	metadata.UserData, _ = json.Marshal(standing{ // numbers and strings always marshal
+		Worker: b.pipeline.cluster.cfg.Worker, Held: b.pipeline.held(b.store), Loads: b.loads(), Nonce: rand.Text(),
+	})
+	return metadata.AppendTo(nil)
+}
+
+// ParseSyncAssignment keeps the partitions from franz-go, which would fetch them.
+func (b balancer) ParseSyncAssignment(assignment []byte) (map[string][]int32, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.assigned = kmsg.NewConsumerMemberAssignment()
+	return map[string][]int32{}, b.assigned.ReadFrom(assignment)
+}
+
+func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
+	p := b.pipeline
+	workers, loads := make([]standing, len(members)), make([]int, p.slots)
+	for i, member := range members {
+		var metadata kmsg.ConsumerMemberMetadata
+		if err := errors.Join(metadata.ReadFrom(member.ProtocolMetadata), json.Unmarshal(metadata.UserData, &workers[i])); err != nil {
+			return nil, nil, err
+		}
+		for slot := range min(len(loads), len(workers[i].Loads)) {
+			loads[slot] = max(loads[slot], workers[i].Loads[slot])
+		}
+	}
+	var all dealt
+	term := fmt.Appendf(nil, "%.12s/%d", rand.Text(), min(len(members), p.slots))
+	for i, slots := range assign(workers, loads, p.id) {
+		assignment := kmsg.ConsumerMemberAssignment{UserData: term, Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: p.shuffle.name}}}
+		for _, slot := range slots {
+			assignment.Topics[0].Partitions = append(assignment.Topics[0].Partitions, int32(slot))
+		}
+		all = append(all, kmsg.SyncGroupRequestGroupAssignment{MemberID: members[i].MemberID, MemberAssignment: assignment.AppendTo(nil)})
+	}
+	return all, map[string]struct{}{p.shuffle.name: {}}, nil
+}
+
+// dealt is an assignment that is already made.
+type dealt []kmsg.SyncGroupRequestGroupAssignment
+
+func (d dealt) Balance(map[string]int32) kgo.IntoSyncAssignment { return d }
+
+func (d dealt) IntoSyncAssignment() []kmsg.SyncGroupRequestGroupAssignment { return d }

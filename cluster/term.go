@@ -1,0 +1,341 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"braid/connectors"
+	"braid/connectors/kafka"
+	"braid/storage"
+)
+
+// A worker takes over its slots in these steps.
+//
+//  1. It takes the transactional id of each. Every worker writes under that of its first
+//     slot, so between them they fence all of the last term, and abort what those left open.
+//  2. It waits until the group has no offsets pending for its slots.
+//  3. It replays their changelog, to the end that it has by now.
+//
+// Each transaction carries the worker's offsets in the shuffle, under its generation of the
+// group, and the coordinator refuses those of an earlier generation. So a former owner's
+// commit is either refused or was pending at 2, and after 3 the new owner has all that will
+// ever be committed by another. Step 1 only spares the wait for a transaction to time out.
+//
+// Whatever fails ends the term, and the next begins at 1, just as after a crash.
+// TestCluster kills, freezes and cuts off workers.
+
+// ErrReplaced ends a term whose slots the group may have given to others.
+var ErrReplaced = connectors.Retryable(errors.New("this worker has lost its place in the group"))
+
+// transactionTimeout is long since the next owner ends a transaction, and an epoch with a
+// hot key cannot be cut short.
+const transactionTimeout = 10 * time.Minute
+
+// Term is a time in which a worker owns some slots. One goroutine drives it, but Send,
+// Append and Confirm may be called by several.
+type Term struct {
+	// ID is the same on all workers.
+	ID    string
+	Slots []int
+	// Workers counts those that have slots.
+	Workers int
+	// Ending is done once the worker is to commit and let go. Lost is done once it is too
+	// late for that.
+	Ending, Lost context.Context
+	// Offsets gives how far each slot has read the shuffle, as of the commit in hand.
+	Offsets func() map[int]int64
+
+	*changelog
+	member     *Member
+	memberID   string
+	generation int32
+	end        context.CancelFunc
+	lose       context.CancelCauseFunc
+	closed     chan struct{}
+	// confirmed is when the coordinator was last asked, if it then knew this worker.
+	confirmed atomic.Pointer[time.Time]
+	trimmed   time.Time
+	met       bool
+}
+
+func newTerm(m *Member, memberID string, generation int32, assigned *kmsg.ConsumerMemberAssignment) *Term {
+	t := &Term{ID: string(assigned.UserData), member: m, memberID: memberID, generation: generation, closed: make(chan struct{}), trimmed: time.Now()}
+	_, workers, _ := strings.Cut(t.ID, "/")
+	t.Workers, _ = strconv.Atoi(workers) // the leader has written it
+	for _, topic := range assigned.Topics {
+		for _, partition := range topic.Partitions {
+			t.Slots = append(t.Slots, int(partition))
+		}
+	}
+	t.Lost, t.lose = context.WithCancelCause(context.Background())
+	t.Ending, t.end = context.WithCancel(t.Lost)
+	return t
+}
+
+// Open takes the slots over, and tells progress how many records are left to replay.
+func (t *Term) Open(ctx context.Context, progress func(done, total int64)) (*storage.Slots, error) {
+	p := t.member.pipeline
+	if err := t.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	var err error
+	if t.changelog, err = p.takeOver(ctx, t.Lost, t.Slots); err != nil {
+		return nil, err
+	}
+	if _, err := t.fetchOffsets(ctx, t.Slots, true); err != nil {
+		return nil, err
+	}
+	replicas, err := t.restore(ctx, t.member.store, t.Slots, progress)
+	if err != nil {
+		return nil, err
+	}
+	return storage.OpenSlots(replicas, t)
+}
+
+func (p *Pipeline) takeOver(ctx, lost context.Context, slots []int) (*changelog, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	name := func(slot int) string { return fmt.Sprintf("%s.%d", p.group, slot) }
+	var fencing errgroup.Group
+	for _, slot := range slots[1:] {
+		req := kmsg.NewPtrInitProducerIDRequest()
+		req.TransactionalID, req.TransactionTimeoutMillis = new(name(slot)), int32(transactionTimeout.Milliseconds())
+		fencing.Go(func() error {
+			return kafka.Persist(ctx, func() error {
+				resp, err := req.RequestWith(ctx, p.cluster.client)
+				if err != nil {
+					return err
+				}
+				return kerr.ErrorForCode(resp.ErrorCode)
+			})
+		})
+	}
+	if err := fencing.Wait(); err != nil {
+		return nil, p.classify(err)
+	}
+	producer, err := p.cluster.newProducer(ctx, name(slots[0]), transactionTimeout)
+	if err != nil {
+		return nil, p.classify(err)
+	}
+	producer.tracked = p.changelog.name
+	return &changelog{pipeline: p, producer: producer, lost: lost}, nil
+}
+
+// classify marks as retryable what a new term mends.
+func (p *Pipeline) classify(cause error) error {
+	err := p.cluster.client.Classify(cause, "commit to %q", p.group)
+	if kafka.IsFenced(cause) || errors.Is(cause, context.Canceled) || errors.Is(cause, kerr.UnknownTopicID) {
+		return connectors.Retryable(errors.New(err.Error())) // no longer to be taken for a clean stop
+	}
+	return err
+}
+
+// fetchOffsets returns the metadata of the group's offsets for some slots.
+func (t *Term) fetchOffsets(ctx context.Context, slots []int, stable bool) (terms []string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	p := t.member.pipeline
+	topic := kmsg.OffsetFetchRequestGroupTopic{Topic: p.shuffle.name}
+	for _, slot := range slots {
+		topic.Partitions = append(topic.Partitions, int32(slot))
+	}
+	group := kmsg.NewOffsetFetchRequestGroup()
+	group.Group, group.Topics = p.group, append(group.Topics, topic)
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Groups, req.RequireStable = append(req.Groups, group), stable
+	err := kafka.Persist(ctx, func() error {
+		resp, err := req.RequestWith(ctx, t.producer)
+		if terms = nil; err != nil {
+			return err
+		}
+		for _, group := range resp.Groups {
+			err = errors.Join(err, kerr.ErrorForCode(group.ErrorCode))
+			for _, topic := range group.Topics {
+				for _, partition := range topic.Partitions {
+					if err = errors.Join(err, kerr.ErrorForCode(partition.ErrorCode)); partition.Metadata == nil {
+						partition.Metadata = new("")
+					}
+					terms = append(terms, *partition.Metadata)
+				}
+			}
+		}
+		if err == nil && len(terms) != len(slots) {
+			err = errors.New("the coordinator's reply leaves out a partition")
+		}
+		return err
+	})
+	return terms, p.classify(err)
+}
+
+// Meet returns once every slot's owner has called it in this term. No transaction may be open.
+func (t *Term) Meet(ctx context.Context) error {
+	t.met = true
+	// A transaction needs a record, and a delete of nothing is one.
+	if err := errors.Join(t.Append(t.Slots[0], storage.Write{Key: []byte{0}, Deleted: true}), t.Commit()); err != nil {
+		return err
+	}
+	all := make([]int, t.member.pipeline.slots)
+	for slot := range all {
+		all[slot] = slot
+	}
+	for {
+		terms, err := t.fetchOffsets(ctx, all, false)
+		if err != nil || !slices.ContainsFunc(terms, func(term string) bool { return term != t.ID }) {
+			return err
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Send adds a record of the shuffle to the transaction.
+func (t *Term) Send(slot int, record []byte) error {
+	return t.produce(&kgo.Record{Topic: t.pipeline.shuffle.name, Partition: int32(slot), Value: record})
+}
+
+// ReadShuffle opens the slots' partitions of the shuffle, at their offsets.
+func (t *Term) ReadShuffle(ctx context.Context, wake func()) (connectors.Source, error) {
+	config := t.pipeline.cluster.reading(t.pipeline.shuffle.name, nil)
+	config.Wake, config.Resume = wake, map[int32]connectors.Position{}
+	for slot, offset := range t.Offsets() {
+		config.Resume[int32(slot)] = connectors.Position{Offset: offset, LeaderEpoch: -1}
+	}
+	config.Owns = func(partition int32) bool { return slices.Contains(t.Slots, int(partition)) }
+	source, err := kafka.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return source, nil
+}
+
+// OpenFor is the age of the open transaction, which holds up the shuffle's readers, or zero.
+func (t *Term) OpenFor() time.Duration { return t.producer.openFor() }
+
+// Commit implements storage.Changelog.
+func (t *Term) Commit() error {
+	offsets := t.Offsets()
+	err := t.commit(func(ctx context.Context, id int64, epoch int16) error {
+		if err := kafka.Persist(ctx, func() error { return t.addGroup(ctx, id, epoch) }); err != nil {
+			return err
+		}
+		return kafka.Persist(ctx, func() error { return t.addOffsets(ctx, id, epoch, offsets) })
+	})
+	if err == nil && time.Since(t.trimmed) >= trimInterval {
+		t.trimmed = time.Now()
+		go t.trim(offsets)
+	}
+	return err
+}
+
+func (t *Term) addGroup(ctx context.Context, id int64, epoch int16) error {
+	req := kmsg.NewPtrAddOffsetsToTxnRequest()
+	req.TransactionalID, req.Group, req.ProducerID, req.ProducerEpoch = t.producer.name, t.pipeline.group, id, epoch
+	resp, err := req.RequestWith(ctx, t.producer)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
+
+func (t *Term) addOffsets(ctx context.Context, id int64, epoch int16, offsets map[int]int64) error {
+	metadata := ""
+	if t.met {
+		metadata = t.ID
+	}
+	topic := kmsg.TxnOffsetCommitRequestTopic{Topic: t.pipeline.shuffle.name}
+	for _, slot := range t.Slots {
+		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+		partition.Partition, partition.Offset, partition.Metadata = int32(slot), offsets[slot], &metadata
+		topic.Partitions = append(topic.Partitions, partition)
+	}
+	req := kmsg.NewPtrTxnOffsetCommitRequest()
+	req.TransactionalID, req.Group, req.ProducerID, req.ProducerEpoch = t.producer.name, t.pipeline.group, id, epoch
+	req.MemberID, req.Generation, req.Topics = t.memberID, t.generation, append(req.Topics, topic)
+	resp, err := req.RequestWith(ctx, t.producer)
+	if err != nil {
+		return err
+	}
+	answered := 0
+	for _, topic := range resp.Topics {
+		for _, partition := range topic.Partitions {
+			if answered++; partition.ErrorCode != 0 {
+				return kerr.ErrorForCode(partition.ErrorCode)
+			}
+		}
+	}
+	if answered != len(t.Slots) {
+		return errors.New("the coordinator's reply leaves out a partition")
+	}
+	return nil
+}
+
+const trimInterval = 10 * time.Second
+
+// trim removes what has been read of the shuffle. One that fails leaves more for the next.
+func (t *Term) trim(offsets map[int]int64) {
+	ctx, cancel := context.WithTimeout(t.Lost, requestTimeout)
+	defer cancel()
+	var read kadm.Offsets
+	for slot, offset := range offsets {
+		read.AddOffset(t.pipeline.shuffle.name, int32(slot), offset, -1)
+	}
+	deleted, err := t.pipeline.cluster.admin().DeleteRecords(ctx, read)
+	if err == nil {
+		err = deleted.Error()
+	}
+	if err = t.pipeline.cluster.client.Classify(cause(err), "trim topic %q", t.pipeline.shuffle.name); err != nil && ctx.Err() == nil && !errors.Is(err, connectors.ErrRetryable) {
+		t.pipeline.cluster.cfg.Warn(err)
+	}
+}
+
+// Confirm makes sure that the group has known this worker a moment ago. It goes before each
+// delivery, so that one that was frozen sends at most the block that it had in hand.
+func (t *Term) Confirm(ctx context.Context) error {
+	asked := time.Now().Round(0) // the monotonic clock stands still in a machine that is suspended
+	if last := t.confirmed.Load(); last != nil && asked.Sub(*last).Abs() < time.Second {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	p := t.member.pipeline
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID, req.Generation = p.group, t.memberID, t.generation
+	resp, err := req.RequestWith(ctx, p.cluster.client)
+	if err == nil && resp.ErrorCode != kerr.RebalanceInProgress.Code {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	if kafka.IsFenced(err) {
+		t.lose(ErrReplaced)
+		return ErrReplaced
+	} else if err == nil {
+		t.confirmed.Store(&asked)
+	}
+	return p.cluster.client.Classify(err, "reach group %q", p.group)
+}
+
+// Abandon ends whatever the term is waiting for. It may be called by any goroutine.
+func (t *Term) Abandon() { t.lose(ErrReplaced) }
+
+// Close lets the group go on. What is not committed is aborted by the next owner.
+func (t *Term) Close() {
+	if t.changelog != nil {
+		t.producer.Close()
+	}
+	t.lose(context.Canceled)
+	close(t.closed)
+}

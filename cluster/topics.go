@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"braid/connectors"
+)
+
+// topic is one of the cluster's own. Its replication is the brokers' default.
+type topic struct {
+	name       string
+	partitions int
+	settings   settings
+}
+
+// settings has those that braid depends on, and those that it only starts a topic with.
+type settings struct{ needed, preferred map[string]string }
+
+// tombstoneLife is how long a delete stays in a compacted topic.
+const tombstoneLife = 24 * time.Hour
+
+var (
+	compacted = settings{
+		needed:    map[string]string{"cleanup.policy": "compact", "delete.retention.ms": strconv.FormatInt(tombstoneLife.Milliseconds(), 10)},
+		preferred: map[string]string{"segment.bytes": "67108864", "segment.ms": "3600000"},
+	}
+	quicklyCompacted = settings{
+		needed:    map[string]string{"cleanup.policy": "compact"},
+		preferred: map[string]string{"segment.ms": "600000", "delete.retention.ms": "3600000"},
+	}
+	// Only its readers may remove records of the shuffle.
+	trimmed = settings{
+		needed:    map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
+		preferred: map[string]string{"segment.bytes": "67108864"},
+	}
+)
+
+// leastMessageBytes holds a full batch of the producer's.
+const leastMessageBytes = 1_000_012
+
+func (c *Cluster) admin() *kadm.Client { return kadm.NewClient(c.client.Client) }
+
+// create makes the topics that are missing, and waits until all can be used.
+func (c *Cluster) create(ctx context.Context, topics ...topic) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for _, t := range topics {
+		err := c.checkTopic(ctx, t)
+		if errors.Is(err, errNoTopic) {
+			err = c.createTopic(ctx, t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) createTopic(ctx context.Context, t topic) error {
+	configs := map[string]*string{}
+	for _, set := range []map[string]string{t.settings.needed, t.settings.preferred} {
+		for name, value := range set {
+			configs[name] = &value
+		}
+	}
+	_, err := c.admin().CreateTopic(ctx, int32(t.partitions), -1, configs, t.name)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		if err = c.client.Classify(err, "create topic %q", t.name); !errors.Is(err, connectors.ErrRetryable) && ctx.Err() == nil {
+			err = connectors.Misconfigured(fmt.Errorf("%w A cluster needs all rights on the topics, groups and transactional ids that begin with %q", err, c.name("")))
+		}
+		return err
+	}
+	// Brokers learn of a topic a moment after it is made.
+	for {
+		if err = c.checkTopic(ctx, t); !errors.Is(err, errNoTopic) && !errors.Is(err, connectors.ErrRetryable) {
+			return err
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return c.client.Classify(ctx.Err(), "create topic %q", t.name)
+		}
+	}
+}
+
+var errNoTopic = errors.New("does not exist")
+
+// checkTopic refuses a topic that could lose what braid keeps in it.
+func (c *Cluster) checkTopic(ctx context.Context, t topic) error {
+	c.client.PurgeTopicsFromClient(t.name) // or the answer may be one that was remembered
+	described, err := c.admin().DescribeTopicConfigs(ctx, t.name)
+	var found kadm.ResourceConfig
+	if err == nil {
+		found, err = described.On(t.name, func(r *kadm.ResourceConfig) error { return r.Err })
+	}
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return fmt.Errorf("topic %q %w", t.name, errNoTopic)
+	}
+	var ends map[int32]int64
+	if err == nil {
+		ends, err = c.ends(ctx, t.name)
+	}
+	if err != nil {
+		return c.client.Classify(cause(err), "look up topic %q", t.name)
+	} else if len(ends) != t.partitions {
+		return connectors.Misconfigured(fmt.Errorf("topic %q has %d partitions, and braid made it with %d; it cannot be used", t.name, len(ends), t.partitions))
+	}
+
+	has := map[string]string{}
+	for _, config := range found.Configs {
+		has[config.Key] = config.MaybeValue()
+	}
+	needed := maps.Clone(t.settings.needed)
+	atLeast := map[string]int64{"max.message.bytes": leastMessageBytes}
+	if _, matters := needed["delete.retention.ms"]; matters {
+		atLeast["delete.retention.ms"] = tombstoneLife.Milliseconds()
+	}
+	for name, least := range atLeast {
+		if value, err := strconv.ParseInt(has[name], 10, 64); err == nil && value < least {
+			needed[name] = strconv.FormatInt(least, 10)
+		} else {
+			delete(needed, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(needed)) {
+		if value, listed := has[name]; listed && value != needed[name] {
+			return connectors.Misconfigured(fmt.Errorf("topic %q has %s=%s, with which braid could lose rows; run: kafka-configs --alter --topic %[1]s --add-config %[2]s=%[4]s",
+				t.name, name, value, needed[name]))
+		}
+	}
+	return nil
+}
