@@ -47,6 +47,8 @@ type Pipeline struct {
 	StateBytes int64 `json:"state_bytes"`
 
 	Latency Latency `json:"latency"`
+	// Workers says who owns what, in a cluster. The counts above are of them all.
+	Workers []Worker `json:"workers,omitempty"`
 	*Detail
 }
 

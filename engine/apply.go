@@ -38,7 +38,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 		if differs {
 			changed = append(changed, o)
 		}
-		if differs || d.wiped[name] || d.orders[name] != (orders{}) || o.Paused != was.Paused || d.resumed[name] && e.hasEnded(name) {
+		if differs || d.wiped[name] || d.orders[name] != (orders{}) || o.Paused != was.Paused || d.resumed[name] && (e.peers != nil || e.hasEnded(name)) {
 			starting = append(starting, o)
 		}
 	}
@@ -72,6 +72,12 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	ctx = context.WithoutCancel(ctx)
 	if err := d.inference.save(store, false); err != nil {
 		return err
+	}
+	if e.peers != nil {
+		if err := e.checkEmptied(ctx, d, starting); err != nil {
+			return err
+		}
+		return e.share(ctx, d, encoded, changed, notify)
 	}
 	e.stop(stopping)
 	// A state that held nothing a moment ago may have got its first rows since.

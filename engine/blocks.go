@@ -84,7 +84,7 @@ func (p *pipeline) settleBlocks(ctx context.Context) error {
 		return p.retryBlock(ctx, letter, aside)
 	})
 	for _, token := range []string{p.orders.reject, p.orders.resend} {
-		if err == nil && token != "" && !met[token] {
+		if err == nil && token != "" && !met[token] && p.shift == nil {
 			p.report(true, "no block %q is waiting, so the command for it has done nothing", token)
 		}
 	}

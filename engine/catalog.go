@@ -134,11 +134,17 @@ func (c *catalog) all() []object {
 func (c *catalog) encode() ([]byte, error) { return json.Marshal(c.all()) }
 
 func loadCatalog(store *storage.Store, known *inference) (*catalog, error) {
-	c := newCatalog()
-	c.names.Infer = known.infer
 	encoded, err := store.Catalog()
-	if encoded == nil || err != nil {
-		return c, err
+	if err != nil {
+		return nil, err
+	}
+	return decodeCatalog(encoded, known)
+}
+
+func decodeCatalog(encoded []byte, known *inference) (*catalog, error) {
+	c := newCatalog()
+	if c.names.Infer = known.infer; encoded == nil {
+		return c, nil
 	}
 	var stored []object
 	if err := json.Unmarshal(encoded, &stored); err != nil {

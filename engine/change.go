@@ -39,6 +39,18 @@ func assess(store *storage.Store, plan *planner.Plan, by owner) (planner.Change,
 	return planner.Compare(stored.Plan, plan), nil
 }
 
+// assess goes by the cluster's state where there is one.
+func (e *Engine) assess(store *storage.Store, plan *planner.Plan, by owner) (planner.Change, error) {
+	if e.peers != nil {
+		if s, err := e.peers.read(); err != nil {
+			return planner.Change{}, err
+		} else if d := s.Pipelines[stateName(plan.Name)]; d != nil && d.started() {
+			return s.assess(plan, by), nil
+		}
+	}
+	return assess(store, plan, by)
+}
+
 // isDispensable reports whether a state may be dropped without a reset. Its first epoch
 // only says where the sources begin, which counts if that is in the middle of a topic.
 func isDispensable(plan *planner.Plan, epoch uint64) bool {
@@ -49,7 +61,7 @@ func isDispensable(plan *planner.Plan, epoch uint64) bool {
 
 // assessDraft is assess for a draft's pipeline, whose connections may have changed too.
 func (e *Engine) assessDraft(ctx context.Context, store *storage.Store, d *draft, o *object) (planner.Change, error) {
-	change, err := assess(store, o.plan, o.Owner)
+	change, err := e.assess(store, o.plan, o.Owner)
 	if err != nil || change.Reset != "" {
 		return change, err
 	}

@@ -52,6 +52,9 @@ func (p *pipeline) settleChanges() error {
 	if sink, ok := p.result.sink.(interface{ HighestVersion() int64 }); ok {
 		floor = sink.HighestVersion()
 	}
+	if p.shift != nil {
+		floor = max(floor, p.shift.rollout.Version)
+	}
 	if err := p.dataflow.Settle(floor); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,20 +34,24 @@ type connections struct {
 	config  *Config
 	catalog *planner.Catalog
 	// store gives the state folder, or nil if there is none yet.
-	store    func() (*storage.Store, error)
+	store func() (*storage.Store, error)
+	// peers is nil outside a cluster.
+	peers    *peers
 	stdout   io.Writer
 	untilEnd bool
 }
 
 func (e *Engine) connections(catalog *planner.Catalog) *connections {
-	return &connections{config: &e.config, catalog: catalog, store: e.existingStore}
+	return &connections{config: &e.config, catalog: catalog, store: e.existingStore, peers: e.peers}
 }
 
 func (c *connections) openSource(ctx context.Context, p *pipeline, index int, resume map[int32]connectors.Position) (connectors.Source, error) {
 	source := &p.plan.Sources[index]
 	switch {
 	case source.DeadLetters:
-		return c.openLetters()
+		return c.openLetters(ctx)
+	case source.File != nil && p.shift != nil && !p.shift.owns(p.plan, index, 0):
+		return elsewhere{}, nil
 	case source.File != nil:
 		config, err := c.readFile(source)
 		if err != nil {
@@ -55,25 +60,61 @@ func (c *connections) openSource(ctx context.Context, p *pipeline, index int, re
 		config.Resume, config.Wake = resume, p.wake.raise
 		return file.Open(config)
 	}
-	config, err := c.readTopic(source.Kafka.Connection, source.Kafka.Topic)
+	config, err := c.readSource(p.plan, index)
 	if err != nil {
 		return nil, err
 	}
+	if len(p.dataflow.Rewound(index)) > 0 && config.Start != kafka.AtTime {
+		config.Start = kafka.Earliest
+	}
+	config.Resume, config.UntilEnd, config.Wake, config.Warn = resume, c.untilEnd, p.wake.raise, p.monitor.warn
+	config.StateID, config.Epoch, config.Run = p.state.ID(), p.state.Epoch(), rand.Text()[:8]
+	if p.scratch && config.Start != kafka.Committed {
+		config.Group = ""
+	}
+	if s := p.shift; s != nil {
+		// Kafka itself fences a cluster's workers, so the marks need tell none from another.
+		config.StateID, config.Epoch, config.Run = s.rollout.Mark, clusterEpoch, ""
+		config.Owns = func(partition int32) bool { return s.owns(p.plan, index, partition) }
+	}
+	return kafka.Open(ctx, config)
+}
+
+// clusterEpoch is in a cluster's marks. It is above that of any state from one machine.
+const clusterEpoch = math.MaxInt64
+
+// readSource gives what the plan says of reading a Kafka source.
+func (c *connections) readSource(plan *planner.Plan, index int) (kafka.Config, error) {
+	source := &plan.Sources[index]
+	config, err := c.readTopic(source.Kafka.Connection, source.Kafka.Topic)
 	config.Start, config.StartTime, config.EndTime = kafka.Start(source.Kafka.Start), source.Kafka.StartTime, source.Kafka.EndTime
 	if source.Kafka.Start == planner.AtTime {
 		config.Start = kafka.AtTime
-	} else if p.dataflow.Rewound(index) {
-		config.Start = kafka.Earliest
 	}
-	config.BufferBytes = c.config.memory.sourceBytes(len(p.plan.Sources))
-	config.Resume, config.UntilEnd, config.Wake, config.Warn = resume, c.untilEnd, p.wake.raise, p.monitor.warn
-	config.Pipeline, config.StateID, config.Epoch = displayName(p.plan), p.state.ID(), p.state.Epoch()
-	config.Run, config.MayReread = rand.Text()[:8], source.Table != nil
+	config.BufferBytes = c.config.memory.sourceBytes(len(plan.Sources))
+	config.Pipeline, config.Group, config.MayReread = displayName(plan), groupOf(plan, index), source.Table != nil
 	config.Headers = slices.ContainsFunc(source.Derived, func(d planner.Derived) bool { return d.Metadata == planner.HeadersMetadata })
-	if !p.scratch || config.Start == kafka.Committed {
-		config.Group = groupOf(p.plan, index)
+	return config, err
+}
+
+// startOf finds where a cluster's new state would begin in each partition of a Kafka source.
+func (c *connections) startOf(ctx context.Context, plan *planner.Plan, index int, mark string) (map[int32]connectors.Position, error) {
+	config, err := c.readSource(plan, index)
+	if err != nil {
+		return nil, err
 	}
-	return kafka.Open(ctx, config)
+	config.StateID, config.Epoch = mark, clusterEpoch
+	source, err := kafka.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	announced, err := source.Poll()
+	starts := map[int32]connectors.Position{}
+	for _, chunk := range announced {
+		starts[chunk.Partition] = chunk.Next
+	}
+	return starts, err
 }
 
 // groupOf names a Kafka source's group. A group has one offset for a partition, so a

@@ -72,7 +72,12 @@ func (p *pipeline) send(ctx context.Context, block storage.Block) error {
 	target := targetName(r.to.Target)
 	inDoubt := block.InDoubt && block.Token != p.orders.resend
 	err := p.retry(ctx, target, func() error {
-		err := r.sink.Deliver(ctx, connectors.Block{Token: block.Token, Rows: block.Rows, Data: block.Data, InDoubt: inDoubt})
+		if p.shift != nil {
+			if err := p.shift.Confirm(ctx); err != nil {
+				return err
+			}
+		}
+		err := r.sink.Deliver(ctx, connectors.Block{Token: block.Token, Rows: block.Rows, Data: block.Data, InDoubt: inDoubt, Number: block.Number})
 		if errors.Is(err, connectors.ErrRetryable) {
 			p.monitor.retries.Add(1)
 		}

@@ -35,6 +35,9 @@ type Config struct {
 	// Notify hears from every pipeline, perhaps from several at once.
 	Notify func(api.Notice)
 
+	// Cluster is nil for an engine that works alone.
+	Cluster *ClusterConfig
+
 	// Workers is the number of goroutines that each pipeline may keep busy.
 	Workers int
 	// Memory is the budget in bytes that all pipelines share.
@@ -53,6 +56,10 @@ type Engine struct {
 	// turn is held by the script that is changing the catalog, and guards loaded.
 	turn   chan struct{}
 	loaded bool
+	// peers is set once a cluster has been joined. agreed is its catalog, as far as this
+	// worker has followed it.
+	peers  *peers
+	agreed []byte
 	closed chan struct{}
 	// backingUp is held while a snapshot exists.
 	backingUp sync.Mutex

@@ -59,6 +59,7 @@ const (
 func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) {
 	defer exec.Contain(&err)
 	var records, bytes int
+	unseen := false // by an advance: a cluster's shuffle brings bytes, but no records
 	epochStart, lastAdvance := time.Now(), time.Now()
 	timer := time.NewTimer(restInterval)
 	defer timer.Stop()
@@ -85,7 +86,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			p.setTime()
 			p.dataflow.RestartIdleTimers()
 		}
-		records, bytes = records+newRecords, bytes+newBytes
+		records, bytes, unseen = records+newRecords, bytes+newBytes, unseen || newBytes > 0
 
 		finished = p.dataflow.Finished() && p.retrial == nil || p.result.wanted == 0
 		last := finished || stop.Err() != nil
@@ -95,15 +96,18 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			if err := p.advance(); err != nil {
 				return false, err
 			}
-			records, lastAdvance = 0, time.Now()
+			records, unseen, lastAdvance = 0, false, time.Now()
 			if err := p.checkInput(finished); err != nil {
 				return false, err
 			}
 		}
 		if due || p.result.filled {
 			bytes, epochStart = 0, time.Now()
-			if err := p.commit(); err != nil || last {
-				return finished, err
+			if err := p.commit(); err != nil {
+				return false, err
+			} else if last {
+				p.shift.count(p.dataflow, true)
+				return finished, nil
 			}
 			if err := p.awaitRoom(stop, abort); err != nil {
 				return false, err
@@ -115,9 +119,9 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 		case newRecords > 0 && newBytes < littleBytes && p.isLive():
 			// No row goes out before the epoch ends, and fewer, larger rounds cost less.
 			rest, wake = min(rest, p.plan.Options.FlushInterval/10, longestLinger), nil
-		case len(p.round) > 0 || p.retrial != nil && p.mayReadAll():
+		case len(p.round) > 0 || newBytes > 0 || p.retrial != nil && p.mayReadAll():
 			continue
-		case records > 0:
+		case records > 0 || unseen:
 			rest = min(rest, advanceInterval)
 		}
 		timer.Reset(rest)
@@ -135,10 +139,14 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 // epochLength lets rows gather while the target is busy. With inserts that take longer than
 // flush_interval, blocks would otherwise queue up, and every row would wait for them all.
 func (p *pipeline) epochLength() time.Duration {
+	length := p.plan.Options.FlushInterval
 	if p.state.Outbox().PendingBlocks > 0 {
-		return max(p.plan.Options.FlushInterval, longestStretch)
+		length = max(length, longestStretch)
 	}
-	return p.plan.Options.FlushInterval
+	if p.shift != nil {
+		return p.patienceOfOthers(length)
+	}
+	return length
 }
 
 // isLive reports whether the last round took all that its topics had.
@@ -167,6 +175,7 @@ func (p *pipeline) advance() (err error) {
 			p.monitor.remind("evicted", "%s", evictionWarning(rows))
 		}
 		p.monitor.update(stats)
+		p.shift.count(p.dataflow, false)
 	}
 	return err
 }
@@ -185,6 +194,7 @@ func (p *pipeline) commit() error {
 		return err
 	}
 	before := p.state.Epoch()
+	p.dataflow.Busy = p.retrial != nil
 	if err := p.dataflow.Commit(p.encodePosition); err != nil {
 		return err
 	}
@@ -210,6 +220,9 @@ type checkpoint struct {
 
 func (p *pipeline) checkpoint() *checkpoint {
 	c := &checkpoint{epoch: p.state.Epoch(), oldest: p.oldest}
+	if p.shift != nil {
+		c.epoch = clusterEpoch
+	}
 	for _, r := range p.readers {
 		c.positions = append(c.positions, maps.Clone(r.positions))
 	}
@@ -240,6 +253,9 @@ func (p *pipeline) awaitRoom(stop, abort context.Context) error {
 		}
 		select {
 		case <-p.delivered:
+			if err := p.commitDeliveries(); err != nil {
+				return err
+			}
 		case <-stop.Done():
 		case <-abort.Done():
 		}

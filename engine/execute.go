@@ -81,11 +81,8 @@ func (e *Engine) change(ctx context.Context, statements []parser.Statement, prev
 			return nil, nil, err
 		}
 		defer release()
-		// Another braid may have made the folder since this one started without it.
-		if !e.loaded {
-			if err := e.Start(ctx); err != nil {
-				return nil, nil, err
-			}
+		if err := e.catchUp(ctx); err != nil {
+			return nil, nil, err
 		}
 	}
 	d = e.newDraft(ctx, preview)

@@ -83,6 +83,9 @@ func (n *inference) load() error {
 	if encoded != nil && json.Unmarshal(encoded, &n.known) != nil {
 		return fmt.Errorf("%w: the inferred columns", storage.ErrCorrupt)
 	}
+	if c := n.engine.peers; c != nil && err == nil {
+		return c.readInferred(n.known)
+	}
 	return err
 }
 
@@ -158,7 +161,9 @@ func (n *inference) finish() []api.Notice {
 func (n *inference) save(store *storage.Store, forgetting bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if forgetting && len(n.forgotten) == 0 || !forgetting && len(n.found) == 0 {
+	if c := n.engine.peers; c != nil {
+		return c.saveInferred(n, forgetting)
+	} else if forgetting && len(n.forgotten) == 0 || !forgetting && len(n.found) == 0 {
 		return nil
 	} else if forgetting {
 		maps.DeleteFunc(n.known, func(key string, _ inferred) bool { return slices.Contains(n.forgotten, key) && !n.found[key] })

@@ -72,12 +72,16 @@ const (
 )
 
 // DeadLetters implements api.Engine.
-func (e *Engine) DeadLetters(_ context.Context, name string, limit int) ([]api.DeadLetter, error) {
+func (e *Engine) DeadLetters(ctx context.Context, name string, limit int) ([]api.DeadLetter, error) {
 	s, err := e.stored(name)
 	if err != nil {
 		return nil, err
 	} else if limit < 0 || limit > maxDeadLetters {
 		return nil, api.Errorf(api.Invalid, "at most %d dead letters can be listed at once", maxDeadLetters)
+	}
+	if e.peers != nil {
+		letters, err := e.peers.newestLetters(ctx, name, limit)
+		return letters, clientError(err)
 	}
 	letters, state := []api.DeadLetter{}, s.monitor.watched()
 	e.mu.Lock() // keeps the store open

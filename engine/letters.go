@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"unicode/utf8"
 
@@ -68,7 +69,16 @@ func (p *pipeline) limitLetters() error {
 	if limit == 0 {
 		return nil
 	}
-	dropped, err := p.state.LimitDeadLetters(limit)
+	// A cluster's worker divides it among those of its slots that have any.
+	var dropped, sharers int64
+	for _, state := range p.states() {
+		sharers += min(state.Letters().Count(), 1)
+	}
+	var err error
+	for _, state := range p.states() {
+		count, errLimit := state.LimitDeadLetters(limit / max(sharers, 1))
+		dropped, err = dropped+count, errors.Join(err, errLimit)
+	}
 	if dropped > 0 {
 		p.monitor.remind("limit", "dropped the %s oldest dead letters, to stay under max_dead_letters = '%s'", humanize.Comma(dropped), humanize.IBytes(uint64(limit)))
 	}
@@ -100,8 +110,9 @@ func (r *errorRate) check(limit float64, now rateMark, atEnd bool) error {
 
 // retrial is a RETRY DEAD LETTERS on its way through a pipeline's loop.
 type retrial struct {
-	// letters are those that were there when it began, and next is the first not tried.
-	letters     storage.Letters
+	// due has the states that are not through. next is the first letter of the first that
+	// has not been tried.
+	due         []dueLetters
 	next        uint64
 	tried, left int64
 	// done is closed once outcome is set.
@@ -109,15 +120,25 @@ type retrial struct {
 	outcome api.Notice
 }
 
+// dueLetters are those that a state had when the retrial began.
+type dueLetters struct {
+	state   *storage.Pipeline
+	letters storage.Letters
+}
+
+func (r *retrial) add(state *storage.Pipeline, letters storage.Letters) {
+	r.due = append(r.due, dueLetters{state, letters})
+}
+
 // retrySome tries a batch of letters. Each is removed in the commit that holds its
 // rows, or the new letter that it has become, so none is written twice.
 func (p *pipeline) retrySome() error {
 	const batch = 5000
-	r, count := p.retrial, 0
+	r, due, count := p.retrial, p.retrial.due[0], 0
 	before := p.monitor.letterCount()
 	p.dataflow.Retrying = true
 	defer func() { p.dataflow.Retrying = false }()
-	err := r.letters.From(r.next, func(letter storage.DeadLetter) (err error) {
+	err := due.letters.From(r.next, func(letter storage.DeadLetter) (err error) {
 		if count++; count > batch {
 			return storage.ErrStopScan
 		}
@@ -130,7 +151,7 @@ func (p *pipeline) retrySome() error {
 			removed, err = p.dataflow.RetryResult(&letter)
 		}
 		if removed {
-			p.state.RemoveDeadLetter(letter)
+			due.state.RemoveDeadLetter(letter)
 		} else {
 			r.left++
 		}
@@ -145,6 +166,10 @@ func (p *pipeline) retrySome() error {
 	r.left += p.monitor.letterCount() - before
 	p.rate = errorRate{older: p.rateMark(), newer: p.rateMark()}
 	if err != nil || count > batch {
+		return err
+	}
+	r.due, r.next = r.due[1:], 0
+	if err := p.shift.noteRetried(due.state); err != nil || len(r.due) > 0 {
 		return err
 	}
 	r.outcome = api.Notice{

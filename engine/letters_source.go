@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"braid/column"
@@ -14,57 +15,61 @@ import (
 
 // letterSource reads braid.dead_letters: the letters that each pipeline has now.
 type letterSource struct {
-	store     *storage.Store
-	names     []string
+	// left begins with the letters that are being read, from next on.
+	left      []pipelineLetters
 	announced bool
-	// pipeline and letters are those of names[0], once it has been begun.
-	pipeline string
-	letters  *storage.Letters
-	next     uint64
-	offset   int64
+	next      uint64
+	offset    int64
 	// rest has the rows of the letter next, which is a block, that have not been given.
 	rest [][]byte
 }
 
-func (c *connections) openLetters() (_ connectors.Source, err error) {
+// pipelineLetters are a pipeline's, or in a cluster those of one of its slots.
+type pipelineLetters struct {
+	pipeline string
+	storage.Letters
+}
+
+func (c *connections) openLetters(ctx context.Context) (connectors.Source, error) {
+	if c.peers != nil {
+		all, err := c.peers.allLetters(ctx)
+		return &letterSource{left: all}, err
+	}
 	s := &letterSource{}
-	if s.store, err = c.store(); s.store != nil {
-		s.names, err = s.store.Pipelines()
+	store, err := c.store()
+	if store == nil {
+		return s, err
+	}
+	names, err := store.Pipelines()
+	for _, name := range names {
+		stored, found, errLoad := loadDefinition(store, name)
+		letters, errLetters := store.Letters(name)
+		if err = errors.Join(err, errLoad, errLetters); found {
+			s.left = append(s.left, pipelineLetters{stored.Plan.Name, letters})
+		}
 	}
 	return s, err
 }
 
 func (s *letterSource) Poll() ([]connectors.Chunk, error) {
 	chunk := connectors.Chunk{}
-	if s.announced && len(s.names) > 0 {
+	if s.announced && len(s.left) > 0 {
 		if err := s.read(&chunk); err != nil {
 			return nil, err
 		}
 	}
-	if s.announced = true; len(s.names) == 0 {
+	if s.announced = true; len(s.left) == 0 {
 		chunk.Supply, chunk.CaughtUp = connectors.Finished, true
 	}
 	return []connectors.Chunk{chunk}, nil
 }
 
 func (s *letterSource) read(chunk *connectors.Chunk) error {
-	if s.letters == nil {
-		stored, found, err := loadDefinition(s.store, s.names[0])
-		if s.pipeline = s.names[0]; found {
-			s.pipeline = stored.Plan.Name
-		} else if err != nil {
-			return err
-		}
-		letters, err := s.store.Letters(s.names[0])
-		if s.letters, s.next = &letters, 0; err != nil {
-			return err
-		}
-	}
 	const chunkBytes = 1 << 20
 	row, size := column.NewBatch(column.Types(planner.DeadLetterFields)), 0
 	give := func(letter *storage.DeadLetter) {
 		row.Reset()
-		appendLetter(row, s.pipeline, letter)
+		appendLetter(row, s.left[0].pipeline, letter)
 		var value []byte
 		for i, field := range planner.DeadLetterFields {
 			value = row.Columns[i].AppendJSON(fmt.Appendf(value, ",%q:", field.Name), 0)
@@ -73,7 +78,7 @@ func (s *letterSource) read(chunk *connectors.Chunk) error {
 		s.offset, size = s.offset+1, size+len(value)
 		chunk.Records = append(chunk.Records, connectors.Record{Value: append(value, '}'), Offset: s.offset, Time: connectors.NoTime})
 	}
-	err := s.letters.From(s.next, func(letter storage.DeadLetter) (err error) {
+	err := s.left[0].From(s.next, func(letter storage.DeadLetter) (err error) {
 		if size >= chunkBytes {
 			return storage.ErrStopScan
 		}
@@ -97,7 +102,7 @@ func (s *letterSource) read(chunk *connectors.Chunk) error {
 		return err
 	})
 	if size < chunkBytes {
-		s.names, s.letters, s.rest = s.names[1:], nil, nil
+		s.left, s.next, s.rest = s.left[1:], 0, nil
 	}
 	return err
 }

@@ -23,6 +23,8 @@ type monitor struct {
 	send    func(api.Notice)
 	started time.Time
 	retries atomic.Int64
+	// whole, if set, gives the status of a cluster in place of this worker's own.
+	whole atomic.Pointer[func() api.Pipeline]
 
 	mu      sync.Mutex
 	phase   api.State
@@ -253,7 +255,22 @@ func (m *monitor) describe(letter storage.DeadLetter) string {
 	return fmt.Sprintf("%s, topic %s partition %d offset %d: %s", source.Name, source.Kafka.Topic, letter.Partition, letter.Offset, letter.Reason)
 }
 
+func (m *monitor) speakFor(whole func() api.Pipeline) { m.whole.Store(&whole) }
+
+func (m *monitor) unseenFields() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.unseen
+}
+
 func (m *monitor) status() api.Pipeline {
+	if whole := m.whole.Load(); whole != nil {
+		return (*whole)()
+	}
+	return m.ownStatus()
+}
+
+func (m *monitor) ownStatus() api.Pipeline {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.statusLocked()

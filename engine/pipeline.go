@@ -30,6 +30,8 @@ type pipeline struct {
 	// retrial is set until a RETRY is through.
 	retrial *retrial
 	rate    errorRate
+	// shift is nil outside a cluster.
+	shift *shift
 	// onRunning, if set, is called once the sources are open and before any row.
 	onRunning func() error
 	monitor   *monitor
@@ -119,9 +121,11 @@ func (p *pipeline) conclude(stop context.Context, finished bool, err error) erro
 // outbox goes out even if they are.
 func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err error) {
 	defer p.closeEndpoints()
-	isNew := p.state.Epoch() == 0
+	isNew := p.state.Epoch() == 0 && p.shift == nil
 	if isNew {
 		err = p.openSources(stop, stop)
+	} else if p.shift != nil {
+		err = p.inherit(stop)
 	}
 	if err == nil {
 		err = p.openSinks(stop)
@@ -134,6 +138,10 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	// abort ends the work at once, where stop lets the epoch commit and go out.
 	abort, fail := context.WithCancelCause(context.WithoutCancel(stop))
 	defer fail(nil)
+	if s := p.shift; s != nil {
+		p.retrial = s.retrial
+		defer context.AfterFunc(s.Lost, func() { fail(context.Cause(s.Lost)) })()
+	}
 	defer context.AfterFunc(stop, func() {
 		time.AfterFunc(p.patience(), func() { fail(errDrainTimeout) })
 	})()
@@ -171,6 +179,9 @@ func (p *pipeline) connectAndWork(stop context.Context) (finished bool, err erro
 	}
 	close(closing)
 	deliverer.Wait()
+	if err == nil {
+		err = p.commitDeliveries()
+	}
 	stopMirroring()
 	mirror.Wait()
 	if rival := p.mirrorLatest(abort); rival != nil {

@@ -86,10 +86,8 @@ func (e *Engine) withProposal(ctx context.Context, project api.Project, use func
 		return api.Plan{}, err
 	}
 	defer release()
-	if !e.loaded {
-		if err := e.Start(ctx); err != nil {
-			return api.Plan{}, err
-		}
+	if err := e.catchUp(ctx); err != nil {
+		return api.Plan{}, err
 	}
 	// The folder is locked before any file is written to it or swept from it.
 	store, err := e.openStore()

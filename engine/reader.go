@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"braid/connectors"
+	"braid/connectors/kafka"
 	"braid/exec"
 	"braid/planner"
 	"braid/storage"
@@ -62,6 +63,11 @@ const parallelRecords = 4096
 // returns the number of records and their size.
 func (p *pipeline) read() (records, bytes int, err error) {
 	p.round = p.round[:0]
+	if s := p.shift; s != nil && s.shuffle != nil {
+		if bytes, err = p.receive(); err != nil || s.flooded {
+			return 0, bytes, err
+		}
+	}
 	// Tables go first, so that no stream is read beside a file that is being reloaded.
 	reloading := false
 	for _, i := range p.tablesFirst() {
@@ -150,18 +156,24 @@ func (p *pipeline) tablesFirst() []int {
 
 // storedPositions returns where the last commit left a source.
 func (p *pipeline) storedPositions(source int) (map[int32]connectors.Position, error) {
-	positions := map[int32]connectors.Position{}
+	positions, rewound := map[int32]connectors.Position{}, p.dataflow.Rewound(source)
 	for partition, stored := range p.dataflow.Positions(source) {
 		var position connectors.Position
 		if err := json.Unmarshal(stored, &position); err != nil {
 			return nil, fmt.Errorf("%w: a position: %w", storage.ErrCorrupt, err)
 		}
-		if !p.dataflow.Rewound(source) {
+		switch {
+		case !slices.Contains(rewound, partition):
 			positions[partition] = position
-		} else if p.plan.Sources[source].File != nil {
+		case p.plan.Sources[source].File != nil:
 			// A file keeps its partition, and its readings their order.
 			positions[partition] = connectors.Position{File: position.File, Load: position.Load}
+		case p.shift != nil:
+			positions[partition] = connectors.Position{Offset: kafka.Oldest}
 		}
+	}
+	if p.shift != nil {
+		return p.shift.resumeAt(source, positions), nil
 	}
 	return positions, nil
 }

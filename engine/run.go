@@ -59,6 +59,9 @@ func (e *Engine) Run(ctx context.Context, file *parser.File, options RunOptions)
 		_, isPipeline := s.(*parser.CreatePipeline)
 		return isPipeline && changesCatalog(s)
 	})
+	if err := e.joinCluster(ctx); err != nil {
+		return ignoreCancel(ctx, err)
+	}
 	inference := e.newInference(ctx, keepsState, func() *connections { return e.connections(catalog) })
 	// Columns may change only where nothing in the file goes on with the old ones.
 	inference.anew = !slices.ContainsFunc(statements, func(s parser.Statement) bool {
@@ -242,7 +245,7 @@ func (e *Engine) checkStates(jobs []*job, reset []string, by owner) error {
 		} else if containsFold(reset, j.plan.Name) {
 			continue
 		}
-		if change, err := assess(store, j.plan, by); err != nil {
+		if change, err := e.assess(store, j.plan, by); err != nil {
 			return err
 		} else if change.Reset != "" {
 			return j.at.Errorf("the pipeline %q needs a reset, since %s", j.plan.Name, change.Reset).
@@ -274,6 +277,8 @@ func (e *Engine) prepare(ctx context.Context, j *job, options RunOptions) (run f
 	return func() (err error) {
 		if !j.keepsState() {
 			err = p.runOnScratch(ctx)
+		} else if err = e.peers.deployFor(ctx, p, connections, options.owner()); err != nil {
+			err = p.conclude(ctx, false, err)
 		} else {
 			err = e.resume(ctx, p, connections, options.owner())
 		}

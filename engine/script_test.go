@@ -169,7 +169,7 @@ func (r *rig) obeyAfterReading(command, argument string, want []string) (problem
 	case "change":
 		return cmp.Diff(want, r.change(argument))
 	case "retry":
-		r.retrial = &retrial{done: make(chan struct{}), letters: r.state.Letters()}
+		r.retrial = &retrial{done: make(chan struct{}), due: []dueLetters{{r.state, r.state.Letters()}}}
 		r.must(r.retrySome())
 	case "held":
 		return cmp.Diff(argument, fmt.Sprint(status.StateRows))

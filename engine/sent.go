@@ -115,7 +115,16 @@ func sortAndDigest(files []api.File) string {
 
 // checkSent makes sure that a folder holds what its name is the digest of.
 func checkSent(dir string) error {
-	var files []api.File
+	files, err := readFiles(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading %s: %w", dir, err)
+	} else if sortAndDigest(files) != filepath.Base(dir) {
+		return fmt.Errorf("%w: %s no longer has the files that a project sent; braid apply sends them again", storage.ErrCorrupt, dir)
+	}
+	return nil
+}
+
+func readFiles(dir string) (files []api.File, _ error) {
 	folder := os.DirFS(dir)
 	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -125,13 +134,10 @@ func checkSent(dir string) error {
 		files = append(files, api.File{Path: name, Data: data})
 		return err
 	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("reading %s: %w", dir, err)
-	} else if sortAndDigest(files) != filepath.Base(dir) {
-		return fmt.Errorf("%w: %s no longer has the files that a project sent; braid apply sends them again", storage.ErrCorrupt, dir)
-	}
-	return nil
+	return files, err
 }
+
+func isSent(dir string) bool { return strings.HasPrefix(dir, sentPrefix) }
 
 func syncPath(path string) error {
 	file, err := os.Open(path)

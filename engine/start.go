@@ -25,7 +25,7 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 		p.monitor.notify(false, "purged %s dead letters", humanize.Comma(purged))
 	}
 	if p.retrial != nil {
-		p.retrial.letters = state.Letters()
+		p.retrial.add(state, state.Letters())
 	}
 	p.dataflow, err = exec.Open(p.plan, state, exec.Config{
 		Workers:      p.config.Workers,
@@ -33,6 +33,7 @@ func (p *pipeline) load(state *storage.Pipeline) (err error) {
 		History:      p.history,
 		Result:       p.result,
 		OnDeadLetter: p.onDeadLetter,
+		Cluster:      p.shift.placement(),
 	}, p.config.Now())
 	if err == nil {
 		p.monitor.update(p.dataflow.Stats())
@@ -114,6 +115,12 @@ func (p *pipeline) openSources(ctx, reading context.Context) (err error) {
 	p.dataflow.SetTime(p.config.Now())
 	if _, _, err := p.read(); err != nil {
 		return err
+	}
+	if s := p.shift; s != nil {
+		return p.retry(ctx, "the shuffle", func() (err error) {
+			s.shuffle, err = s.ReadShuffle(ctx, p.wake.raise)
+			return err
+		})
 	}
 	if p.state.Epoch() == 0 {
 		if err := errors.Join(p.dataflow.Commit(p.encodePosition), p.state.Sync()); err != nil {

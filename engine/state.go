@@ -87,6 +87,9 @@ func (p *pipeline) follow(o orders) {
 
 // resume runs a pipeline on its state in the state folder.
 func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connections, by owner) error {
+	if e.peers != nil {
+		return e.peers.work(ctx, p, connections)
+	}
 	reset := p.orders.reset
 	if p.orders.resetIfNew {
 		_, hasState, err := e.store.Definition(stateName(p.plan.Name))

@@ -25,11 +25,16 @@ type supervised struct {
 	retried *retrial
 	// concernsTarget says that it was started for a block or a table.
 	concernsTarget bool
+	// course is what a cluster's catalog last said of it.
+	course string
 }
 
 // Start loads the catalog, if there is a state folder yet, and starts its pipelines.
 // They run until Close.
 func (e *Engine) Start(ctx context.Context) error {
+	if e.config.Cluster != nil {
+		return e.startInCluster(ctx)
+	}
 	store, err := e.existingStore()
 	if store == nil {
 		return err
@@ -53,6 +58,18 @@ func (e *Engine) Start(ctx context.Context) error {
 	e.publish(c)
 	e.loaded = true
 	return nil
+}
+
+// catchUp has a script see what others have stored. The caller holds the turn.
+func (e *Engine) catchUp(ctx context.Context) error {
+	if !e.loaded {
+		return e.Start(ctx) // another braid may have made the folder since this one started without it
+	} else if e.peers == nil {
+		return nil
+	} else if err := e.peers.Catalog.Sync(ctx); err != nil {
+		return err
+	}
+	return e.reconcile(ctx)
 }
 
 // supervise starts a stored pipeline that is not running, in a goroutine of its own.
@@ -208,6 +225,9 @@ func (e *Engine) Close() error {
 	close(e.closed)
 	e.stop(e.current().ofKind(parser.PipelineKind))
 	e.endBackups()
+	if e.peers != nil {
+		e.peers.leave()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.released = true; e.store == nil {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"braid/column"
 	"braid/connectors"
@@ -44,14 +45,21 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 		if err != nil {
 			return nil, err
 		}
-		config.Delivered = !to.letters && p.state.Outbox().DeliveredRows > 0
+		delivered := p.state.Outbox().DeliveredRows
+		if config.Shared = p.shift != nil; config.Shared && p.state.Slot() == 0 {
+			delivered -= p.shift.rollout.Written // under another ID
+		}
+		config.Delivered = !to.letters && delivered > 0
 		return kafka.OpenSink(ctx, config)
 	}
 	outbox := p.state.Outbox()
-	to.fresh = outbox.DeliveredRows+outbox.PendingRows+outbox.SetAsideRows == 0
+	to.fresh = outbox.DeliveredRows+outbox.PendingRows+outbox.SetAsideRows == 0 && p.shift == nil // a cluster checks that once, at its start
 	config, err := c.clickHouseSink(to)
 	if err != nil {
 		return nil, err
+	}
+	if p.shift != nil {
+		config.Writers = p.shift.Workers
 	}
 	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
 	config.Warn, config.Forget = p.monitor.warn, p.orders.forget
@@ -97,6 +105,9 @@ func (c *connections) clickHouseSink(to destination) (clickhouse.Config, error) 
 
 func (c *connections) kafkaSink(to destination, stateID string) (config kafka.SinkConfig, err error) {
 	config = kafka.SinkConfig{Topic: to.Topic, Columns: to.columns, Key: to.Key, Changes: to.changing, ID: stateID, AtLeastOnce: to.atLeastOnce}
+	if c.peers != nil && c.peers.Owns(to.Topic) {
+		return config, connectors.Misconfigured(fmt.Errorf("the topic %q has a name that the cluster keeps for its own; write to another", to.Topic))
+	}
 	if to.letters {
 		config.ID += "-letters"
 	}

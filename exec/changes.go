@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"braid/column"
+	"braid/planner"
+	"braid/storage"
 )
 
 // versions numbers the changes of a result, in the order in which it takes them.
@@ -34,8 +36,15 @@ func (d *Dataflow) Unsettled() (records int) {
 // Settle writes the net change that the epoch has made to a changing result, with
 // versions above floor. It goes straight before Commit.
 func (d *Dataflow) Settle(floor int64) error {
-	stored := &d.stages[len(d.stages)-1].shards[0].summary.Version
-	d.versions.last = max(*stored, floor)
+	// A cluster's shards may part, so there each keeps the highest version.
+	keepers := d.stages[len(d.stages)-1].shards
+	if d.worker == nil {
+		keepers = keepers[:1]
+	}
+	d.versions.last = floor
+	for _, s := range keepers {
+		d.versions.last = max(d.versions.last, s.summary.Version)
+	}
 	for _, st := range d.stages {
 		err := ForEach(d.config.Workers, len(st.shards), func(_, i int) error {
 			if err := st.shards[i].operator.(settler).settle(); err != nil {
@@ -47,8 +56,20 @@ func (d *Dataflow) Settle(floor int64) error {
 			return err
 		}
 	}
-	*stored = d.versions.last
+	for _, s := range keepers {
+		s.summary.Version = d.versions.last
+	}
 	return nil
+}
+
+// HighestVersion is the highest that one machine's state has given a change.
+func HighestVersion(plan *planner.Plan, state *storage.Pipeline) (int64, error) {
+	var summary shardSummary
+	if !plan.Changing {
+		return 0, nil
+	}
+	err := state.Task(storage.TaskID{Group: firstStageGroup + uint16(len(plan.Stages)-1)}).LoadSummary(&summary)
+	return summary.Version, err
 }
 
 // endChange completes a row whose values have been written. Should it become a dead

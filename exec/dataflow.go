@@ -8,6 +8,9 @@
 //	Observe   says what is known of each partition that was heard from
 //	Advance   moves the watermarks, and writes and frees what they have passed
 //	Commit    straight after an Advance, stores everything as one epoch
+//
+// In a cluster, Receive takes the shuffle's records beside the intakes, and ObserveOthers
+// follows it.
 package exec
 
 import (
@@ -30,6 +33,8 @@ type Config struct {
 	Result  Result
 	// OnDeadLetter, if set, hears of each letter. Workers may call it at once.
 	OnDeadLetter func(storage.DeadLetter) error
+	// Cluster is nil where one machine has every task.
+	Cluster *Cluster
 }
 
 // Result takes the rows at the end of a flow. A pipeline's is called by several
@@ -45,12 +50,16 @@ type Dataflow struct {
 	// Retrying is set while dead letters are tried again. One that fails again then
 	// stays a letter, even under on_error = 'fail'.
 	Retrying bool
+	// Busy keeps a cluster from finishing while this worker has letters to try again.
+	Busy bool
 
 	plan    *planner.Plan
 	state   *storage.Pipeline
 	config  Config
 	sources []*source
 	stages  []*stage
+	// worker is nil outside a cluster.
+	worker *worker
 	// shrunkTo is the memory that the state took after the last commit.
 	shrunkTo int
 	// shortOfMemory is set once state has had to leave memory.
@@ -70,6 +79,12 @@ const firstStageGroup = 1 << 15
 func Open(plan *planner.Plan, state *storage.Pipeline, config Config, now time.Time) (*Dataflow, error) {
 	d := &Dataflow{plan: plan, state: state, config: config, stages: make([]*stage, len(plan.Stages))}
 	d.SetTime(now)
+	if config.Cluster != nil {
+		var err error
+		if d.worker, err = openWorker(plan, config); err != nil {
+			return nil, err
+		}
+	}
 	// A stage is built after the one that it feeds.
 	for i := len(plan.Stages) - 1; i >= 0; i-- {
 		var err error
@@ -111,6 +126,9 @@ func (d *Dataflow) Finish() error {
 }
 
 func (d *Dataflow) advance(sources []progress) error {
+	if d.worker != nil {
+		return d.advanceSlots()
+	}
 	for _, st := range d.stages {
 		for i, input := range st.plan.Inputs {
 			if input.Flow.FromStage {
@@ -154,10 +172,19 @@ func (d *Dataflow) Commit(position func(source int, partition int32) json.RawMes
 	for _, s := range shards {
 		tasks = append(tasks, s.store)
 	}
-	if err := d.state.Commit(tasks); err != nil {
-		return err
+	if d.worker != nil {
+		tasks, err = append(tasks, d.worker.save()...), d.broadcast()
 	}
-	return d.shrink()
+	if err == nil {
+		err = d.state.Commit(tasks)
+	}
+	if err == nil {
+		err = d.shrink()
+	}
+	if err == nil && d.state.HasMoved() {
+		err = d.state.Commit(nil) // or the changelog's transaction would stay open
+	}
+	return err
 }
 
 // reader is a flow, and the input of a stage that it leads to.
@@ -192,5 +219,9 @@ func (d *Dataflow) endOf(r reader, n int) Result {
 		return d.config.Result
 	}
 	st := d.stages[r.stage]
-	return &exchange{stage: st, input: r.input, first: n * len(st.shards) / d.config.Workers}
+	by := splitter{key: st.plan.Inputs[r.input].Key, rows: make([][]int32, d.plan.Options.Shards)}
+	if d.worker != nil {
+		return &shuffle{splitter: by, worker: d.worker, stage: r.stage, input: r.input}
+	}
+	return &exchange{splitter: by, stage: st, input: r.input, first: n * len(st.shards) / d.config.Workers}
 }

@@ -120,10 +120,19 @@ func (d *deduplicator) takeWaiting(horizon int64) error {
 		if d.byTime && len(d.waiting.cold.blocks) > 0 {
 			until = min(horizon, shift(max(d.waiting.earliest.open, beforeAll+1), stretch))
 		}
-		if err := cmp.Or(d.waiting.sweep(until, d.noteDue), d.takeDue()); err != nil || until == horizon {
+		if err := cmp.Or(d.waiting.sweep(until, d.noteIfDue), d.takeDue()); err != nil || until == horizon {
 			return err
 		}
 	}
+}
+
+// noteIfDue lets a row wait, in a cluster, while one that was read before it may be on its
+// way through another shard.
+func (d *deduplicator) noteIfDue(h held) error {
+	if d.dataflow.worker != nil && !d.byTime && !d.through.has(d.waiting.packer.orderOf(h.packed())) {
+		return nil
+	}
+	return d.noteDue(h)
 }
 
 func (d *deduplicator) noteDue(h held) error {

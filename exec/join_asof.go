@@ -51,7 +51,7 @@ func (j *asOfJoin) push(side int, batch *column.Batch, rows []int32, hashes []ui
 	} else {
 		own.log.index.warm(hashes, rows)
 	}
-	rereading := side == rightSide && j.table != nil && j.dataflow.sources[j.source].isRereading()
+	rereading := side == rightSide && j.table != nil && j.dataflow.mayBeRereading(j.source)
 	var p probe
 	for _, row := range rows {
 		keyed := j.aim(&p, side, ref{batch, int(row)}, hashes[row], t.time.Words[row])

@@ -76,10 +76,19 @@ func (j *currentJoin) oldest(now int64) int64 {
 	if j.plan.TTL > 0 {
 		oldest = shift(now, -j.plan.TTL)
 	}
-	if partitions := j.dataflow.sources[j.source].partitions; len(partitions) > 0 && partitions[0].summary.LoadedAt > 0 {
-		oldest = max(oldest, partitions[0].summary.LoadedAt)
+	if loadedAt := j.loadedAt(); loadedAt > 0 {
+		oldest = max(oldest, loadedAt)
 	}
 	return oldest
+}
+
+func (j *currentJoin) loadedAt() int64 {
+	if w := j.dataflow.worker; w != nil {
+		return w.byNumber[j.number].summary.LoadedAt[j.source]
+	} else if partitions := j.dataflow.sources[j.source].partitions; len(partitions) > 0 {
+		return partitions[0].summary.LoadedAt
+	}
+	return 0
 }
 
 // update applies a table's record, and hands it to the rows that wait for its key.

@@ -63,7 +63,7 @@ func (d *Dataflow) setAside(source int, letter storage.DeadLetter, reason error)
 			return err
 		}
 	}
-	return d.state.AddDeadLetter(letter)
+	return d.stateOf(source, letter.Partition).AddDeadLetter(letter)
 }
 
 // RejectedError stops a pipeline at a bad record of a source with on_error = 'fail'.

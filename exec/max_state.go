@@ -21,7 +21,7 @@ const evictionStep = 32 << 20
 // keepToMaxState fails or evicts where the state has passed the plan's limit.
 func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 	limit := d.plan.Options.MaxState
-	if limit == 0 {
+	if limit == 0 || d.worker != nil && d.worker.Draining {
 		return false, nil
 	}
 	total, largest, largestID := d.measureState()
@@ -54,13 +54,15 @@ func (d *Dataflow) keepToMaxState() (evicted bool, err error) {
 	return true, nil
 }
 
-// measureState gives the size of all the state, and of the stage that has the most.
+// measureState gives the size of all the state, and of the stage that has the most. A
+// cluster's worker takes the other shards to be like its own.
 func (d *Dataflow) measureState() (total, largest int64, largestID string) {
 	for _, st := range d.stages {
 		var stats StageStats
 		for _, s := range st.shards {
 			s.operator.report(&stats)
 		}
+		stats.HeldBytes = stats.HeldBytes * int64(d.plan.Options.Shards) / int64(len(st.shards))
 		if total += stats.HeldBytes; stats.HeldBytes > largest {
 			largest, largestID = stats.HeldBytes, st.plan.ID
 		}

@@ -121,7 +121,7 @@ func (d *Dataflow) allowance(size int) int {
 
 // shardMemory is what a shard can count on as it opens.
 func (d *Dataflow) shardMemory() int {
-	return d.config.Memory.use(0) / (len(d.stages) * d.plan.Options.Shards)
+	return d.config.Memory.use(0) / (len(d.stages) * d.shardCount())
 }
 
 // NeedsCommit reports whether the state has outgrown its memory. Only what is committed

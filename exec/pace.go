@@ -29,11 +29,14 @@ func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
 	}
 	slowest := afterAll
 	for p := range d.timedPartitions {
-		if live := p.liveSince != 0 && d.now-p.liveSince >= int64(liveGrace); !p.idle && !live {
+		if !p.idle && !p.isLive(d.now) {
 			slowest = min(slowest, p.summary.Watermark)
 		}
 	}
 	for p := range d.timedPartitions {
+		if p.store == nil {
+			continue // it is another worker's
+		}
 		inBacklog := !p.idle && p.liveSince == 0 && p.summary.RereadTo == 0
 		lead := p.source.lead
 		if d.shortOfMemory {
@@ -46,6 +49,10 @@ func (d *Dataflow) Pace(set func(source int, partition int32, paused bool)) {
 			set(p.source.index, p.id, paused)
 		}
 	}
+}
+
+func (p *Partition) isLive(now int64) bool {
+	return p.liveSince != 0 && now-p.liveSince >= int64(liveGrace)
 }
 
 // allowedLead is the whole window of the first join that a source's rows meet. With

@@ -18,11 +18,11 @@ type source struct {
 	// lead is how far a partition may run ahead of the slowest.
 	lead       time.Duration
 	partitions []*Partition
-	byID       map[int32]*Partition
+	// others stand in for the partitions that a cluster's other workers read. byID has both.
+	others []*Partition
+	byID   map[int32]*Partition
 	// intakes has one for each worker, made when it is first needed.
 	intakes []*Intake
-	// rewound is set where this run is to begin at the start again.
-	rewound bool
 }
 
 // Partition is the task that times and counts the rows of one partition.
@@ -32,6 +32,8 @@ type Partition struct {
 	store   *storage.Task
 	summary partitionSummary
 	activity
+	// rewound is set where this run is to begin at the start again.
+	rewound bool
 	// past is nil for most sources, even once it has been opened.
 	past       *pastValues
 	pastOpened bool
@@ -70,9 +72,12 @@ func (d *Dataflow) openSource(index int) (*source, error) {
 		intakes: make([]*Intake, d.config.Workers),
 	}
 	s.lead = d.allowedLead(s.readers)
-	stored, err := d.state.Tasks(uint16(index))
-	if err != nil {
-		return nil, err
+	var stored []uint32
+	for _, state := range d.states() {
+		ids, err := state.Tasks(uint16(index))
+		if stored = append(stored, ids...); err != nil {
+			return nil, err
+		}
 	}
 	for _, id := range stored {
 		p := d.addPartition(s, int32(id), beforeAll)
@@ -93,7 +98,7 @@ func (d *Dataflow) addPartition(s *source, id int32, watermark int64) *Partition
 	p := &Partition{
 		source: s,
 		id:     id,
-		store:  d.state.Task(storage.TaskID{Group: uint16(s.index), Index: uint32(id)}),
+		store:  d.stateOf(s.index, id).Task(storage.TaskID{Group: uint16(s.index), Index: uint32(id)}),
 		summary: partitionSummary{
 			HighestTime: beforeAll, HighestStamp: beforeAll, Watermark: watermark,
 			Flows: make([]flowCounts, len(s.readers)), rereading: rereading{Rereads: d.config.History.RereadsOf(s.index)},
@@ -112,6 +117,9 @@ func (d *Dataflow) Partition(source int, id int32) *Partition {
 		return p
 	}
 	watermark, _ := s.watermark()
+	if d.worker != nil && !d.worker.assembled {
+		watermark = beforeAll // some partition that has not been heard of may be lower
+	}
 	return d.addPartition(s, id, watermark)
 }
 
@@ -124,9 +132,20 @@ func (d *Dataflow) Positions(source int) map[int32]json.RawMessage {
 	return positions
 }
 
+// everywhere yields the source's partitions, whichever worker reads them.
+func (s *source) everywhere(yield func(*Partition) bool) {
+	for _, list := range [...][]*Partition{s.partitions, s.others} {
+		for _, p := range list {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
 // watermark is the lowest of the partitions', and holder the partition that has it.
 func (s *source) watermark() (watermark int64, holder *Partition) {
-	for _, p := range s.partitions {
+	for p := range s.everywhere {
 		if holder == nil || p.summary.Watermark < holder.summary.Watermark {
 			holder = p
 		}

@@ -24,14 +24,26 @@ func (p *Partition) rewind(rereads int) {
 		PastIsStale: p.source.plan.Format.Debezium,
 	}
 	s.HighestTime, s.HighestStamp, s.Deleted, s.GapAt = beforeAll, beforeAll, 0, 0
-	p.source.rewound = true
+	p.rewound = true
 }
 
-// Rewound reports whether a source is to be read from its start, whatever its positions.
-func (d *Dataflow) Rewound(source int) bool { return d.sources[source].rewound }
+// Rewound lists the partitions that are to be read from their start, whatever their positions.
+func (d *Dataflow) Rewound(source int) (ids []int32) {
+	for _, p := range d.sources[source].partitions {
+		if p.rewound {
+			ids = append(ids, p.id)
+		}
+	}
+	return ids
+}
 
 func (s *source) isRereading() bool {
 	return slices.ContainsFunc(s.partitions, func(p *Partition) bool { return p.summary.RereadTo > 0 })
+}
+
+// mayBeRereading is for a shard, which in a cluster gets a record some time after it was read.
+func (d *Dataflow) mayBeRereading(source int) bool {
+	return d.sources[source].isRereading() || d.worker != nil && d.config.History.RereadsOf(source) > 0
 }
 
 // watermarkFor gives what a record is late by. The partition's never falls, so one that is

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -21,6 +22,13 @@ func (s *shard) openRowLog(number int, packer *packer, dueAt func(int64) int64) 
 		logSummary: summary, packer: packer, dueAt: dueAt, store: s.store.Log(uint8(number)),
 		earliest: neverDue, timelines: map[uint32]*timeline{}, cold: coldRows{marks: map[uint64][]uint8{}},
 	}
+	// A slot that has come from another machine has its cold blocks, but not their index.
+	reindex, err := l.store.LacksRuns(&l.Index)
+	if err != nil {
+		return nil, err
+	} else if reindex {
+		l.Hot, l.Index.Runs = l.Front, nil
+	}
 	index, notes, err := l.store.OpenIndex(&l.Index, l.Front, s.dataflow.shardMemory()/2)
 	if err != nil {
 		return nil, err
@@ -34,9 +42,13 @@ func (s *shard) openRowLog(number int, packer *packer, dueAt func(int64) int64) 
 	}
 
 	var b *block
+	limit := max(s.dataflow.shardMemory(), leastMoved)
 	err = l.store.Read(l.Hot, math.MaxUint64, func(s *storage.Segment) error {
 		if s.From == 0 {
-			b = l.startBlock()
+			if b = l.startBlock(); reindex && l.size() > limit {
+				l.unsaved = l.Hot + uint64(len(l.blocks)-1)
+				l.shrink(limit / 3 * 2)
+			}
 		}
 		if b == nil || s.Block != l.Hot+uint64(len(l.blocks)-1) {
 			return errRowLog
@@ -46,7 +58,7 @@ func (s *shard) openRowLog(number int, packer *packer, dueAt func(int64) int64) 
 		})
 	})
 	l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
-	return l, err
+	return l, cmp.Or(err, l.err)
 }
 
 // load adds a segment to a block, and has each of its rows linked.

@@ -10,11 +10,14 @@ import (
 
 // stage is a keyed operator, split into shards.
 type stage struct {
-	plan   *planner.Stage
+	plan *planner.Stage
+	// shards has those of a cluster's worker in the order of its slots.
 	shards []*shard
 	// inputs and output are the progress as of the last advance.
 	inputs []progress
 	output progress
+	// reported takes the place of output in a cluster.
+	reported stageReport
 }
 
 // shard is a task. Its lock is taken by whoever feeds it, and held while it feeds
@@ -25,9 +28,13 @@ type shard struct {
 	operator operator
 	dataflow *Dataflow
 	stage    int
-	store    *storage.Task
-	summary  shardSummary
-	letters  letters
+	// number is the shard's among all of its stage, and so that of its slot.
+	number  int
+	store   *storage.Task
+	summary shardSummary
+	letters letters
+	// through says, in a cluster, which records' rows have all come in on the left.
+	through frontier
 	// out gathers the operator's rows for the flow that reads the stage.
 	out  *column.Batch
 	flow *flow
@@ -56,12 +63,17 @@ func (d *Dataflow) openStage(index int) (*stage, error) {
 	st := &stage{plan: plan, inputs: make([]progress, len(plan.Inputs))}
 	fields := plan.Columns()
 	reader := d.readersOf(index, true)[0]
-	st.shards = make([]*shard, d.plan.Options.Shards)
+	st.shards = make([]*shard, d.shardCount())
 	return st, ForEach(d.config.Workers, len(st.shards), func(_, i int) (err error) {
+		state, number := d.state, i
+		if d.worker != nil {
+			state, number = d.worker.slots[i].state, d.worker.slots[i].number
+		}
 		s := &shard{
 			dataflow: d,
 			stage:    index,
-			store:    d.state.Task(storage.TaskID{Group: firstStageGroup + uint16(index), Index: uint32(i)}),
+			number:   number,
+			store:    state.Task(storage.TaskID{Group: firstStageGroup + uint16(index), Index: uint32(number)}),
 			summary:  shardSummary{Watermarks: [2]int64{beforeAll, beforeAll}},
 			letters:  letters{dataflow: d},
 			out:      column.NewBatch(withTrailer(fields)),
@@ -78,22 +90,33 @@ func (d *Dataflow) openStage(index int) (*stage, error) {
 	})
 }
 
+// shardCount is the number of a stage's shards that are here.
+func (d *Dataflow) shardCount() int {
+	if d.worker != nil {
+		return len(d.worker.slots)
+	}
+	return d.plan.Options.Shards
+}
+
 // advance moves every shard to the progress in st.inputs.
 func (st *stage) advance(workers int) error {
-	st.output = progress{
-		watermark: outputTime(st.plan, st.inputs[0].watermark, st.inputs[len(st.inputs)-1].watermark),
-		release:   outputTime(st.plan, st.inputs[0].release, st.inputs[len(st.inputs)-1].release),
+	st.output = outputOf(st.plan, st.inputs)
+	return ForEach(workers, len(st.shards), func(_, i int) error { return st.shards[i].advance(st.inputs) })
+}
+
+func outputOf(plan *planner.Stage, inputs []progress) progress {
+	left, right := inputs[0], inputs[len(inputs)-1]
+	return progress{outputTime(plan, left.watermark, right.watermark), outputTime(plan, left.release, right.release)}
+}
+
+func (s *shard) advance(inputs []progress) error {
+	for side, input := range inputs {
+		s.summary.Watermarks[side] = input.watermark
 	}
-	return ForEach(workers, len(st.shards), func(_, i int) error {
-		s := st.shards[i]
-		for side, input := range st.inputs {
-			s.summary.Watermarks[side] = input.watermark
-		}
-		if err := s.operator.advance(st.inputs); err != nil {
-			return err
-		}
-		return s.flush()
-	})
+	if err := s.operator.advance(inputs); err != nil {
+		return err
+	}
+	return s.flush()
 }
 
 func (s *shard) packerOf(input int) *packer {
@@ -116,28 +139,39 @@ func (s *shard) flush() error {
 	return s.flow.run(s.out, &s.summary.Flow)
 }
 
-// exchange splits batches by key among a stage's shards, and runs each shard on
-// its rows. Every feeding task has its own.
-type exchange struct {
-	stage *stage
-	input int
-	// first differs between feeders, so that they seldom want the same shard.
-	first  int
+// splitter finds the shard of each row of a batch.
+type splitter struct {
+	key    key
 	hashes []uint64
-	rows   [][]int32
+	// rows has a list for each shard.
+	rows [][]int32
 }
 
-func (x *exchange) Append(batch *column.Batch, _ func(int, error)) error {
-	shards := x.stage.shards
-	x.hashes = key(x.stage.plan.Inputs[x.input].Key).hash(x.hashes, batch)
-	x.rows = resize(x.rows, len(shards))
+func (x *splitter) split(batch *column.Batch) [][]int32 {
+	x.hashes = x.key.hash(x.hashes, batch)
 	for i := range x.rows {
 		x.rows[i] = x.rows[i][:0]
 	}
 	for row, hash := range x.hashes {
-		i := shardOf(hash, len(shards))
+		i := shardOf(hash, len(x.rows))
 		x.rows[i] = append(x.rows[i], int32(row))
 	}
+	return x.rows
+}
+
+// exchange splits batches by key among a stage's shards, and runs each shard on
+// its rows. Every feeding task has its own.
+type exchange struct {
+	splitter
+	stage *stage
+	input int
+	// first differs between feeders, so that they seldom want the same shard.
+	first int
+}
+
+func (x *exchange) Append(batch *column.Batch, _ func(int, error)) error {
+	shards := x.stage.shards
+	x.split(batch)
 	// A busy shard is passed over on the first round, and waited for on the second.
 	for _, wait := range [...]bool{false, true} {
 		for n := range shards {

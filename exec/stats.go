@@ -77,7 +77,8 @@ type SideStats struct {
 	Unmatched   [Causes]Unmatched
 	// SetAside counts the unmatched rows that were late and became dead letters.
 	SetAside int64 `json:",omitempty"`
-	Waiting  int64 `json:"-"`
+	// Waiting is set only in a report.
+	Waiting int64 `json:",omitempty"`
 }
 
 // Cause is why a row found no pair. The numbers are stored.
@@ -124,11 +125,21 @@ func (s *SideStats) add(other *SideStats) {
 }
 
 // Stats gathers the counts. They balance straight after an Advance.
-func (d *Dataflow) Stats() Stats {
+func (d *Dataflow) Stats() Stats { return d.stats(func(int) bool { return true }) }
+
+// SlotStats gathers the counts of one of a worker's slots. Only the sum of all balances.
+func (d *Dataflow) SlotStats(slot int) Stats {
+	return d.stats(func(other int) bool { return other == slot })
+}
+
+func (d *Dataflow) stats(inSlot func(int) bool) Stats {
 	stats := Stats{Stages: make([]StageStats, len(d.stages)), Silent: d.silence.since != 0}
 	flows := make([]flowCounts, len(d.stages))
 	for i, st := range d.stages {
 		for _, s := range st.shards {
+			if !inSlot(s.number) {
+				continue
+			}
 			s.operator.report(&stats.Stages[i])
 			stats.Stages[i].Evicted += s.summary.Evicted
 			flows[i].add(s.summary.Flow)
@@ -149,7 +160,8 @@ func (d *Dataflow) Stats() Stats {
 			}
 			tally.Duplicate += stats.Stages[r.stage].Duplicates
 			tally.Retracted += stats.Stages[r.stage].Retracted
-			tally.Waiting += stats.Stages[r.stage].Sides[0].Waiting
+			// What has been passed on and has not come in is in a cluster's shuffle.
+			tally.Waiting += stats.Stages[r.stage].Sides[0].Waiting + counts.Passed - stats.Stages[r.stage].Sides[0].In
 			r, counts = d.readersOf(r.stage, true)[0], flows[r.stage]
 		}
 	}
@@ -159,7 +171,7 @@ func (d *Dataflow) Stats() Stats {
 		}
 	}
 	for _, s := range d.sources {
-		source, tally, counts := s.stats()
+		source, tally, counts := s.stats(func(p *Partition) bool { return inSlot(SlotOfPartition(d.plan, s.index, p.id)) })
 		for i, r := range s.readers {
 			source.Tallies = append(source.Tallies, follow(tally, r, counts[i]))
 		}
@@ -168,12 +180,15 @@ func (d *Dataflow) Stats() Stats {
 	return stats
 }
 
-func (s *source) stats() (stats SourceStats, tally Tally, flows []flowCounts) {
+func (s *source) stats(counted func(*Partition) bool) (stats SourceStats, tally Tally, flows []flowCounts) {
 	if watermark, holder := s.watermark(); holder != nil {
 		stats.Watermark, stats.Holder = timeOrZero(watermark), holder.id
 	}
 	flows = make([]flowCounts, len(s.readers))
 	for _, p := range s.partitions {
+		if !counted(p) {
+			continue
+		}
 		stats.Partitions = append(stats.Partitions, PartitionStats{
 			ID: p.id, Watermark: timeOrZero(p.summary.Watermark), Lag: p.lag, Idle: p.idle, Paused: p.paused,
 		})

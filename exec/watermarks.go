@@ -34,8 +34,12 @@ type activity struct {
 	quietSince int64
 	idle       bool
 	// spoke is set by a row with an event time, until the next silence.
-	spoke              bool
+	spoke bool
+	// spoken counts the rounds that have set it.
+	spoken             int64
 	finished, caughtUp bool
+	// owed is set for another worker's partition of a table that has yet to catch up.
+	owed bool
 	// liveSince is when the partition last came to the end of a backlog, or zero
 	// while it is in one.
 	liveSince int64
@@ -75,6 +79,7 @@ func (d *Dataflow) Observe(p *Partition, news News) {
 
 	if p.gaveRow {
 		p.gaveRow, p.quietSince, p.idle, p.spoke = false, d.now, false, true
+		p.spoken++
 	}
 	timeout := p.source.plan.Time.IdleTimeout
 	switch {
@@ -132,6 +137,9 @@ func (s *source) isCurrentTable() bool {
 // with no WATERMARK catch up before anything else is read, as does any that is read again.
 func (d *Dataflow) MayRead(source int) bool {
 	s := d.sources[source]
+	if d.worker != nil && d.worker.Draining {
+		return false
+	}
 	return s.isCurrentTable() || s.isRereading() || d.tablesCaughtUp()
 }
 
@@ -139,32 +147,32 @@ func (d *Dataflow) MayRead(source int) bool {
 func (d *Dataflow) IsCurrentTable(source int) bool { return d.sources[source].isCurrentTable() }
 
 func (d *Dataflow) tablesCaughtUp() bool {
+	if w := d.worker; w != nil && (!w.assembled || w.Draining) {
+		return false
+	}
 	for _, s := range d.sources {
-		if s.isRereading() || s.isCurrentTable() && !s.all(func(p *Partition) bool { return p.caughtUp }) {
+		if s.isCurrentTable() && s.isUnknown() || slices.ContainsFunc(s.partitions, (*Partition).owes) ||
+			slices.ContainsFunc(s.others, func(p *Partition) bool { return p.owed }) {
 			return false
 		}
 	}
 	return true
 }
 
-// Finished reports whether this run has read all that it will.
+// Finished reports whether this run has read all that it will. In a cluster, every worker
+// has then also delivered all its rows.
 func (d *Dataflow) Finished() bool {
-	for _, s := range d.sources {
-		if !s.all(func(p *Partition) bool { return p.finished }) {
-			return false
-		}
+	if d.worker != nil {
+		return d.allEnded() == d.lastEnd()
 	}
-	return true
+	return !slices.ContainsFunc(d.sources, func(s *source) bool { return s.isUnknown() || s.hasMore() })
 }
 
-// all is false for a source whose partitions are not yet known.
-func (s *source) all(holds func(*Partition) bool) bool {
-	for _, p := range s.partitions {
-		if !holds(p) {
-			return false
-		}
-	}
-	return len(s.partitions) > 0
+// isUnknown is true until some partition of the source has been heard of.
+func (s *source) isUnknown() bool { return len(s.partitions)+len(s.others) == 0 }
+
+func (s *source) hasMore() bool {
+	return slices.ContainsFunc(s.partitions, func(p *Partition) bool { return !p.finished })
 }
 
 // sourceProgress moves the partitions' watermarks as time alone does, and gives
@@ -198,7 +206,7 @@ func (d *Dataflow) sourceProgress() []progress {
 func (d *Dataflow) carryIdlePartitions() {
 	lowestActive, lowestThatSpoke, highest := afterAll, afterAll, beforeAll
 	for _, s := range d.sources {
-		if s.hasEventTime() && len(s.partitions) == 0 {
+		if s.hasEventTime() && s.isUnknown() {
 			return
 		}
 	}
@@ -232,8 +240,8 @@ func (d *Dataflow) carryIdlePartitions() {
 // timedPartitions yields those of the sources that have event time.
 func (d *Dataflow) timedPartitions(yield func(*Partition) bool) {
 	for _, s := range d.sources {
-		for i := 0; i < len(s.partitions) && s.hasEventTime(); i++ {
-			if !yield(s.partitions[i]) {
+		for p := range s.everywhere {
+			if s.hasEventTime() && !yield(p) {
 				return
 			}
 		}

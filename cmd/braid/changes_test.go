@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +16,17 @@ import (
 
 // TestTableJoinsThroughKills writes a random history to Kafka and to ClickHouse, which
 // takes the last record of each key and computes the batch joins itself.
-func TestTableJoinsThroughKills(t *testing.T) {
+func TestTableJoinsThroughKills(t *testing.T) { testTableJoins(t) }
+
+// The killed worker's disk is at hand, but with so little memory its journals keep moving.
+func TestTableJoinsThroughKillsInACluster(t *testing.T) {
+	t.Parallel()
+	testTableJoins(t, "--cluster", clusterName(), "--session-timeout", "2s", "--memory", "1MiB")
+}
+
+func testTableJoins(t *testing.T, flags ...string) {
 	w, broker := newWorkspace(t), kafkatest.Fake(t)
+	run := func(more ...string) *process { return w.start(slices.Concat([]string{"run", "p.sql"}, flags, more)...) }
 	w.useKafka(broker)
 	query, proxy := w.useClickHouse()
 	// Each table has the columns id, k, v, and x, which no query reads.
@@ -53,7 +63,7 @@ func TestTableJoinsThroughKills(t *testing.T) {
 			p.name, p.query, p.state, tables[0].topic, p.options))
 	}
 	w.write("p.sql", strings.Join(sql, ";\n"))
-	w.run(exitDone, "run", "p.sql", "--until-end").says("created view")
+	run("--until-end").wait(exitDone).says("created view")
 	query("SYSTEM STOP MERGES $db.chain")
 	query("SYSTEM STOP MERGES $db.sides_full_sides")
 
@@ -83,13 +93,19 @@ func TestTableJoinsThroughKills(t *testing.T) {
 		proxy.Refuse(random.IntN(2))
 		proxy.LoseReplies(1 + random.IntN(2))
 		inserts := proxy.Counts().Inserts + 1 + random.IntN(len(pipelines))
-		p := w.start("run", "p.sql")
+		p := run()
 		p.await("inserts", func() bool { return proxy.Counts().Inserts >= inserts })
 		killer := time.AfterFunc(time.Duration(random.IntN(60_000))*time.Microsecond, func() { _ = p.Process.Kill() })
 		p.wait(-1)
 		killer.Stop()
 	}
-	w.run(exitDone, "run", "p.sql", "--until-end")
+	if len(flags) > 0 {
+		other := run("--until-end", "--state", "other")
+		run("--until-end").wait(exitDone)
+		other.wait(exitDone)
+	} else {
+		run("--until-end").wait(exitDone)
+	}
 
 	for _, p := range pipelines {
 		table, view := p.name, p.name+"_current"

@@ -192,8 +192,9 @@ func (c *byApply) refuse(sql, reason string) *process {
 
 // TestChangesUnderTraffic makes each kind of change, with a kill in the middle of it.
 func TestChangesUnderTraffic(t *testing.T) {
-	for _, way := range []string{"run", "serve", "apply"} {
+	for _, way := range []string{"run", "serve", "apply", "cluster"} {
 		t.Run(way, func(t *testing.T) {
+			t.Parallel()
 			w, broker := newWorkspace(t), kafkatest.Fake(t)
 			w.useKafka(broker)
 			query, proxy := w.useClickHouse()
@@ -207,6 +208,10 @@ func TestChangesUnderTraffic(t *testing.T) {
 			switch flags := []string{"--allow-secret", "old=" + proxy.URL, "--allow-secret", "new=" + proxy.URL}; way {
 			case "serve":
 				flags = append(flags, "--fix-target")
+				c = &byServer{w: w, flags: flags, served: w.serve(flags...)}
+			case "cluster":
+				flags = append(flags, "--fix-target", "--cluster", logs, "--session-timeout", "2s")
+				w.serve(append(flags, "--state", "other")...)
 				c = &byServer{w: w, flags: flags, served: w.serve(flags...)}
 			case "apply":
 				c = &byApply{byServer{w: w, flags: flags, served: w.serve(flags...)}}

@@ -19,6 +19,7 @@ import (
 func newRunCommand() *cobra.Command {
 	var flags engineFlags
 	var choices projectFlags
+	var clustering clusterFlags
 	var options engine.RunOptions
 	cmd := &cobra.Command{
 		Use:   "run FILE.sql|FOLDER",
@@ -29,9 +30,14 @@ func newRunCommand() *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
+			config := flags.config()
+			var err error
+			if config.Cluster, err = clustering.config(cmd); err != nil {
+				return err
+			}
 			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
 				choices.dir = args[0]
-				return runProject(ctx, cmd, &choices, flags.config(), options)
+				return runProject(ctx, cmd, &choices, config, options)
 			}
 			if err := refuseFlags(cmd, "is for a project's folder, not a file", "env", "select"); err != nil {
 				return err
@@ -40,10 +46,11 @@ func newRunCommand() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			return runFile(ctx, cmd, file, flags.config(), options)
+			return runFile(ctx, cmd, file, config, options)
 		}),
 	}
 	flags.addTo(cmd)
+	clustering.addTo(cmd)
 	choices.addChoicesTo(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the end that each topic has at the start")
 	cmd.Flags().StringArrayVar(&options.Reset, "reset", nil, "forget the state and Kafka group of the pipeline `NAME`, and start it over")

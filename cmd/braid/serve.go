@@ -22,6 +22,7 @@ import (
 
 type serveFlags struct {
 	engineFlags
+	cluster                      clusterFlags
 	listen, files, logFormat     string
 	tokenFile, tlsCert, tlsKey   string
 	allowedSecrets               []string
@@ -40,6 +41,7 @@ func newServeCommand() *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) }),
 	}
 	f.addTo(cmd)
+	f.cluster.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", server.DefaultAddress, "`HOST:PORT` to listen on; any but a loopback address needs a token")
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the bearer token that clients must send (default: the token in $BRAID_TOKEN)")
@@ -62,6 +64,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	engineConfig, err := f.engineConfig(config.Logger)
 	if err != nil {
 		return usageError{err}
+	}
+	if engineConfig.Cluster, err = f.cluster.config(cmd); err != nil {
+		return err
 	}
 	// Listening comes first, so that a wrong address starts no pipeline.
 	listener, err := config.Listen(f.listen)

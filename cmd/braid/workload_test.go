@@ -188,15 +188,19 @@ func (l *workload) finish() {
 }
 
 func isDrained(p api.Pipeline, records int64) bool {
+	// In a cluster, rows may be on their way to a stage.
+	onTheWay := -p.Target.Written
 	for _, source := range p.Sources {
-		records -= source.Read
+		records, onTheWay = records-source.Read, onTheWay+source.Tallies[0].Passed+source.Tallies[0].Waiting
 	}
 	for _, stage := range p.Stages {
 		if len(stage.Sides) > 0 && stage.Sides[0].Waiting > 0 {
 			return false
+		} else if len(stage.Sides) > 0 {
+			onTheWay += stage.Out.Passed - stage.In
 		}
 	}
-	return records <= 0 && p.Target.Written >= p.Stages[len(p.Stages)-1].Out.Passed
+	return records <= 0 && onTheWay <= 0 && p.Target.Written >= p.Stages[len(p.Stages)-1].Out.Passed
 }
 
 // batchCounts describes the batch join.

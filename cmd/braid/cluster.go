@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"braid/cluster"
+	"braid/engine"
+	"braid/parser"
+)
+
+// clusterFlags make braid run or braid serve a worker of a cluster.
+type clusterFlags struct {
+	name, worker, connection string
+	sessionTimeout           time.Duration
+}
+
+func (f *clusterFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.name, "cluster", "", "share the work with every braid that is given this `NAME`, and keep the state in Kafka")
+	flags.StringVar(&f.worker, "worker", "", "`NAME` of this worker in the cluster's status (default: its host and process id)")
+	flags.StringVar(&f.connection, "cluster-connection", "", "`file` with the CREATE CONNECTION of the Kafka that holds the cluster (default: the connection kafka)")
+	flags.DurationVar(&f.sessionTimeout, "session-timeout", engine.DefaultSessionTimeout, "`time` after which a silent worker's slots go to the others")
+}
+
+// config gives nil without --cluster.
+func (f *clusterFlags) config(cmd *cobra.Command) (_ *engine.ClusterConfig, err error) {
+	if !cmd.Flags().Changed("cluster") {
+		return nil, refuseFlags(cmd, "needs --cluster", "worker", "cluster-connection", "session-timeout")
+	}
+	config := &engine.ClusterConfig{Name: f.name, Worker: f.worker, SessionTimeout: f.sessionTimeout}
+	if err = cluster.CheckName(f.name); f.sessionTimeout < time.Second {
+		err = errors.New("--session-timeout must be at least 1s, and brokers ask for 6s by default")
+	}
+	if err == nil && f.connection != "" {
+		config.Connection, err = parser.Load(f.connection, os.LookupEnv)
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return config, nil
+}
