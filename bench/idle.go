@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -27,23 +28,31 @@ func (d dataset) idle() []workload {
 
 var listeningAt = regexp.MustCompile(`"msg":"listening".*"url":"([^"]+)"`)
 
-func (b braid) measureIdle(ctx context.Context, j job) (f figures, err error) {
-	command := append([]string{b.binary, "serve", "--listen", "127.0.0.1:0"}, b.flags(j)...)
-	p, err := startProcess(ctx, filepath.Join(j.dir, "output.log"), command)
-	if err != nil {
-		return f, err
+// serve starts "braid serve" in the job's folder, and returns once it listens.
+func (b braid) serve(ctx context.Context, j job, flags ...string) (p *process, url string, err error) {
+	command := slices.Concat([]string{b.binary, "serve", "--listen", "127.0.0.1:0"}, b.flags(j), flags)
+	if p, err = startProcess(ctx, filepath.Join(j.dir, "output.log"), command); err != nil {
+		return nil, "", err
 	}
-	defer p.kill()
 	var listening []string
 	err = p.until("it listened", func() (bool, error) {
 		listening = listeningAt.FindStringSubmatch(p.tail())
 		return listening != nil, nil
 	})
 	if err != nil {
+		return nil, "", err
+	}
+	return p, listening[1], nil
+}
+
+func (b braid) measureIdle(ctx context.Context, j job) (f figures, err error) {
+	p, url, err := b.serve(ctx, j)
+	if err != nil {
 		return f, err
 	}
+	defer p.kill()
 	if j.query != "" {
-		if err := postSQL(ctx, j, listening[1]); err != nil {
+		if err := postSQL(ctx, j, url); err != nil {
 			return f, err
 		}
 		if err := b.awaitTable(ctx, j, p); err != nil {

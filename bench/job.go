@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"braid/internal/localkafka"
 )
 
 //go:embed sql flink streams
@@ -31,6 +33,7 @@ type job struct {
 	id       string // names the pipeline, its table and its consumer group
 	dir      string // empty at the start
 	kafka    string
+	broker   *localkafka.Broker
 	registry string // URL
 	topics   []topic
 }

@@ -63,7 +63,7 @@ func parseFlags() (o options, err error) {
 	flag.Var((*mebibytes)(&s.largeMemory), "large-memory", "`size` of memory for the workload large")
 	flag.IntVar(&s.restartRows, "restart-rows", 100_000_000, "rows of state in the workload restart")
 	flag.Var((*mebibytes)(&s.restartMemory), "restart-memory", "`size` of memory for the workload restart")
-	flag.IntVar(&s.rate, "rate", 50_000, "`rows` a second in the workloads live and latency")
+	flag.IntVar(&s.rate, "rate", 50_000, "`rows` a second in the workloads live, latency and cluster")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")
 	flag.StringVar(&o.braid, "braid", "", "`path` of the braid binary (default: build it)")
 	flag.StringVar(&o.heap, "heap", "8g", "`size` of each peer's Java heap")

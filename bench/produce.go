@@ -19,15 +19,39 @@ type topic struct {
 // produce writes the topics' records, merged in order of time, at rate records a
 // second, or as fast as it can when rate is 0.
 func produce(ctx context.Context, addr string, topics []topic, rate int) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
-		kgo.ProducerLinger(10*time.Millisecond))
+	client, err := newProducer(addr)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	return send(ctx, client, topics, rate)
+}
 
+// produceUncommitted writes the topics' records in one transaction, which it leaves open.
+func produceUncommitted(ctx context.Context, addr string, topics []topic, id string) (*kgo.Client, error) {
+	const longest = 15 * time.Minute // that a broker allows by default
+	client, err := newProducer(addr, kgo.TransactionalID(id), kgo.TransactionTimeout(longest))
+	if err != nil {
+		return nil, err
+	}
+	if err = client.BeginTransaction(); err == nil {
+		err = send(ctx, client, topics, 0)
+	}
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+func newProducer(addr string, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(more, kgo.SeedBrokers(addr),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		kgo.ProducerLinger(10*time.Millisecond))...)
+}
+
+func send(ctx context.Context, client *kgo.Client, topics []topic, rate int) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	delivered := func(r *kgo.Record, err error) {

@@ -24,7 +24,7 @@ func writeReport(w io.Writer, all results) {
 	}
 	fmt.Fprintf(w, "Measured on %s. Figures are medians, and a spread is lowest to highest.\n", strings.Join(machines, "; "))
 	for _, section := range []func(results) table{targetTable, rateTable, costTable, largeTable, restartTable,
-		latencyTable, idleTable, coresTable, growthTable, dashboardTable, failureTable} {
+		latencyTable, idleTable, coresTable, growthTable, dashboardTable, clusterTable, sharesTable, failoverTable, failureTable} {
 		t := section(all)
 		t.write(w)
 	}
@@ -156,7 +156,6 @@ func coresTable(all results) table {
 func growthTable(all results) table {
 	t := table{title: "Growth", labels: 1,
 		header: []string{"Join", "Input rows", "CPU for each row", "Spread", "× the base", "Peak memory", "Bytes written for each row"}}
-	perRow := func(f figure) figure { return func(r result) float64 { return ratio(f(r), inputRows(r)) } }
 	base := all.of("growth/base", braidName).median(perRow(cpuSeconds))
 	for _, row := range [][2]string{{"base", "The base"}, {"rows", "10 × the rows"}, {"window", "10 × the rows and the window"},
 		{"keys", "10 × the keys"}, {"partitions", "10 × the partitions"}} {

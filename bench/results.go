@@ -22,6 +22,10 @@ type figures struct {
 	Latency   latency      `json:"latency,omitzero"`
 	Restarts  []cost       `json:"restarts,omitempty"`
 	Queries   []queryTimes `json:"queries,omitempty"`
+	// These are of the workload cluster, where cost is the sum over the workers.
+	Broker   brokerCost `json:"broker,omitzero"`
+	Shares   []share    `json:"shares,omitempty"`
+	Failover failover   `json:"failover,omitzero"`
 }
 
 // conditions must be equal for the runs of a workload to be compared.

@@ -103,7 +103,7 @@ func (r *rig) prepare(ctx context.Context, name string) (c contender, err error)
 		return c, scan(ctx, r.clickhouse, "SELECT version()", &c.build)
 	case streamsName:
 		p, build, err := r.preparePeer(ctx, name, "streams")
-		return contender{streams{p, r.broker}, build}, err
+		return contender{streams{p}, build}, err
 	default:
 		p, build, err := r.preparePeer(ctx, name, "flink")
 		return contender{flink{p, map[string]string{flinkName: "hashmap", rocksDBName: "rocksdb"}[name]}, build}, err
@@ -143,21 +143,22 @@ func (r *rig) close() {
 }
 
 // newJob makes a job's folder and input. A backlog is produced once and shared;
-// a live job gets empty topics of its own.
+// a live job, or one of a cluster, gets empty topics of its own.
 func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	r.jobs++
 	id := fmt.Sprintf("%s_%d", w.suite(), r.jobs)
-	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr, registry: r.registry.URL}
+	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr, broker: r.broker, registry: r.registry.URL}
+	own := w.rate > 0 || w.workers > 0
 	for _, f := range w.feeds {
 		t := topic{name: f.name, feed: f}
 		switch {
 		case f.inFiles:
 			t.name = filepath.Join(r.dir, f.name, "*.jsonl")
-		case w.rate > 0:
+		case own:
 			t.name = id + "_" + f.name
 		}
 		if !r.filled[t.name] {
-			if err := r.fill(ctx, t, w.rate > 0); err != nil {
+			if err := r.fill(ctx, t, own); err != nil {
 				return job{}, err
 			}
 			r.filled[t.name] = true
@@ -168,12 +169,12 @@ func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	return j, os.Mkdir(j.dir, 0o755)
 }
 
-func (r *rig) fill(ctx context.Context, t topic, live bool) error {
+func (r *rig) fill(ctx context.Context, t topic, empty bool) error {
 	if t.feed.inFiles {
 		log.Printf("writing %d records to %s", t.feed.rows, t.feed.name)
 		return t.feed.writeFiles(filepath.Dir(t.name))
 	}
-	if err := r.broker.CreateTopic(ctx, t.name, t.feed.partitions); err != nil || live {
+	if err := r.broker.CreateTopic(ctx, t.name, t.feed.partitions); err != nil || empty {
 		return err
 	}
 	log.Printf("producing %d records to %s", t.feed.rows, t.name)

@@ -6,16 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"braid/internal/localkafka"
 )
 
 // streams runs streams/Peer.java.
-type streams struct {
-	peer
-	broker *localkafka.Broker
-}
+type streams struct{ peer }
 
 func (s streams) command(j job) ([]string, error) {
 	settings, err := files.ReadFile("streams/streams.properties")
@@ -32,17 +26,15 @@ func (s streams) command(j job) ([]string, error) {
 }
 
 func (s streams) run(ctx context.Context, j job) (figures, error) {
-	f, err := s.follow(ctx, s, j)
-	return f, errors.Join(err, s.deleteInternalTopics(context.WithoutCancel(ctx), j))
-}
-
-// deleteInternalTopics keeps the broker from compacting changelogs during later runs.
-func (s streams) deleteInternalTopics(ctx context.Context, j job) error {
-	topics, err := s.broker.Admin().ListTopics(ctx)
-	for name := range topics {
-		if strings.HasPrefix(name, j.id+"-") {
-			err = errors.Join(err, s.broker.DeleteTopic(ctx, name))
-		}
+	if j.workers == 0 {
+		f, err := s.follow(ctx, s, j)
+		return f, errors.Join(err, j.deleteTopics(context.WithoutCancel(ctx)))
 	}
-	return err
+	s.limit = 0 // only a whole run gives the broker's figures
+	return j.onBroker(ctx, func(release func() error) (figures, error) {
+		if err := release(); err != nil {
+			return figures{}, err
+		}
+		return s.follow(ctx, s, j)
+	})
 }

@@ -77,5 +77,10 @@ func targets(all results) (list []target) {
 	atMost("memory", "Idle, with one join", own("memory/join").median(peakMemory), 60<<20, asBytes)
 	atMost("latency", "p99", own("latency").median(func(r result) float64 { return r.Latency.Whole.P99.Seconds() }), 0.1, asMilliseconds)
 	atLeast("cores", "Rows a second on two × on one", ratioOf(own("cores/one"), own("cores/two"), wallSeconds), 1.7, asFineTimes)
+
+	for _, variant := range inCluster {
+		atMost("cluster", "CPU on "+variant+" × Kafka Streams', warm", all.timesStreams(variant, warmSeconds), 1.0/3, asFineTimes)
+	}
+	atMost("cluster", "Time from a kill until rows flow", own("cluster/failover").median(outageSeconds), 30, asSeconds)
 	return list
 }

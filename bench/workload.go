@@ -34,6 +34,7 @@ type workload struct {
 	memory   int64  // braid's budget, or 0 for its default
 	cpus     string // those that braid may use, as taskset lists them
 	discards bool   // braid only counts its rows
+	workers  int    // of braid's cluster, or 0 for none
 
 	// measure takes the place of a plain run of braid.
 	measure func(b braid, ctx context.Context, j job) (figures, error)
@@ -66,19 +67,22 @@ func workloads(d dataset, s sizes) []workload {
 	join, skew, live := d.join("join"), skewed.join("skew"), d.join("live")
 	join.peers, skew.peers = peers, peers
 	live.peers, live.rate = []string{flinkName}, s.rate
+	lookup := workload{name: "lookup", query: "lookup", feeds: []feed{d.logFeed(), d.userTable().feed()}, columns: userColumns,
+		want: sync.OnceValue(d.lookups), peers: peers}
+	dedup := workload{name: "dedup", query: "dedup", feeds: []feed{d.repeatFeed()}, columns: logColumns,
+		want: sync.OnceValue(d.distinctLogs), peers: peers}
 	allLogs := sync.OnceValue(d.allLogs)
 	return slices.Concat([]workload{
 		{name: "ingest", query: "ingest", feeds: []feed{d.logFeed()}, columns: logColumns, want: allLogs,
 			peers: []string{flinkName, streamsName, clickHouseName}},
 		{name: "avro", query: "avro", feeds: []feed{d.avroFeed()}, columns: logColumns, want: allLogs},
 		join,
-		{name: "lookup", query: "lookup", feeds: []feed{d.logFeed(), d.userTable().feed()}, columns: userColumns,
-			want: sync.OnceValue(d.lookups), peers: peers},
-		{name: "dedup", query: "dedup", feeds: []feed{d.repeatFeed()}, columns: logColumns,
-			want: sync.OnceValue(d.distinctLogs), peers: peers},
+		lookup,
+		dedup,
 		skew,
 		live,
-	}, d.tables(), d.large(s), []workload{d.latency(s)}, d.idle(), d.cores(), d.growth(), []workload{d.restart(s)})
+	}, d.tables(), d.large(s), []workload{d.latency(s)}, d.idle(), d.cores(), d.growth(), []workload{d.restart(s)},
+		clustered(s, join, lookup, dedup))
 }
 
 func (d dataset) join(name string) workload {
