@@ -49,14 +49,17 @@ func main() {
 }
 
 func parseFlags() (o options, err error) {
-	var suites []string
+	var suites, variants []string
 	for _, w := range workloads(newDataset(minRows), sizes{}) {
 		suites = append(suites, w.suite())
+		if w.name != w.suite() {
+			variants = append(variants, w.name)
+		}
 	}
 	suites = slices.Compact(suites)
 	s := sizes{largeMemory: 256 << 20, restartMemory: 1 << 30}
 
-	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run")
+	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run, or parts of them such as cluster/failover")
 	engines := flag.String("engines", strings.Join(engineNames, ","), "engines to run; clickhouse only parses the logs of ingest")
 	logs := flag.Int("logs", 3_000_000, "log records in a run; latency, tables and growth are sized from it")
 	flag.IntVar(&s.largeLogs, "large-logs", 12_000_000, "log records in the workload large; each adds about 230 bytes of state")
@@ -85,7 +88,7 @@ func parseFlags() (o options, err error) {
 		return o, errors.New("choose one of -hold and -report")
 	}
 	o.workloads = workloads(newDataset(*logs), s)
-	if o.suites, err = choose("workload", *chosen, suites); err != nil {
+	if o.suites, err = choose("workload", *chosen, slices.Concat(suites, variants)); err != nil {
 		return o, err
 	}
 	o.engines, err = choose("engine", *engines, engineNames)

@@ -42,11 +42,11 @@ type trial struct {
 	engine string
 }
 
-// trials gives those of a suite that the options ask for.
+// trials gives those of a suite, or of one of its variants, that the options ask for.
 func (r *rig) trials(suite string) (trials []trial) {
 	for _, w := range r.workloads {
 		for _, name := range append([]string{braidName}, w.peers...) {
-			if w.suite() != suite || !slices.Contains(r.engines, name) {
+			if w.suite() != suite && w.name != suite || !slices.Contains(r.engines, name) {
 				continue
 			}
 			t := trial{w, name}
