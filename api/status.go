@@ -47,8 +47,17 @@ type Pipeline struct {
 	StateBytes int64 `json:"state_bytes"`
 
 	Latency Latency `json:"latency"`
-	// Workers says who owns what, in a cluster. The counts above are of them all.
+
+	// The rest is set only in a cluster, where the counts above are of all workers. Slots is
+	// the number that they share, and Workers says who owns what.
+	Slots   int      `json:"slots,omitempty"`
 	Workers []Worker `json:"workers,omitempty"`
+	// ShuffleRows counts those that have been read, and wait in Kafka for their stage's worker.
+	ShuffleRows int64 `json:"shuffle_rows,omitempty"`
+	// Share is the answering worker's part, for its metrics: its state, what its slots hold
+	// now, and the rows that it has handled itself since it started the pipeline.
+	Share *Pipeline `json:"-"`
+
 	*Detail
 }
 
@@ -116,6 +125,8 @@ type Partition struct {
 	Lag       int64     `json:"lag"`
 	Idle      bool      `json:"idle"`
 	Paused    bool      `json:"paused"`
+	// Worker is its owner, in a cluster.
+	Worker string `json:"worker,omitempty"`
 }
 
 // Tally follows the rows of a source or join as far as the next join or the target:

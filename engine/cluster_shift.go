@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"braid/api"
 	"braid/cluster"
 	"braid/connectors"
 	"braid/exec"
@@ -34,9 +35,10 @@ type shift struct {
 	retrial *retrial
 
 	// These are for the status.
-	restoring atomic.Pointer[string]
-	counted   atomic.Pointer[[]exec.Stats]
-	countedAt time.Time
+	restoring atomic.Pointer[api.Restore]
+	// first has the slots' counts as they were taken over, and counted their latest.
+	first, counted atomic.Pointer[map[int]slotPost]
+	countedAt      time.Time
 }
 
 // ordersTask is where a slot counts the orders that it has carried out.
@@ -63,6 +65,7 @@ func (p *pipeline) states() []*storage.Pipeline {
 func (p *pipeline) inherit(ctx context.Context) error {
 	s := p.shift
 	s.Offsets = p.dataflow.ShuffleOffsets
+	s.first.Store(new(s.withStores(p.slotCounts())))
 	for _, state := range s.states {
 		if err := p.inheritSlot(ctx, state); err != nil {
 			// Or the next owner would send again what has gone out, perhaps much later.
@@ -72,7 +75,7 @@ func (p *pipeline) inherit(ctx context.Context) error {
 	if err := p.state.Commit(nil); err != nil {
 		return err
 	}
-	s.count(p.dataflow, true)
+	p.countSlots(true)
 	// A topic keeps the order of its records, so no worker may write before all have come this far.
 	if p.plan.Target.Kind == planner.Kafka {
 		return s.Meet(ctx)
@@ -220,19 +223,6 @@ func (p *pipeline) patienceOfOthers(length time.Duration) time.Duration {
 		return 0
 	}
 	return length
-}
-
-// count takes the slots' counts for the status, unless it has just done so.
-func (s *shift) count(dataflow *exec.Dataflow, always bool) {
-	if s == nil || !always && time.Since(s.countedAt) < postInterval/2 {
-		return
-	}
-	counts := make([]exec.Stats, len(s.Slots))
-	for i, slot := range s.Slots {
-		counts[i] = dataflow.SlotStats(slot)
-	}
-	s.counted.Store(&counts)
-	s.countedAt = time.Now()
 }
 
 // elsewhere stands in for a file that another worker reads.

@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"braid/api"
+	"braid/connectors"
 	"braid/exec"
 	"braid/storage"
 )
@@ -27,16 +29,19 @@ const (
 )
 
 type slotPost struct {
-	Stats                              exec.Stats
+	Stats exec.Stats
+	// Next has the offset that each partition has been read to, by source.
+	Next                               map[int]map[int32]int64 `json:",omitempty"`
 	Outbox                             storage.OutboxStats
 	Letters, LettersTotal, LettersLost int64
 }
 
 type workerPost struct {
 	api.Worker
-	Warnings []string `json:",omitempty"`
-	Retries  int64
-	Latency  api.Latency
+	WaitingForDisk bool     `json:",omitempty"`
+	Warnings       []string `json:",omitempty"`
+	Retries        int64
+	Latency        api.Latency
 }
 
 func (w *clusterWork) rollout() *rollout {
@@ -47,24 +52,67 @@ func (w *clusterWork) rollout() *rollout {
 	return s.Pipelines[stateName(w.whole.plan.Name)]
 }
 
+// startReporting keeps this worker's posts and its horizon fresh. stop makes the last posts.
+func (w *clusterWork) startReporting() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var reporting sync.WaitGroup
+	reporting.Go(func() { w.keepPosting(ctx) })
+	reporting.Go(func() { w.keepMeasuring(ctx) })
+	return func() {
+		cancel()
+		reporting.Wait()
+		w.postAll()
+	}
+}
+
+// lastPostsTimeout is how long a worker that has finished waits to hear that the others have.
+const lastPostsTimeout = 5 * time.Second
+
+// signOff follows the end of this worker's part. One that has failed stays in the status until
+// it is stopped, and one that has finished waits for the closing counts of the others.
+func (w *clusterWork) signOff(stop context.Context) {
+	switch w.whole.monitor.ownStatus().State {
+	case api.Failed:
+		ctx, cancel := context.WithCancel(w.ctx)
+		context.AfterFunc(stop, cancel)
+		w.background.Go(func() { w.keepPosting(ctx) })
+		w.background.Go(func() { w.keepMeasuring(ctx) })
+	case api.Finished:
+		ctx, cancel := context.WithTimeout(stop, lastPostsTimeout)
+		defer cancel()
+		_ = w.Status.Sync(ctx) // then the counts are those last heard
+		for d := w.rollout(); d != nil && ctx.Err() == nil; {
+			changed := w.Status.Changed()
+			if !slices.ContainsFunc(w.others(d), func(other workerPost) bool { return len(other.Slots) > 0 }) {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	default:
+	}
+}
+
 func (w *clusterWork) keepPosting(ctx context.Context) {
 	ticker := time.NewTicker(postInterval)
 	defer ticker.Stop()
-	for last := false; ; {
-		if d := w.rollout(); d != nil {
-			w.post(workerPosts+d.ID+"/"+w.config.Worker, w.ownPost(), w.config.SessionTimeout/3)
-		}
-		if s := w.shift.Load(); s != nil && s.Lost.Err() == nil {
-			w.postSlots(s)
-		}
-		if last {
-			return
-		}
+	for ctx.Err() == nil {
+		w.postAll()
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
-			last = true
 		}
+	}
+}
+
+func (w *clusterWork) postAll() {
+	if s := w.shift.Load(); s != nil && s.Lost.Err() == nil {
+		w.postSlots(s)
+	}
+	if d := w.rollout(); d != nil {
+		w.post(workerPosts+d.ID+"/"+w.config.Worker, w.ownPost(), w.config.SessionTimeout/3)
 	}
 }
 
@@ -76,13 +124,63 @@ func (c *peers) post(key string, value any, life time.Duration) {
 	}
 }
 
+// postSlots says nothing until the slots' outboxes have gone out, since their last owner may
+// have posted deliveries that it did not live to commit.
 func (c *peers) postSlots(s *shift) {
-	counts := s.counted.Load()
-	for i := 0; counts != nil && i < len(*counts); i++ {
-		letters := s.states[i].Letters()
-		post := slotPost{(*counts)[i], s.states[i].Outbox(), letters.Count(), letters.Total(), letters.Dropped()}
-		c.post(slotPosts+s.rollout.ID+"/"+strconv.Itoa(s.Slots[i]), post, 0)
+	if s.counted.Load() == nil {
+		return
 	}
+	for slot, post := range s.posts() {
+		c.post(slotPosts+s.rollout.ID+"/"+strconv.Itoa(slot), post, 0)
+	}
+}
+
+// countSlots takes the counts of a cluster's slots for the status, unless it has just done so.
+func (p *pipeline) countSlots(always bool) {
+	if s := p.shift; s != nil && (always || time.Since(s.countedAt) >= postInterval/2) {
+		s.counted.Store(new(p.slotCounts()))
+		s.countedAt = time.Now()
+	}
+}
+
+// slotCounts is for the goroutine that drives the dataflow.
+func (p *pipeline) slotCounts() map[int]slotPost {
+	posts := map[int]slotPost{}
+	for _, slot := range p.shift.Slots {
+		posts[slot] = slotPost{Stats: p.dataflow.SlotStats(slot), Next: map[int]map[int32]int64{}}
+	}
+	for i := range p.plan.Sources {
+		var positions map[int32]connectors.Position
+		if i < len(p.readers) {
+			positions = p.readers[i].positions
+		} else {
+			positions, _ = p.storedPositions(i) // the source then fails to open
+		}
+		for partition, position := range positions {
+			if post, own := posts[exec.SlotOfPartition(p.plan, i, partition)]; own {
+				if post.Next[i] == nil {
+					post.Next[i] = map[int32]int64{}
+				}
+				post.Next[i][partition] = position.Offset
+			}
+		}
+	}
+	return posts
+}
+
+// posts is for a shift that has loaded its slots.
+func (s *shift) posts() map[int]slotPost {
+	return s.withStores(*cmp.Or(s.counted.Load(), s.first.Load()))
+}
+
+// withStores adds what the slots' outboxes and dead letters say now.
+func (s *shift) withStores(counts map[int]slotPost) map[int]slotPost {
+	posts := map[int]slotPost{}
+	for i, slot := range s.Slots {
+		letters := s.states[i].Letters()
+		posts[slot] = slotPost{counts[slot].Stats, counts[slot].Next, s.states[i].Outbox(), letters.Count(), letters.Total(), letters.Dropped()}
+	}
+	return posts
 }
 
 // dropPosts removes those of states that have gone, and of workers that have long been silent.
@@ -100,10 +198,10 @@ func (c *peers) dropPosts(s *shared) {
 func (w *clusterWork) ownPost() workerPost {
 	post, status := workerPost{Worker: api.Worker{Name: w.config.Worker, Slots: []int{}}}, w.whole.monitor.ownStatus()
 	if s := w.shift.Load(); s != nil {
-		status, post.Slots, post.Warnings = s.monitor.ownStatus(), append(post.Slots, s.Slots...), s.monitor.unseenFields()
+		status, post.Slots, post.Warnings = s.monitor.ownStatus(), append(post.Slots, s.Slots...), s.monitor.ownWarnings()
 		switch restoring := s.restoring.Load(); {
 		case restoring != nil:
-			status.Reason = *restoring
+			post.Restore, status.Reason = restoring, restoring.String()
 		case status.State != api.Running && status.State != api.Waiting:
 			status.State, status.Reason = api.Starting, "" // it is the term that has ended
 		case s.rollout.Previous != nil && status.Reason == "":
@@ -111,30 +209,55 @@ func (w *clusterWork) ownPost() workerPost {
 		}
 	}
 	post.State, post.Reason, post.Retries, post.Latency = status.State, status.Reason, status.Target.Retries, status.Latency
+	post.WaitingForDisk = status.WaitingForDisk
 	return post
 }
 
 // counts adds up what has been posted of a state's slots.
-func (c *peers) counts(d *rollout) (sum slotPost) {
-	sum, _ = c.countsBySlot(d)
+func (c *peers) counts(d *rollout) slotPost { return sumOfSlots(d, allSlots(d), c.posted(d)) }
+
+func allSlots(d *rollout) []int {
+	slots := make([]int, d.Plan.Options.Shards)
+	for slot := range slots {
+		slots[slot] = slot
+	}
+	return slots
+}
+
+// posted gives what has been heard of a state's slots.
+func (c *peers) posted(d *rollout) map[int]slotPost {
+	posts := map[int]slotPost{}
+	for slot := range d.Plan.Options.Shards {
+		var post slotPost
+		if json.Unmarshal(c.Status.Get(slotPosts+d.ID+"/"+strconv.Itoa(slot)), &post) == nil {
+			posts[slot] = post
+		}
+	}
+	return posts
+}
+
+func sumOfSlots(d *rollout, slots []int, posts map[int]slotPost) (sum slotPost) {
+	var stats []exec.Stats
+	for _, slot := range slots {
+		if post, found := posts[slot]; found {
+			stats = append(stats, post.Stats)
+			sum.Outbox.Add(post.Outbox)
+			sum.Letters, sum.LettersTotal, sum.LettersLost = sum.Letters+post.Letters, sum.LettersTotal+post.LettersTotal, sum.LettersLost+post.LettersLost
+		}
+	}
+	sum.Stats = exec.SumStats(len(d.Plan.Sources), len(d.Plan.Stages), stats)
 	return sum
 }
 
-func (c *peers) countsBySlot(d *rollout) (sum slotPost, slots map[int]slotPost) {
-	var stats []exec.Stats
-	posts := c.Status.Under(slotPosts + d.ID + "/")
-	slots = map[int]slotPost{}
-	for slot := range d.Plan.Options.Shards {
-		var post slotPost
-		if json.Unmarshal(posts[strconv.Itoa(slot)].Value, &post) != nil {
-			continue
-		}
-		slots[slot], stats = post, append(stats, post.Stats)
-		sum.Outbox.Add(post.Outbox)
-		sum.Letters, sum.LettersTotal, sum.LettersLost = sum.Letters+post.Letters, sum.LettersTotal+post.LettersTotal, sum.LettersLost+post.LettersLost
-	}
-	sum.Stats = exec.SumStats(len(d.Plan.Sources), len(d.Plan.Stages), stats)
-	return sum, slots
+// statusOfSlots has the counts of some slots, and no state.
+func (w *clusterWork) statusOfSlots(d *rollout, slots []int, posts map[int]slotPost) api.Pipeline {
+	sum := sumOfSlots(d, slots, posts)
+	status := statusOf(d.Plan, sum.Stats)
+	status.Target.Written, status.Target.SetAside = sum.Outbox.DeliveredRows, sum.Outbox.SetAsideRows
+	status.Target.OutboxRows, status.Target.OutboxBytes = sum.Outbox.PendingRows, sum.Outbox.PendingBytes
+	status.DeadLetters, status.DeadLettersTotal, status.DeadLettersDropped = sum.Letters, sum.LettersTotal, sum.LettersLost
+	w.horizon.Load().raiseLag(&status, d, slots, posts)
+	return status
 }
 
 // others lists, by name, the other workers that have been heard from of late and have not left.
@@ -156,85 +279,83 @@ func (w *clusterWork) status() api.Pipeline {
 	if d == nil {
 		return own
 	}
-	sum, slots := w.countsBySlot(d)
-	if len(slots) == 0 {
-		sum.Stats = exec.Stats{}
+	slots, posts := allSlots(d), w.posted(d)
+	status, stats := w.statusOfSlots(d, slots, posts), sumOfSlots(d, slots, posts).Stats
+	if len(posts) == 0 {
+		status = statusOf(d.Plan, exec.Stats{})
 	}
-	status := statusOf(d.Plan, sum.Stats)
-	status.Target.Written, status.Target.SetAside = sum.Outbox.DeliveredRows, sum.Outbox.SetAsideRows
-	status.Target.OutboxRows, status.Target.OutboxBytes = sum.Outbox.PendingRows, sum.Outbox.PendingBytes
-	status.DeadLetters, status.DeadLettersTotal, status.DeadLettersDropped = sum.Letters, sum.LettersTotal, sum.LettersLost
+	status.State, status.Reason, status.Slots = own.State, own.Reason, len(slots)
+	status.ShuffleRows, status.Share = w.horizon.Load().shuffleRows(d, stats), new(w.share(d, posts))
 	status.Warnings = matchWarnings(&status, own.State == api.Finished)
-	if rows := evictedRows(sum.Stats); rows > 0 {
+	if rows := evictedRows(stats); rows > 0 {
 		status.Warnings = append(status.Warnings, evictionWarning(rows))
 	}
 	if own.State == api.Paused {
-		status.State = own.State
 		return status
 	}
 
-	posts := append(w.others(d), w.ownPost())
-	slices.SortFunc(posts, func(a, b workerPost) int { return strings.Compare(a.Name, b.Name) })
-	for _, post := range posts {
-		for _, slot := range post.Slots {
-			part := statusOf(d.Plan, exec.SumStats(len(d.Plan.Sources), len(d.Plan.Stages), []exec.Stats{slots[slot].Stats}))
-			post.StateRows, post.StateBytes = post.StateRows+part.StateRows, post.StateBytes+part.StateBytes
-			for _, source := range part.Sources {
-				post.Partitions, post.Read, post.Lag = post.Partitions+len(source.Partitions), post.Read+source.Read, post.Lag+source.Lag
-			}
-		}
-		status.Workers = append(status.Workers, post.Worker)
-		status.Target.Retries += post.Retries
-		status.Latency.Add(post.Latency)
-		for _, warning := range post.Warnings {
-			if !slices.Contains(status.Warnings, warning) {
-				status.Warnings = append(status.Warnings, warning)
-			}
-		}
+	self := w.ownPost()
+	self.Self = true
+	workers := append(w.others(d), self)
+	slices.SortFunc(workers, func(a, b workerPost) int { return strings.Compare(a.Name, b.Name) })
+	for _, worker := range workers {
+		addWorker(&status, worker, w.statusOfSlots(d, worker.Slots, posts))
 	}
-	if status.State, status.Reason = own.State, own.Reason; own.State != api.Finished && own.State != api.Stopped {
-		sumUpWorkers(&status, d.Plan.Options.Shards)
+	if own.State != api.Finished && own.State != api.Stopped {
+		sumUpWorkers(&status)
 	}
 	return status
 }
 
-// sumUpWorkers gives a pipeline the state of its workers. It runs if every slot does.
-func sumUpWorkers(status *api.Pipeline, slots int) {
-	running := map[int]bool{}
-	var worst *api.Worker
-	rank := map[api.State]int{api.Starting: 1, api.Waiting: 2, api.Failed: 3}
-	for i := range status.Workers {
-		worker := &status.Workers[i]
-		for _, slot := range worker.Slots {
-			running[slot] = running[slot] || worker.State == api.Running
-		}
-		if worst == nil || cmp.Or(rank[worker.State]-rank[worst.State], len(worker.Reason)-len(worst.Reason)) > 0 {
-			worst = worker
+// addWorker lists a worker, given the counts of its slots.
+func addWorker(status *api.Pipeline, post workerPost, part api.Pipeline) {
+	post.StateRows, post.StateBytes = part.StateRows, part.StateBytes
+	for i, source := range status.Sources {
+		own := part.Sources[i]
+		post.Partitions, post.Read, post.Lag = post.Partitions+len(own.Partitions), post.Read+own.Read, post.Lag+own.Lag
+		for _, partition := range own.Partitions {
+			if at, found := findPartition(source.Partitions, partition.ID); found {
+				source.Partitions[at].Worker = post.Name
+			}
 		}
 	}
-	var idle []int
-	for slot := range slots {
-		if !running[slot] {
-			idle = append(idle, slot)
+	status.Workers = append(status.Workers, post.Worker)
+	status.Target.Retries += post.Retries
+	status.Latency.Add(post.Latency)
+	status.WaitingForDisk = status.WaitingForDisk || post.WaitingForDisk
+	for _, warning := range post.Warnings {
+		if !slices.Contains(status.Warnings, warning) {
+			status.Warnings = append(status.Warnings, warning)
 		}
 	}
+}
+
+func findPartition(partitions []api.Partition, id int32) (at int, found bool) {
+	return slices.BinarySearchFunc(partitions, id, func(p api.Partition, id int32) int { return cmp.Compare(p.ID, id) })
+}
+
+// sumUpWorkers gives a pipeline the state of its workers. It runs if every slot does, and has
+// failed once they all have.
+func sumUpWorkers(status *api.Pipeline) {
+	rank := map[api.State]int{api.Failed: -1, api.Starting: 1, api.Waiting: 2}
+	worst := slices.MaxFunc(status.Workers, func(a, b api.Worker) int {
+		return cmp.Or(rank[a.State]-rank[b.State], len(a.Reason)-len(b.Reason))
+	})
 	status.State, status.Reason = worst.State, ""
 	if worst.Reason != "" {
 		status.Reason = fmt.Sprintf("worker %s: %s", worst.Name, worst.Reason)
 	}
+	idle := status.IdleSlots()
 	if len(idle) == 0 && worst.State != api.Running {
-		if status.Reason != "" {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("The worker %s is %s, and the others do its work: %s", worst.Name, worst.State, worst.Reason))
-		}
 		status.State, status.Reason = api.Running, ""
 	} else if len(idle) > 0 && worst.State == api.Running {
-		status.State, status.Reason = api.Waiting, fmt.Sprintf("no worker has %s. The group deals them out again by itself", describeSlots(idle))
+		status.State, status.Reason = api.Waiting, fmt.Sprintf("no worker has %s. The group deals them out again by itself", api.DescribeSlots(idle))
 	}
-}
-
-func describeSlots(slots []int) string {
-	if len(slots) == 1 {
-		return "slot " + api.Ranges(slots)
+	for _, w := range status.Workers {
+		if w.State == api.Failed && status.State != api.Failed {
+			status.Warnings = append(status.Warnings, fmt.Sprintf("The worker %s has failed, and the others do its work: %s", w.Name, w.Reason))
+		} else if w.State != api.Running && w.Reason != "" && len(idle) == 0 {
+			status.Warnings = append(status.Warnings, fmt.Sprintf("The worker %s is %s, and the others do its work: %s", w.Name, w.State, w.Reason))
+		}
 	}
-	return "slots " + api.Ranges(slots)
 }

@@ -114,6 +114,13 @@ func runClusterSeed(t *testing.T, seed uint64) {
 		}))
 	}
 	c.must(errors.Join(err, load.checkCounts(status, len(records)), load.checkLetters(letters, valuesOf(c.consume("rejected")))))
+	// A remainder would keep an autoscaler from ever scaling down.
+	agreed, err := last.peers.read()
+	c.must(err)
+	stats := last.peers.counts(agreed.Pipelines[stateName(status.Name)]).Stats
+	if rows := stats.Sent - stats.Received(); rows != 0 {
+		t.Fatalf("%d rows are counted as in the shuffle", rows)
+	}
 	rows := valuesOf(records)
 	if slices.Contains(load.features, "changing result") {
 		rows = c.compacted(records)

@@ -27,6 +27,12 @@ type clusterWork struct {
 	connections *connections
 	// shift is the term in hand, or nil.
 	shift atomic.Pointer[shift]
+
+	// These are for the status. earlier is the share of the terms that have ended, and sharing
+	// guards it along with the end of a term.
+	horizon atomic.Pointer[horizon]
+	sharing sync.Mutex
+	earlier api.Pipeline
 }
 
 // work goes on until the input ends, stop ends or something fails for good.
@@ -37,9 +43,7 @@ func (c *peers) work(stop context.Context, p *pipeline, connections *connections
 	if p.paused {
 		return nil
 	}
-	posting, stopPosting := context.WithCancel(context.Background())
-	var poster sync.WaitGroup
-	poster.Go(func() { w.keepPosting(posting) })
+	stopReporting := w.startReporting()
 	pin := sync.OnceFunc(func() { close(p.pinned) })
 
 	finished, err := false, error(nil)
@@ -55,8 +59,8 @@ func (c *peers) work(stop context.Context, p *pipeline, connections *connections
 		}
 	}
 	err = p.conclude(stop, finished, err)
-	stopPosting()
-	poster.Wait()
+	stopReporting()
+	w.signOff(stop)
 	return err
 }
 
@@ -150,7 +154,7 @@ func (w *clusterWork) serveTerm(serving context.Context, id string, term *cluste
 	p.shift = &shift{Term: term, rollout: d, monitor: p.monitor}
 	w.whole.monitor.clearTrouble("the cluster", true)
 	w.shift.Store(p.shift)
-	defer w.shift.Store(nil)
+	defer w.endShift()
 	if len(term.Slots) == 0 {
 		p.monitor.setRunning()
 		<-stop.Done()
@@ -183,9 +187,9 @@ func (w *clusterWork) runTerm(stop context.Context, p *pipeline) error {
 	s, began, told := p.shift, time.Now(), time.Now()
 	var replayed int64
 	slots, err := s.Open(stop, func(done, total int64) {
-		text := fmt.Sprintf("restoring its state from Kafka: %d%% of %s records", done*100/max(total, 1), humanize.Comma(total))
-		if s.restoring.Store(&text); time.Since(told) >= 5*time.Second {
-			p.monitor.notify(false, "%s", text)
+		restore := &api.Restore{Done: done, Total: total}
+		if s.restoring.Store(restore); time.Since(told) >= 5*time.Second {
+			p.monitor.notify(false, "%s", restore)
 			told = time.Now()
 		}
 		replayed = done
@@ -193,7 +197,7 @@ func (w *clusterWork) runTerm(stop context.Context, p *pipeline) error {
 	if s.restoring.Store(nil); err != nil {
 		return err
 	}
-	text := fmt.Sprintf("this worker has %s, of %d", describeSlots(s.Slots), p.plan.Options.Shards)
+	text := fmt.Sprintf("this worker has %s, of %d", api.DescribeSlots(s.Slots), p.plan.Options.Shards)
 	if replayed > 0 {
 		text += fmt.Sprintf(", and has replayed %s records of their state in %.1f s", humanize.Comma(replayed), time.Since(began).Seconds())
 	}

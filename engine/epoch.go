@@ -106,7 +106,7 @@ func (p *pipeline) loop(stop, abort context.Context) (finished bool, err error) 
 			if err := p.commit(); err != nil {
 				return false, err
 			} else if last {
-				p.shift.count(p.dataflow, true)
+				p.countSlots(true)
 				return finished, nil
 			}
 			if err := p.awaitRoom(stop, abort); err != nil {
@@ -175,7 +175,7 @@ func (p *pipeline) advance() (err error) {
 			p.monitor.remind("evicted", "%s", evictionWarning(rows))
 		}
 		p.monitor.update(stats)
-		p.shift.count(p.dataflow, false)
+		p.countSlots(false)
 	}
 	return err
 }

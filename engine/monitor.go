@@ -257,10 +257,11 @@ func (m *monitor) describe(letter storage.DeadLetter) string {
 
 func (m *monitor) speakFor(whole func() api.Pipeline) { m.whole.Store(&whole) }
 
-func (m *monitor) unseenFields() []string {
+// ownWarnings are those that the counts do not show.
+func (m *monitor) ownWarnings() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.unseen
+	return slices.Concat(m.unseen, m.warnings)
 }
 
 func (m *monitor) status() api.Pipeline {

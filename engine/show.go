@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"braid/api"
 	"braid/column"
 	"braid/connectors"
@@ -33,6 +35,10 @@ func (d *draft) checkRead(c *parser.Command) error {
 			return nil
 		}
 		return err
+	case parser.ShowWorkers:
+		if d.config.Cluster == nil {
+			return c.Errorf("this braid works alone, and has no workers").Hintf("braid serve --cluster NAME starts one, and braid --server URL reaches it")
+		}
 	case parser.Validate, parser.ShowTopics:
 		connection, found := d.names.Connection(c.Name.Text)
 		if c.Name.Text != "" && !found {
@@ -75,6 +81,8 @@ func (e *Engine) show(ctx context.Context, c *catalog, command *parser.Command, 
 		t = e.listConnections(c.names.Connections())
 	case parser.ShowPipelines:
 		t = e.listPipelines()
+	case parser.ShowWorkers:
+		t = e.listWorkers()
 	case parser.ShowFunctions:
 		t = listFunctions()
 	default:
@@ -195,6 +203,16 @@ func (e *Engine) listPipelines() *listing {
 	return l
 }
 
+func (e *Engine) listWorkers() *listing {
+	l := newListing("pipeline", "worker", "state", "slots", "partitions INT", "read BIGINT", "lag BIGINT", "state_bytes BIGINT", "reason")
+	for _, p := range e.statuses() {
+		for _, w := range p.Workers {
+			l.add(p.Name, w.Name, w.State, api.Ranges(w.Slots), w.Partitions, w.Read, w.Lag, w.StateBytes, w.Reason)
+		}
+	}
+	return l
+}
+
 func (e *Engine) listTopics(ctx context.Context, c *catalog, connection string) (*listing, error) {
 	topics, err := e.topics(ctx, c, connection)
 	l := newListing("name", "partitions INT")
@@ -269,6 +287,12 @@ func (e *Engine) describePipeline(name string) (*listing, error) {
 	for _, count := range status.Counts() {
 		cut := strings.LastIndex(count, ": ")
 		l.add(count[:cut], count[cut+2:])
+	}
+	if status.ShuffleRows > 0 {
+		l.add("shuffle", humanize.Comma(status.ShuffleRows)+" rows wait for their worker")
+	}
+	for _, worker := range status.Workers {
+		l.add("worker "+worker.Name, worker.String())
 	}
 	for _, source := range status.Sources {
 		if source.HeldBackBy != nil {

@@ -48,9 +48,9 @@ func sourceStatus(plan *planner.Source, stats exec.SourceStats) api.Source {
 	for _, tally := range stats.Tallies {
 		source.Tallies, source.Read = append(source.Tallies, api.Tally(tally)), tally.In
 	}
-	for _, partition := range stats.Partitions {
-		source.Partitions = append(source.Partitions, api.Partition(partition))
-		source.Lag += partition.Lag
+	for _, p := range stats.Partitions {
+		source.Partitions = append(source.Partitions, api.Partition{ID: p.ID, Watermark: p.Watermark, Lag: p.Lag, Idle: p.Idle, Paused: p.Paused})
+		source.Lag += p.Lag
 	}
 	if kind := plan.Time.Kind; len(stats.Partitions) > 0 && (kind == planner.ColumnTime || kind == planner.RecordTime) {
 		source.HeldBackBy = &stats.Holder

@@ -13,6 +13,16 @@ type Stats struct {
 	Stages  []StageStats
 	// Silent is set while every partition is idle.
 	Silent bool
+	// Sent counts the rows that have left for a stage. In a cluster, some have yet to come in.
+	Sent int64
+}
+
+// Received counts the rows that have come into a stage.
+func (s Stats) Received() (rows int64) {
+	for i := range s.Stages {
+		rows += s.Stages[i].Sides[0].In + s.Stages[i].Sides[1].In
+	}
+	return rows
 }
 
 // SourceStats describes a source.
@@ -154,7 +164,9 @@ func (d *Dataflow) stats(inSlot func(int) bool) Stats {
 			tally.Passed = counts.Passed
 			if r.stage == toResult {
 				return tally
-			} else if stage := &d.plan.Stages[r.stage]; stage.Join != nil {
+			}
+			stats.Sent += counts.Passed
+			if stage := &d.plan.Stages[r.stage]; stage.Join != nil {
 				tally.To = stage.Inputs[r.input].Name
 				return tally
 			}

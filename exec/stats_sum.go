@@ -9,7 +9,7 @@ import (
 func SumStats(sources, stages int, slots []Stats) Stats {
 	sum := Stats{Sources: make([]SourceStats, sources), Stages: make([]StageStats, stages), Silent: len(slots) > 0}
 	for _, slot := range slots {
-		sum.Silent = sum.Silent && slot.Silent
+		sum.Silent, sum.Sent = sum.Silent && slot.Silent, sum.Sent+slot.Sent
 		for i := range min(sources, len(slot.Sources)) {
 			sum.Sources[i].add(&slot.Sources[i])
 		}

@@ -27,6 +27,7 @@ const (
 	ShowViews       Verb = "SHOW VIEWS"
 	ShowSources     Verb = "SHOW SOURCES"
 	ShowPipelines   Verb = "SHOW PIPELINES"
+	ShowWorkers     Verb = "SHOW WORKERS"
 	ShowFunctions   Verb = "SHOW FUNCTIONS"
 	ShowTopics      Verb = "SHOW TOPICS"
 	ShowCreate      Verb = "SHOW CREATE"
@@ -124,7 +125,7 @@ func (p *parser) wayOn(c *Command, verb Verb) {
 }
 
 func (p *parser) show(c *Command) {
-	const lists = "CONNECTIONS STREAMS TABLES VIEWS SOURCES PIPELINES FUNCTIONS TOPICS"
+	const lists = "CONNECTIONS STREAMS TABLES VIEWS SOURCES PIPELINES WORKERS FUNCTIONS TOPICS"
 	switch {
 	case p.accept("CREATE"):
 		c.Verb = ShowCreate

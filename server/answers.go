@@ -78,6 +78,8 @@ func alive(context.Context, *http.Request) (health, error) { return health{OK: t
 func (s *Server) ready(ctx context.Context, _ *http.Request) (health, error) {
 	if s.stopping.Err() != nil {
 		return health{}, errStopping
+	} else if !s.hasJoined() {
+		return health{}, errJoining
 	}
 	if _, err := s.engine.Pipelines(ctx); err != nil {
 		// The reason is not for a client with no token.

@@ -58,6 +58,15 @@ var (
 	setAsideRows   = newMetric(gauge, "braid_set_aside_rows", "Rows of the blocks that were rejected and have not been sent again.")
 	outboxBytes    = newMetric(gauge, "braid_outbox_bytes", "Size of the rows in the outbox.")
 
+	workerSlots      = newMetric(gauge, "braid_worker_slots", "Slots that this worker owns.")
+	restoreRemaining = newMetric(gauge, "braid_worker_restore_remaining_records", "Records of its slots' state that this worker has yet to replay from Kafka.")
+
+	clusterLag       = newMetric(gauge, "braid_cluster_lag_records", "Records in the source that no worker has read yet. Every worker gives the whole.", "source")
+	clusterShuffle   = newMetric(gauge, "braid_cluster_shuffle_rows", "Rows that are read, and wait in Kafka for their worker. Every worker gives the whole.")
+	clusterWorkers   = newMetric(gauge, "braid_cluster_workers", "Workers of the pipeline that have not failed. Every worker gives the whole.")
+	clusterSlots     = newMetric(gauge, "braid_cluster_slots", "Slots of the pipeline, and so the most workers that it can use. Every worker gives the whole.")
+	clusterIdleSlots = newMetric(gauge, "braid_cluster_idle_slots", "Slots that no running worker has. Every worker gives the whole.")
+
 	latency = prometheus.NewDesc("braid_end_to_end_latency_seconds",
 		"For each commit, the time from its oldest Kafka record's timestamp until the target had its rows.", []string{"pipeline"}, nil)
 )
@@ -109,10 +118,15 @@ func (s snapshot) Collect(out chan<- prometheus.Metric) {
 	for i := range s.pipelines {
 		p := &s.pipelines[i]
 		series := series{out: out}.with(p.Name)
+		series.put(pipelineWarnings, int64(len(p.Warnings)))
+		// Every worker is scraped, so each gives its share, and sums come out as on one machine.
+		if p.Share != nil {
+			series.putCluster(p)
+			p = p.Share
+		}
 		for _, state := range states {
 			series.put(pipelineState, oneIf(p.State == state), string(state))
 		}
-		series.put(pipelineWarnings, int64(len(p.Warnings)))
 		series.put(waitingForDisk, oneIf(p.WaitingForDisk))
 		if !hasCounts(p) {
 			continue
@@ -161,6 +175,32 @@ func (s series) put(m metric, value int64, labels ...string) {
 
 func (s series) putFloat(m metric, value float64) {
 	s.out <- prometheus.MustNewConstMetric(m.desc, m.kind, value, s.labels...)
+}
+
+// putCluster has nothing for a paused pipeline, whose backlog no worker could help with.
+func (s series) putCluster(p *api.Pipeline) {
+	self := p.Self()
+	if self == nil {
+		return
+	}
+	var remaining, workers int64
+	if self.Restore != nil {
+		remaining = self.Restore.Total - self.Restore.Done
+	}
+	for _, worker := range p.Workers {
+		workers += oneIf(worker.State != api.Failed)
+	}
+	s.put(workerSlots, int64(len(self.Slots)))
+	s.put(restoreRemaining, remaining)
+	s.put(clusterWorkers, workers)
+	s.put(clusterSlots, int64(p.Slots))
+	s.put(clusterShuffle, p.ShuffleRows)
+	if p.State != api.Finished {
+		s.put(clusterIdleSlots, int64(len(p.IdleSlots())))
+	}
+	for _, source := range p.Sources {
+		s.put(clusterLag, source.Lag, source.Name)
+	}
 }
 
 func (s series) putSource(source api.Source, now time.Time) {

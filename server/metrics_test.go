@@ -61,6 +61,8 @@ func TestMetrics(t *testing.T) {
 		return strings.Contains(served, `braid_source_watermark_delay_seconds{pipeline="a \"b\"\\ <é>",source="logs"}`)
 	})
 	contains(t, served, `source="logs",use="2"}`)
+	equal(t, regexp.MustCompile(`braid_(cluster|worker)_`).FindString(served), "")
+	served += scrapeOf(t, restoringWorker, regexp.MustCompile(`^braid_(cluster|worker)_`))
 
 	t.Run("follow the conventions", func(t *testing.T) {
 		if problems, err := promlint.New(strings.NewReader(served)).Lint(); err != nil || len(problems) > 0 {
@@ -99,6 +101,54 @@ func TestMetrics(t *testing.T) {
 		alertName := regexp.MustCompile(`Braid[A-Z]\w+`)
 		equal(t, asSet(alertName.FindAllString(manual, -1)), asSet(alertName.FindAllString(alerts, -1)))
 	})
+}
+
+// restoringWorker has 3 of 4 slots. Its share differs from the whole in all that it has.
+var restoringWorker = api.Pipeline{
+	Name: "p", State: api.Waiting, Slots: 4, ShuffleRows: 9,
+	Sources: []api.Source{{Name: "logs", Read: 1000, Lag: 70}}, Target: api.Target{Written: 900},
+	Workers: []api.Worker{
+		{Name: "a", State: api.Running, Slots: []int{0}},
+		{Name: "b", Self: true, State: api.Starting, Slots: []int{1, 2, 3}, Restore: &api.Restore{Done: 20, Total: 50}},
+		{Name: "c", State: api.Failed},
+	},
+	Share: &api.Pipeline{State: api.Starting, Sources: []api.Source{{Name: "logs", Read: 10, Lag: 60}}, Target: api.Target{Written: 8}},
+}
+
+// scrapeOf gives those of a pipeline's metrics whose names match.
+func scrapeOf(t *testing.T, p api.Pipeline, names *regexp.Regexp) string {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(snapshot{pipelines: []api.Pipeline{p}})
+	families, err := registry.Gather()
+	var text strings.Builder
+	for _, family := range families {
+		if err == nil && names.MatchString(family.GetName()) {
+			_, err = expfmt.MetricFamilyToText(&text, family)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func TestWorkerGivesItsShareAndTheWholeBacklog(t *testing.T) {
+	served := scrapeOf(t, restoringWorker, regexp.MustCompile(""))
+	for _, line := range []string{
+		`braid_pipeline_state{pipeline="p",state="starting"} 1`,
+		`braid_source_read_rows_total{pipeline="p",source="logs"} 10`,
+		`braid_source_lag_records{pipeline="p",source="logs"} 60`,
+		`braid_written_rows_total{pipeline="p"} 8`,
+		`braid_worker_slots{pipeline="p"} 3`,
+		`braid_worker_restore_remaining_records{pipeline="p"} 30`,
+		`braid_cluster_lag_records{pipeline="p",source="logs"} 70`,
+		`braid_cluster_shuffle_rows{pipeline="p"} 9`,
+		`braid_cluster_workers{pipeline="p"} 2`,
+		`braid_cluster_slots{pipeline="p"} 4`,
+		`braid_cluster_idle_slots{pipeline="p"} 3`,
+	} {
+		contains(t, served, "\n"+line+"\n")
+	}
 }
 
 func TestEqualAndBrokenNamesMakeNoDuplicateSeries(t *testing.T) {

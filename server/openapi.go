@@ -114,7 +114,7 @@ func (s schemas) of(t reflect.Type) object {
 func (s schemas) ofStruct(t reflect.Type) object {
 	properties, required := object{}, []string(nil)
 	for _, field := range reflect.VisibleFields(t) {
-		if field.Anonymous {
+		if field.Anonymous || field.Tag.Get("json") == "-" {
 			continue
 		}
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")

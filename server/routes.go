@@ -166,6 +166,9 @@ func (s *Server) guarded(serve func(http.ResponseWriter, *http.Request) error, p
 		if !public {
 			err = s.checkToken(r)
 		}
+		if err == nil && !public {
+			err = s.awaitJoin(r.Context())
+		}
 		if err == nil {
 			err = serve(w, r)
 		}

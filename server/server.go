@@ -29,6 +29,9 @@ type Config struct {
 	Certificate *tls.Certificate
 	// Logger is given no SQL and no token. The default discards.
 	Logger *slog.Logger
+	// Joined, if set, is closed once the engine has joined its cluster. Until then only the
+	// probes and the console's files are served.
+	Joined <-chan struct{}
 
 	// MaxQueries limits the requests that read Kafka, files or ClickHouse at once.
 	MaxQueries int

@@ -1,18 +1,21 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"braid/api"
 	"braid/engine"
@@ -88,7 +91,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		return fmt.Errorf("--state: %w", err)
 	}
 	e := engine.New(engineConfig)
-	if err = e.Start(ctx); err == nil {
+	if engineConfig.Cluster != nil {
+		err = serveAsWorker(ctx, e, config, listener)
+	} else if err = e.Start(ctx); err == nil {
 		err = server.New(e, config).Serve(ctx, listener)
 	} else if errors.Is(err, ctx.Err()) {
 		err = nil
@@ -98,6 +103,25 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	config.Logger.Info("stopped")
 	return nil
+}
+
+// serveAsWorker answers the probes while the engine waits for the Kafka that holds its cluster.
+func serveAsWorker(ctx context.Context, e *engine.Engine, config server.Config, listener net.Listener) error {
+	joined := make(chan struct{})
+	config.Joined = joined
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return server.New(e, config).Serve(ctx, listener) })
+	group.Go(func() error {
+		err := e.Start(ctx)
+		if err == nil {
+			config.Logger.Info("joined")
+			close(joined)
+		} else if errors.Is(err, ctx.Err()) {
+			err = nil
+		}
+		return err
+	})
+	return group.Wait()
 }
 
 func (f *serveFlags) serverConfig(stderr io.Writer) (config server.Config, err error) {

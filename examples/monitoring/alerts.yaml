@@ -89,6 +89,7 @@ groups:
         expr: |
           sum without (cause) (rate(braid_join_unmatched_rows_total{side="left"}[15m]))
           > rate(braid_join_matched_rows_total{side="left"}[15m])
+          unless on (job, pipeline) braid_worker_slots
         for: 15m
         labels:
           severity: warning
@@ -104,3 +105,38 @@ groups:
         annotations:
           summary: "braid at {{ $labels.instance }} holds {{ $value | humanize1024 }}B of state in memory"
           description: "Look for a watermark that is held back, or shorten a window."
+
+  # These judge a cluster as a whole, and tell one from another by its scrape job.
+  - name: braid-cluster
+    rules:
+      - alert: BraidSlotsIdle
+        # A worker that is cut off from Kafka hears of no other, so the best view counts.
+        expr: min by (job, pipeline) (braid_cluster_idle_slots) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} slots of {{ $labels.pipeline }} have had no running worker for 10 minutes"
+          description: "SHOW WORKERS says what each is doing. Workers that keep restarting never finish their restore."
+
+      - alert: BraidShuffleGrowing
+        expr: max by (job, pipeline) (braid_cluster_shuffle_rows > 10000 and deriv(braid_cluster_shuffle_rows[10m]) > 0)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Some worker of {{ $labels.pipeline }} is falling behind the others"
+          description: "{{ $value | humanize }} rows are read and wait for it. Look for a hot key, or a worker that its target holds up."
+
+      # One worker may have all the rows of a key that never matches.
+      - alert: BraidClusterJoinMostlyUnmatched
+        expr: |
+          sum by (job, pipeline, stage, input) (rate(braid_join_unmatched_rows_total{side="left"}[15m]))
+          > sum by (job, pipeline, stage, input) (rate(braid_join_matched_rows_total{side="left"}[15m]))
+          and on (job, pipeline) braid_worker_slots
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Most rows of {{ $labels.input }} find no pair in {{ $labels.pipeline }}"
+          description: "The pipeline's status gives the causes, with sample keys."

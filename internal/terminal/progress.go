@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"braid/api"
 )
@@ -66,7 +67,7 @@ func (m *meter) rate(count int64, now time.Time) int64 {
 
 func progressLine(p *api.Pipeline, m *meter, now time.Time) string {
 	if p.State == api.Starting {
-		return p.Name + "  starting"
+		return strings.TrimSpace(p.Name + "  starting  " + p.Reason)
 	}
 	var read, lag int64
 	var watermark time.Time
@@ -91,6 +92,9 @@ func progressLine(p *api.Pipeline, m *meter, now time.Time) string {
 	if p.DeadLetters > 0 {
 		parts = append(parts, humanize.Comma(p.DeadLetters)+" rejected")
 	}
+	if self := p.Self(); self != nil {
+		parts = append(parts, english.Plural(len(p.Workers), "worker", ""), fmt.Sprintf("%d of %d slots here", len(self.Slots), p.Slots))
+	}
 	if p.State == api.Waiting {
 		parts = append(parts, p.Reason)
 	}
@@ -103,11 +107,29 @@ func (s *Screen) Summarize(pipelines []api.Pipeline) {
 		if len(p.Sources) == 0 || p.State == api.Failed && !hasRead(&p) {
 			continue
 		}
-		s.Println(fmt.Sprintf("%s %s\n  %s", p.Name, p.State, strings.Join(p.Counts(), "\n  ")))
+		s.Println(fmt.Sprintf("%s\n  %s", outcome(&p), strings.Join(p.Counts(), "\n  ")))
 		for _, warning := range p.Warnings {
 			s.Notice(api.Notice{Pipeline: p.Name, Warning: true, Text: warning})
 		}
 	}
+}
+
+// outcome does not let the end of one worker pass for that of its cluster.
+func outcome(p *api.Pipeline) string {
+	self := p.Self()
+	if self == nil {
+		return fmt.Sprintf("%s %s", p.Name, p.State)
+	}
+	var others []string
+	for _, worker := range p.Workers {
+		if !worker.Self && worker.State != api.Failed {
+			others = append(others, worker.Name)
+		}
+	}
+	if len(others) == 0 {
+		return fmt.Sprintf("%s %s, with these counts for the whole cluster", p.Name, self.State)
+	}
+	return fmt.Sprintf("%s %s here and goes on at %s, with these counts so far for the whole cluster", p.Name, self.State, english.WordSeries(others, "and"))
 }
 
 func hasRead(p *api.Pipeline) bool {

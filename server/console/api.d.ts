@@ -12,9 +12,24 @@ declare namespace Api {
     state_rows: number;
     state_bytes: number;
     latency: { last_seconds: number; count: number };
+    slots?: number;
+    workers?: Worker[];
+    shuffle_rows?: number;
     sql?: string;
     plan?: string;
     graph?: Node[];
+  }
+  interface Worker {
+    name: string;
+    self?: boolean;
+    state: Pipeline["state"];
+    reason?: string;
+    restore?: { done: number; total: number };
+    slots: number[];
+    partitions: number;
+    read: number;
+    lag: number;
+    state_bytes: number;
   }
   interface Node { id: string; kind: string; title: string; details: string[] | null; inputs: Edge[] | null }
   interface Edge { from: string; rows: number; label?: string }
@@ -28,7 +43,7 @@ declare namespace Api {
     held_back_by?: number;
     partitions: Partition[];
   }
-  interface Partition { id: number; watermark?: string; lag: number; idle: boolean; paused: boolean }
+  interface Partition { id: number; watermark?: string; lag: number; idle: boolean; paused: boolean; worker?: string }
   interface Tally { in: number; passed: number; filtered: number; duplicate: number; rejected: number; skipped: number; retracted?: number; to?: string }
   interface Stage { id: string; sides?: Side[]; out?: Tally }
   interface Side {

@@ -1,7 +1,7 @@
 // The page that lists the pipelines.
 import * as api from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { bytes, count, rate } from "../lib/format.js";
+import { bytes, count, plural, rate } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { empty, numberHeading, pipelineLink, pollProblem, table } from "../lib/widgets.js";
 import { sparkline } from "./chart.js";
@@ -50,7 +50,7 @@ function listing(entries) {
 
 /** @param {Entry} entry */
 function row({ pipeline, readings }) {
-  const { name, reason, warnings, sources, target } = pipeline;
+  const { name, reason, warnings, sources, target, workers } = pipeline;
   const now = recentRate(readings);
   /** @type {(perSecond: number | undefined, total: number) => import("../lib/dom.js").View} */
   const flow = (perSecond, total) =>
@@ -61,7 +61,7 @@ function row({ pipeline, readings }) {
       h("small", {}, `${sources.map((source) => source.name).join(", ")} → ${target.name}`),
       reason && h("p.reason", { class: pipeline.state === "failed" ? "bad" : "warn" }, reason),
       warnings?.map((warning) => h("p.reason.warn", {}, warning))),
-    h("td", {}, badge(pipeline)),
+    h("td", {}, badge(pipeline), workers && h("small", {}, plural(workers.length, "worker"))),
     h("td", {}, sparkline(rates(readings).map(({ read }) => read))),
     flow(now?.read, rowsRead(pipeline)),
     flow(now?.written, target.written),

@@ -13,6 +13,7 @@ import { deadLetters } from "./letters.js";
 import { badge, rowsRead } from "./status.js";
 import { tallies } from "./tallies.js";
 import { unmatched, watermarks } from "./unmatched.js";
+import { workers } from "./workers.js";
 
 /** @import { Problem } from "../lib/http.js" */
 
@@ -70,6 +71,7 @@ export function pipelinePage(root, signal, name) {
       alerts(pipeline),
       pipeline.graph?.length ? h("section.card", {}, graph(pipeline.graph)) : null,
       charts(history.map((sample) => ({ ...sample, time: Date.parse(sample.time) })), cursor),
+      workers(pipeline),
       h("div.columns", {}, tallies(pipeline), h("div.stack", {}, unmatched(pipeline), watermarks(pipeline))),
       deadLetters(letters, pipeline.dead_letters),
       h("div.columns.definition", {},

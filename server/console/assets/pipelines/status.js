@@ -2,7 +2,7 @@
 import { h } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
 
-/** @param {Api.Pipeline} pipeline */
+/** @param {Api.Pipeline | Api.Worker} what */
 export const badge = ({ state }) => h("span.badge", { class: state }, state);
 
 /** @param {Api.Pipeline} pipeline */

@@ -30,13 +30,13 @@ export function unmatched({ stages }) {
 }
 
 /** @param {Api.Pipeline} pipeline */
-export function watermarks({ sources }) {
+export function watermarks({ sources, workers }) {
   return card("Watermarks", "A row with no pair waits until they pass its window",
     h("div.watermarks", {}, sources.map((source) =>
       h("details", { key: source.name },
         h("summary", {}, h("strong", {}, source.name), " ", h("span.muted", {}, describe(source))),
-        table(`Partitions of ${source.name}`, ["Partition", "Watermark (UTC)", numberHeading("Lag"), "Status"],
-          source.partitions.map((partition) => partitionRow(partition, source)))))));
+        table(`Partitions of ${source.name}`, ["Partition", "Watermark (UTC)", numberHeading("Lag"), "Status", workers && "Worker"],
+          source.partitions.map((partition) => partitionRow(partition, source, Boolean(workers))))))));
 }
 
 /** @param {Api.Source} source */
@@ -50,12 +50,14 @@ function describe({ watermark, held_back_by, partitions }) {
 /**
  * @param {Api.Partition} partition
  * @param {Api.Source} source
+ * @param {boolean} inCluster
  */
-function partitionRow({ id, watermark, lag, idle, paused }, source) {
+function partitionRow({ id, watermark, lag, idle, paused, worker }, source, inCluster) {
   const notes = [id === source.held_back_by && "holds it back", idle && "idle", paused && "paused"].filter(Boolean);
   return h("tr", { key: id },
     h("td", {}, String(id)),
     h("td", {}, watermark ? instant(watermark) : "–"),
     h("td.number", {}, count(lag)),
-    h("td", {}, notes.join(", ") || "reading"));
+    h("td", {}, inCluster && !worker ? "has no worker" : notes.join(", ") || "reading"),
+    inCluster && h("td", {}, worker ?? "–"));
 }
