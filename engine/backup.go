@@ -25,6 +25,8 @@ func (e *Engine) Backup(ctx context.Context, to io.Writer) error {
 		return askForBackup(ctx, e.config.StateDir, to)
 	} else if err != nil {
 		return err
+	} else if err := e.refuseWorker(store); err != nil {
+		return err
 	}
 	if !e.backingUp.TryLock() {
 		return api.Errorf(api.Unavailable, "another backup is being taken; try again when it has ended")
@@ -47,6 +49,22 @@ func (e *Engine) usedStore() (*storage.Store, error) {
 		}
 	}
 	return e.openStore()
+}
+
+// refuseWorker keeps a worker's copies of some slots from passing for a pipeline's state. A
+// stopped folder that still has a state from outside the cluster is let through.
+func (e *Engine) refuseWorker(store *storage.Store) error {
+	hasCopies := false
+	own, err := store.Pipelines()
+	if err = errors.Join(err, store.Replicas(func(string, int, []byte) { hasCopies = true })); err != nil {
+		return err
+	} else if e.config.Cluster == nil && (!hasCopies || len(own) > 0) {
+		return nil
+	}
+	return &api.Error{
+		Kind: api.Invalid, Message: "this is a worker of a cluster, whose state is in Kafka: its folder holds only a copy of some slots",
+		Hint: "a worker with an empty folder rebuilds from the topics braid.CLUSTER.*, so it is their replication that keeps the state",
+	}
 }
 
 // snapshot takes a turn, so that it sees all of a script or none.

@@ -55,6 +55,9 @@ func (e *Engine) Restore(ctx context.Context, from io.Reader) (taken time.Time, 
 // clears its Kafka group when it next starts, which is when its connections are known.
 func (e *Engine) Replay(ctx context.Context, names []string) ([]Standing, error) {
 	store, err := e.usedStore()
+	if err == nil {
+		err = e.refuseWorker(store)
+	}
 	if err != nil {
 		return nil, err
 	}
