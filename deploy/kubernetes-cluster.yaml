@@ -121,7 +121,8 @@ spec:
     name: braid
   # Never zero: the workers are what measures the backlog.
   minReplicaCount: 2
-  # The pipelines' shards. A worker beyond that number gets no slot.
+  # The pipelines' shards, since a worker beyond that number gets no slot. The targets'
+  # deduplication windows must be large enough for this many, or scaling up fails the pipeline.
   maxReplicaCount: 16
   advanced:
     horizontalPodAutoscalerConfig:
