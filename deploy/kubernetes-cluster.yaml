@@ -1,5 +1,6 @@
-# Workers with no persistent disk, scaled by KEDA on their backlog. docs/deploy.md says what to
-# change, and how to make the Secret. This has not been run on a cluster.
+# Workers with no persistent disk, scaled by KEDA on their backlog, as docs/monitoring.md
+# describes. Set the image, the addresses, the sizes and the threshold, and make the Secret.
+# This has not been run on a cluster.
 apiVersion: v1
 kind: Service
 metadata:
