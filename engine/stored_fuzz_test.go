@@ -146,7 +146,7 @@ func goOn(r *rig) error {
 	}
 	defer r.release()
 	r.follow(orders{retry: true})
-	r.retrial.letters = r.state.Letters()
+	r.retrial.add(r.state, r.state.Letters())
 	read := func() error {
 		r.dataflow.SetTime(r.now)
 		_, _, err := r.read()
