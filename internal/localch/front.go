@@ -61,12 +61,31 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
+	r.Body = impatientBody{r.Body, http.NewResponseController(w)}
 	out, err := f.answer(r)
 	if err != nil {
 		writeException(w, err.Error())
 		return
 	}
 	_, _ = w.Write(out)
+}
+
+// receiveTimeout is a server's http_receive_timeout, after which an insert that has stopped
+// halfway gives up its query_id.
+const receiveTimeout = 30 * time.Second
+
+type impatientBody struct {
+	io.ReadCloser
+	connection *http.ResponseController
+}
+
+func (b impatientBody) Read(p []byte) (int, error) {
+	_ = b.connection.SetReadDeadline(time.Now().Add(receiveTimeout))
+	n, err := b.ReadCloser.Read(p)
+	if err == nil || errors.Is(err, io.EOF) {
+		_ = b.connection.SetReadDeadline(time.Time{})
+	}
+	return n, err
 }
 
 func writeException(w http.ResponseWriter, message string) {
