@@ -71,6 +71,8 @@ type peers struct {
 	config  ClusterConfig
 	store   *storage.Store
 	decoded atomic.Pointer[shared]
+	// ended is raised whenever a stored pipeline has.
+	ended signal
 	// stop ends the goroutines of background.
 	stop       context.CancelFunc
 	ctx        context.Context
@@ -86,7 +88,7 @@ func (e *Engine) joinCluster(ctx context.Context) error {
 	if e.config.Cluster == nil || e.peers != nil {
 		return nil
 	}
-	c := &peers{config: *e.config.Cluster, working: map[string]int{}}
+	c := &peers{config: *e.config.Cluster, working: map[string]int{}, ended: newSignal()}
 	c.config.Worker, c.config.SessionTimeout = cmp.Or(c.config.Worker, DefaultWorker()), cmp.Or(c.config.SessionTimeout, DefaultSessionTimeout)
 	joining := newPipeline(&planner.Plan{Name: "cluster " + c.config.Name}, &e.config, nil)
 	config := cluster.Config{

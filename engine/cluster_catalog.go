@@ -52,6 +52,7 @@ func (e *Engine) followCatalog() {
 		release()
 		select {
 		case <-changed:
+		case <-c.ended: // the RESUME may have come while it was failing
 		case <-c.ctx.Done():
 			return
 		}
@@ -79,10 +80,8 @@ func (e *Engine) reconcile(ctx context.Context) error {
 	for _, o := range next.ofKind(parser.PipelineKind) {
 		was, running, d := old.find(o.Kind, o.Name), e.find(o.Name), s.Pipelines[stateName(o.Name)]
 		if was == nil || o.Paused != was.Paused || o.SQL != was.SQL || !sameJSON(old.wiring(was.plan), next.wiring(o.plan)) ||
-			running.course != restartsAt(d) && running.hasEnded() {
+			running.hasEnded() && !o.Paused && running.attempted != d.attempt() {
 			starting = append(starting, o)
-		} else {
-			running.course = restartsAt(d)
 		}
 	}
 	for _, o := range old.ofKind(parser.PipelineKind) {
@@ -92,19 +91,11 @@ func (e *Engine) reconcile(ctx context.Context) error {
 	}
 	e.stop(stopping)
 	for _, o := range starting {
-		e.supervise(next, o, orders{}).course = restartsAt(s.Pipelines[stateName(o.Name)])
+		e.supervise(next, o, orders{})
 	}
 	e.publish(next)
 	e.agreed = s.Catalog
 	return nil
-}
-
-// restartsAt changes whenever a pipeline that has ended on a worker is to be tried again.
-func restartsAt(d *rollout) string {
-	if d == nil {
-		return ""
-	}
-	return fmt.Sprint(d.course(), d.Resumes)
 }
 
 func (s *supervised) hasEnded() bool {

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"braid/connectors"
+	"braid/connectors/clickhouse"
 	"braid/connectors/kafka"
 	"braid/planner"
 	"braid/storage"
@@ -64,6 +65,14 @@ func (d *rollout) course() string {
 		return ""
 	}
 	return fmt.Sprint(d.ID, d.Changes, d.Revision, d.Orders)
+}
+
+// attempt changes whenever a pipeline that has ended on a worker is to be tried again.
+func (d *rollout) attempt() string {
+	if d == nil {
+		return ""
+	}
+	return fmt.Sprint(d.course(), d.Resumes)
 }
 
 func (s *shared) withID(id string) *rollout {
@@ -269,7 +278,7 @@ func (c *peers) ready(ctx context.Context, p *pipeline, connections *connections
 			return nil, err
 		}
 		d := s.Pipelines[stateName(p.plan.Name)]
-		if d == nil {
+		if p.attempted = d.attempt(); d == nil {
 			return nil, errDropped
 		}
 		if moved, err := c.adopt(ctx, p, d); err != nil {
@@ -302,9 +311,7 @@ func (c *peers) start(ctx context.Context, p *pipeline, connections *connections
 		err = connections.clearGroup(ctx, plan, "")
 	}
 	if err == nil && plan.OverTables() && plan.Target.Kind == planner.ClickHouse {
-		to := destinationsOf(plan)[0]
-		to.fresh = true
-		err = connections.checkSink(ctx, to)
+		err = connections.prepareChanges(ctx, p, destinationsOf(plan)[0])
 	}
 	starts := make([]map[int32]connectors.Position, len(plan.Sources))
 	for i := 0; i < len(starts) && err == nil; i++ {
@@ -328,6 +335,22 @@ func (c *peers) start(ctx context.Context, p *pipeline, connections *connections
 		}
 		return nil, nil
 	})
+}
+
+// prepareChanges makes the table and view of a changing result, and refuses a table with rows.
+// Later, no worker can tell that the state is new.
+func (c *connections) prepareChanges(ctx context.Context, p *pipeline, to destination) error {
+	to.fresh = true
+	config, err := c.clickHouseSink(to)
+	if err != nil {
+		return err
+	}
+	config.Notify = func(message string) { p.monitor.notify(false, "%s", message) }
+	sink, err := clickhouse.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	return sink.Close()
 }
 
 func (c *peers) readInferred(into map[string]inferred) error {

@@ -38,6 +38,7 @@ type clusterWork struct {
 // work goes on until the input ends, stop ends or something fails for good.
 func (c *peers) work(stop context.Context, p *pipeline, connections *connections) error {
 	w := &clusterWork{peers: c, whole: p, connections: connections}
+	p.attempted = w.rollout().attempt()
 	p.monitor.speakFor(w.status)
 	close(p.loaded)
 	if p.paused {
@@ -147,6 +148,7 @@ func (w *clusterWork) serveTerm(serving context.Context, id string, term *cluste
 		return false, ignoreCancel(stop, err)
 	}
 	d := s.withID(id)
+	w.whole.attempted = d.attempt()
 	go w.watch(stop, func(s *shared) bool { return s.withID(id).course() != d.course() }, end)
 
 	p := newPipeline(withFoldersOf(w.whole.plan, d.running().Plan), w.whole.config, w.connections)

@@ -30,8 +30,9 @@ type pipeline struct {
 	// retrial is set until a RETRY is through.
 	retrial *retrial
 	rate    errorRate
-	// shift is nil outside a cluster.
-	shift *shift
+	// shift is nil outside a cluster. attempted is what its catalog said when the work last began.
+	shift     *shift
+	attempted string
 	// onRunning, if set, is called once the sources are open and before any row.
 	onRunning func() error
 	monitor   *monitor

@@ -25,8 +25,6 @@ type supervised struct {
 	retried *retrial
 	// concernsTarget says that it was started for a block or a table.
 	concernsTarget bool
-	// course is what a cluster's catalog last said of it.
-	course string
 }
 
 // Start loads the catalog, if there is a state folder yet, and starts its pipelines.
@@ -89,6 +87,9 @@ func (e *Engine) supervise(c *catalog, o object, orders orders) *supervised {
 	e.supervised[stateName(o.Name)] = s
 	e.mu.Unlock()
 	go func() {
+		if e.peers != nil {
+			defer e.peers.ended.raise()
+		}
 		defer close(s.done)
 		if err := e.resume(ctx, s.pipeline, connections, o.Owner); err != nil {
 			format := "%v. Once that is mended, RESUME PIPELINE %s goes on"
