@@ -164,7 +164,9 @@ func (s *Server) guarded(serve func(http.ResponseWriter, *http.Request) error, p
 	return func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		if !public {
-			err = s.checkToken(r)
+			if err = s.checkToken(r); err == nil {
+				err = s.checkRate()
+			}
 		}
 		if err == nil && !public {
 			err = s.awaitJoin(r.Context())

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
 	"braid/api"
 )
 
@@ -18,6 +21,7 @@ import (
 const (
 	DefaultAddress        = "127.0.0.1:8642"
 	DefaultMaxQueries     = 16
+	DefaultMaxRequestRate = 1000
 	DefaultRequestTimeout = time.Minute
 )
 
@@ -35,6 +39,8 @@ type Config struct {
 
 	// MaxQueries limits the requests that read Kafka, files or ClickHouse at once.
 	MaxQueries int
+	// MaxRequestRate is the requests a second that the API takes, which may all come at once.
+	MaxRequestRate int
 	// QueryTimeout limits a script that has a query. The default is no limit.
 	QueryTimeout time.Duration
 	// RequestTimeout limits every other request.
@@ -56,6 +62,11 @@ type Server struct {
 	mux     *http.ServeMux
 	history history
 
+	// requests keeps the rate, by the clock now.
+	requests *rate.Limiter
+	now      func() time.Time
+	// These count the bytes of the scripts in memory, but for running queries.
+	smallScripts, largeScripts *semaphore.Weighted
 	// queries holds an element for each running query.
 	queries chan struct{}
 	// projectTurn is held by the request whose project is in memory.
@@ -70,6 +81,7 @@ type Server struct {
 // New returns a server of the engine, which the caller starts and closes.
 func New(engine api.Engine, config Config) *Server {
 	config.MaxQueries = cmp.Or(config.MaxQueries, DefaultMaxQueries)
+	config.MaxRequestRate = cmp.Or(config.MaxRequestRate, DefaultMaxRequestRate)
 	config.RequestTimeout = cmp.Or(config.RequestTimeout, DefaultRequestTimeout)
 	config.ReadTimeout = cmp.Or(config.ReadTimeout, 30*time.Second)
 	config.WriteTimeout = cmp.Or(config.WriteTimeout, 30*time.Second)
@@ -80,7 +92,11 @@ func New(engine api.Engine, config Config) *Server {
 		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		queries: make(chan struct{}, config.MaxQueries),
 
-		projectTurn: make(chan struct{}, 1),
+		requests:     rate.NewLimiter(rate.Limit(config.MaxRequestRate), config.MaxRequestRate),
+		now:          time.Now,
+		smallScripts: semaphore.NewWeighted(scriptsAtOnce * config.MaxScriptBytes),
+		largeScripts: semaphore.NewWeighted(scriptsAtOnce * config.MaxScriptBytes),
+		projectTurn:  make(chan struct{}, 1),
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.mux = s.newMux()

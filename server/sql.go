@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -36,6 +37,12 @@ func (s *Server) sqlEndpoint() endpoint {
 }
 
 func (s *Server) execute(w http.ResponseWriter, r *http.Request) error {
+	leave, err := s.admitScript(r)
+	if err != nil {
+		return err
+	}
+	leave = sync.OnceFunc(leave)
+	defer leave()
 	script, err := s.readScript(w, r)
 	if err != nil {
 		return err
@@ -48,6 +55,7 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		defer done()
+		leave() // It may run for ever, and has its place among the queries now.
 		withTimeout = s.withQueryTimeout
 	}
 	ctx, cancel := withTimeout(ctx)

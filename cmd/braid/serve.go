@@ -29,7 +29,7 @@ type serveFlags struct {
 	listen, files, logFormat     string
 	tokenFile, tlsCert, tlsKey   string
 	allowedSecrets               []string
-	maxQueries                   int
+	maxQueries, maxRequestRate   int
 	queryTimeout, requestTimeout time.Duration
 }
 
@@ -53,6 +53,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.files, "files", "", "`folder` that file sources may read (default: no file sources)")
 	flags.StringArrayVar(&f.allowedSecrets, "allow-secret", nil, "let SQL send a SECRET to one scheme, host and port, as `NAME=URL`; repeatable")
 	flags.IntVar(&f.maxQueries, "max-queries", server.DefaultMaxQueries, "`number` of queries that may run at once")
+	flags.IntVar(&f.maxRequestRate, "max-request-rate", server.DefaultMaxRequestRate, "`number` of requests a second that the API takes")
 	flags.DurationVar(&f.queryTimeout, "query-timeout", 0, "end a query after this `time`, such as 5m (default: never)")
 	flags.DurationVar(&f.requestTimeout, "request-timeout", server.DefaultRequestTimeout, "`time` allowed for a request that is no query")
 	flags.StringVar(&f.logFormat, "log-format", "", "`format` of the log: text or json (default: text on a terminal, else json)")
@@ -125,10 +126,12 @@ func serveAsWorker(ctx context.Context, e *engine.Engine, config server.Config, 
 }
 
 func (f *serveFlags) serverConfig(stderr io.Writer) (config server.Config, err error) {
-	config = server.Config{MaxQueries: f.maxQueries, QueryTimeout: f.queryTimeout, RequestTimeout: f.requestTimeout}
+	config = server.Config{MaxQueries: f.maxQueries, MaxRequestRate: f.maxRequestRate, QueryTimeout: f.queryTimeout, RequestTimeout: f.requestTimeout}
 	switch {
 	case f.maxQueries < 1:
 		return config, errors.New("--max-queries must be at least 1")
+	case f.maxRequestRate < 1:
+		return config, errors.New("--max-request-rate must be at least 1")
 	case f.queryTimeout < 0:
 		return config, errors.New("--query-timeout must not be negative")
 	case f.requestTimeout <= 0:
