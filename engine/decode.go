@@ -171,8 +171,9 @@ func (r *reader) unseenFields() (warnings []string) {
 			return !slices.ContainsFunc(own, func(o connectors.UnseenField) bool { return o.Field == u.Field })
 		})
 	}
+	fields := decodedFields(r.plan)
 	for _, u := range unseen {
-		field := decodedFields(r.plan)[u.Field]
+		field := fields[u.Field]
 		warning := fmt.Sprintf("No record of %s has had the field %q, so it is NULL.", r.plan.Name, cmp.Or(field.Path, field.Name))
 		if u.Nearest != "" {
 			warning += fmt.Sprintf(" The nearest field seen is %q.", u.Nearest)

@@ -3,6 +3,7 @@ package exec
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 
 	"braid/column"
 	"braid/exec/expr"
@@ -28,6 +29,9 @@ type tableJoin struct {
 	candidate *column.Batch
 	fields    []column.Field
 	failures  expr.Failures
+
+	// admitted is used only in the first shard, by fanOut.
+	admitted atomic.Int64
 
 	// group is the join key at hand.
 	group   digest
@@ -89,6 +93,7 @@ func (j *tableJoin) push(side int, batch *column.Batch, rows []int32, _ []uint64
 	values := batch.Columns[:own.end-own.first]
 	ids, deleted := batch.Columns[len(values)], batch.Columns[len(values)+1].Words
 	j.summary.Sides[side].In += int64(len(rows))
+	held := len(j.pending.values)
 	for _, row := range rows {
 		at := ref{batch, int(row)}
 		if j.scratch = own.key.encode(j.scratch[:0], at); own.key.hasNull(at) {
@@ -103,10 +108,11 @@ func (j *tableJoin) push(side int, batch *column.Batch, rows []int32, _ []uint64
 			side: uint8(side), deleted: deleted[row] == 1,
 		}, values, at.row)
 	}
-	return nil
+	return j.admitPairs(side, len(rows), len(j.pending.values)-held)
 }
 
 func (j *tableJoin) settle() error {
+	j.fanOut().Store(0)
 	// Edits point into the epoch's rows, and a hot key has many.
 	defer func() { j.sides[leftSide].edits, j.sides[rightSide].edits = nil, nil }()
 	return j.settleGroups(j.settleKey)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"braid/parser"
 )
@@ -27,6 +28,8 @@ type inputDef struct {
 	name   parser.Name
 	source *sourceDef
 	view   *parser.Query
+	// size is the length of a view's SQL.
+	size int
 }
 
 // NewCatalog returns a catalog that knows the connections kafka and clickhouse.
@@ -80,7 +83,7 @@ func (c *Catalog) defineView(s *parser.CreateView) error {
 	if _, err := b.subquery(s.Query); err != nil {
 		return err
 	}
-	return c.addInput(s.Create, inputDef{name: s.Name, view: s.Query})
+	return c.addInput(s.Create, inputDef{name: s.Name, view: s.Query, size: s.End() - s.Offset})
 }
 
 func (c *Catalog) addInput(s parser.Create, def inputDef) error {
@@ -121,7 +124,16 @@ func (c *Catalog) unknownInput(name parser.Name) *parser.Error {
 // nameKey folds a name, since names ignore letter case.
 func nameKey(name string) string { return strings.ToLower(name) }
 
-func sameName(a, b string) bool { return nameKey(a) == nameKey(b) }
+// sameName folds only as far as it must, since a wide query compares millions of pairs.
+func sameName(a, b string) bool {
+	const caseBit = 'a' - 'A'
+	for i := 0; i < min(len(a), len(b)) && a[i]|b[i] < utf8.RuneSelf; i++ {
+		if a[i]|caseBit != b[i]|caseBit {
+			return false
+		}
+	}
+	return nameKey(a) == nameKey(b)
+}
 
 // suggestName gives err the nearest known name as its hint, or else lists them.
 func suggestName(err *parser.Error, name, plural string, known []string) *parser.Error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
+	"regexp/syntax"
 	"strconv"
 	"strings"
 
@@ -129,6 +130,9 @@ func patternParameter(c *invocation, arg *Expr) (*Expr, error) {
 
 // CompileRegexp compiles the pattern of a regexp function. As in ClickHouse, a dot matches a newline.
 func CompileRegexp(pattern string) (*regexp.Regexp, error) {
+	if tree, err := syntax.Parse(pattern, syntax.Perl); err == nil && regexpSteps(tree) > maxRegexpSteps {
+		return nil, errors.New("its counted repeats make it too large")
+	}
 	re, err := regexp.Compile("(?s)" + pattern)
 	if err != nil {
 		problem := strings.TrimPrefix(err.Error(), "error parsing regexp: ")

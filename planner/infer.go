@@ -42,6 +42,8 @@ func (c *Catalog) infer(d *sourceDef) ([]column.Field, error) {
 	}
 	if len(found.Fields) == 0 {
 		return nil, errors.New("its records have no fields")
+	} else if len(found.Fields) > maxColumns {
+		return nil, fmt.Errorf("its records have more than %d fields", maxColumns)
 	}
 	spellings := map[string]string{}
 	for _, f := range found.Fields {

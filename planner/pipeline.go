@@ -77,6 +77,10 @@ func (c *Catalog) PlanPipeline(s *parser.CreatePipeline) (*Plan, error) {
 		MaxDeadLetterBytes: options.size("max_dead_letters", defaultDeadLetterBytes),
 		DeadLetters:        c.deadLetterTarget(plan, options),
 	}
+	if stages := len(plan.Stages); stages*plan.Options.Shards > maxTasks && options.has("shards") {
+		options.fail(options.given["shards"].Name.Errorf("the pipeline's %d steps with state would have more than %d shards in all", stages, maxTasks).
+			Hintf("set shards to %d or less", maxTasks/stages))
+	}
 	inDestination := options.choice("state", "local", "destination") == "destination"
 	if inDestination {
 		options.refuse("state = 'destination'", "remove it: the table is laid out by the join key", "order_by", "partition_by", "ttl")

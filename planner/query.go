@@ -10,16 +10,13 @@ import (
 	"braid/parser"
 )
 
-// maxInputs bounds a query once its views are expanded, which can double it at
-// each level.
-const maxInputs = 256
-
 // binder resolves the names of one query and builds its tree of nodes.
 type binder struct {
 	catalog *Catalog
 	sources []*sourceUse
 	nextID  int
-	inputs  int
+	// inputs and viewBytes count towards their limits.
+	inputs, viewBytes int
 	// openViews are the views being expanded, to catch one that reads itself.
 	openViews []string
 	// timed is set once a stage needs to know the time of rows.
@@ -160,6 +157,7 @@ func (r *relation) sparingDeletes(at parser.Pos, e *Expr) (*Expr, error) {
 
 func selectList(q *parser.Query, s scope) ([]namedValue, error) {
 	var result []namedValue
+	taken := nameSet{}
 	for _, item := range q.Items {
 		values, err := selectItem(item, s)
 		if err != nil {
@@ -167,13 +165,16 @@ func selectList(q *parser.Query, s scope) ([]namedValue, error) {
 		}
 		for _, v := range values {
 			if item.Expr == nil {
-				v = prefixedIfTaken(v, result)
+				v = prefixedIfTaken(v, taken)
 			}
-			if indexOfName(result, v.name) >= 0 {
+			if taken[nameKey(v.name)] {
 				return nil, item.Errorf("the result has two columns named %q", v.name).
 					Hintf("rename one with AS, or leave one out of * with EXCEPT (%s)", parser.QuoteName(v.name))
 			}
-			result = append(result, v)
+			if len(result) == maxColumns {
+				return nil, tooManyColumns(item.Position(), "the result")
+			}
+			result, taken[nameKey(v.name)] = append(result, v), true
 		}
 	}
 	if len(result) == 0 {
@@ -267,9 +268,8 @@ func (b *binder) deleteUnless(at parser.Pos, r *relation, conjuncts []*Expr) err
 
 // input binds one item of FROM or JOIN.
 func (b *binder) input(in parser.Input) (*relation, error) {
-	if b.inputs++; b.inputs > maxInputs {
-		return nil, in.Errorf("the query has more than %d inputs once its views are expanded", maxInputs).
-			Hintf("split it into several pipelines")
+	if err := b.countInput(in.Position()); err != nil {
+		return nil, err
 	}
 	var r *relation
 	var err error
@@ -309,6 +309,9 @@ func (b *binder) named(name parser.Name) (*relation, error) {
 		return nil, name.Errorf("the view %q would read itself", name.Text).Hintf("give the new view another name")
 	case def.source != nil:
 		return b.trackChanges(name.Pos, b.scan(def.source)), b.catalog.checkConnection(def.source)
+	}
+	if err := b.countView(name.Pos, def); err != nil {
+		return nil, err
 	}
 	b.openViews = append(b.openViews, key)
 	r, err := b.subquery(def.view)

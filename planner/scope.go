@@ -191,8 +191,10 @@ func (s scope) star(item parser.SelectItem) ([]namedValue, error) {
 	}
 	// Prefixes come before EXCEPT, so that leaving one column out renames no other.
 	var listed []namedValue
+	taken := nameSet{}
 	for _, v := range withoutMetadata(all) {
-		listed = append(listed, prefixedIfTaken(v, listed))
+		v = prefixedIfTaken(v, taken)
+		listed, taken[nameKey(v.name)] = append(listed, v), true
 	}
 	known := valueNames(listed)
 	for _, name := range item.Except {
@@ -209,8 +211,11 @@ func (s scope) star(item parser.SelectItem) ([]namedValue, error) {
 	return listed, nil
 }
 
-func prefixedIfTaken(v namedValue, earlier []namedValue) namedValue {
-	if v.input != "" && indexOfName(earlier, v.name) >= 0 {
+// nameSet is keyed by folded name.
+type nameSet map[string]bool
+
+func prefixedIfTaken(v namedValue, taken nameSet) namedValue {
+	if v.input != "" && taken[nameKey(v.name)] {
 		v.name = v.input + "_" + v.name
 	}
 	return v

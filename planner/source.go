@@ -3,6 +3,7 @@ package planner
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"braid/column"
@@ -89,6 +90,9 @@ func checkTableClauses(s *parser.CreateSource) error {
 }
 
 func (d *sourceDef) declareColumns(columns []parser.ColumnDef) error {
+	if len(columns) > maxColumns {
+		return tooManyColumns(columns[maxColumns].Name.Pos, strconv.Quote(d.Name))
+	}
 	var fields []column.Field
 	seen := map[string]bool{}
 	for _, c := range columns {

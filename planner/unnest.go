@@ -8,6 +8,9 @@ import (
 // unnest gives r a row for each element of an array.
 func (b *binder) unnest(r *relation, j parser.Join) (*relation, error) {
 	at, name := j.Unnest.Array.Position(), j.Unnest.Name
+	if err := b.countInput(j.Position()); err != nil {
+		return nil, err
+	}
 	if r.isTable() {
 		return nil, j.Errorf("UNNEST is for streams, and %q is a table, which has one row for each key", r.name()).
 			Hintf("join the table to a stream first, and put CROSS JOIN UNNEST after that")

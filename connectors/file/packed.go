@@ -16,6 +16,10 @@ import (
 	"braid/connectors/format/csv"
 )
 
+// maxZstdWindow is what the zstd command reads unless it is told otherwise. A file's header
+// asks for that memory.
+const maxZstdWindow = 128 << 20
+
 // foreign lists what is often mistaken for a file of text, by its first bytes.
 var foreign = []struct{ magic, problem string }{
 	{"PK\x03\x04", "it is a zip archive or a workbook; unpack it, or save the sheet as CSV"},
@@ -51,7 +55,7 @@ func unpack(file io.Reader, encoding string) (t text, err error) {
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), len(head) > 3 && head[0]>>4 == 5 && string(head[1:4]) == "\x2a\x4d\x18":
 		// With a concurrency of one it starts no goroutine, and so needs no closing.
 		t.packing = "zstd"
-		t.Reader, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
+		t.Reader, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	}
 	if t.packing != "" && err == nil {
 		buffered = bufio.NewReader(t.Reader)
@@ -94,6 +98,8 @@ func (t text) explain(err error) error {
 	switch {
 	case err == nil || t.packing == "" || errors.Is(err, io.EOF) || errors.Is(err, errChanged):
 		return err
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return fmt.Errorf("its zstd data needs a window of more than %d MiB; compress it again with --long=27 or less", maxZstdWindow>>20)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("its %s data is cut short; it may still be being written", t.packing)
 	}

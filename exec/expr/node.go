@@ -118,10 +118,22 @@ func (n *node) perRow(compute rowFunc) kernel {
 				out.AppendNull()
 			} else if err := compute(row); err != nil {
 				n.reject(f, row, err)
-			} else if len(out.Data) > maxVectorBytes {
-				n.reject(f, row, errBatchTooLarge)
+			} else if len(out.Data) > maxBuiltBytes {
+				n.checkSize(f, row)
 			}
 		}
+	}
+}
+
+// checkSize lets a long value pass through a function, but not grow: a chain of calls
+// could double it each time.
+func (n *node) checkSize(f *frame, row int) {
+	size := len(n.vec.Bytes(row))
+	isAsLong := func(arg *node) bool { return !arg.typ.Kind.InWords() && len(arg.bytes(row)) >= size }
+	if size > maxBuiltBytes && !slices.ContainsFunc(n.args, isAsLong) {
+		n.reject(f, row, errTooLong)
+	} else if len(n.vec.Data) > maxVectorBytes {
+		n.reject(f, row, errBatchTooLarge)
 	}
 }
 

@@ -23,6 +23,8 @@ import (
 const (
 	maxRecordSize = 64 << 20
 	maxEvents     = 1_000_000
+	// maxValues is over all its events, where even a missing field takes room.
+	maxValues = 16_000_000
 )
 
 const byteOrderMark = "\xef\xbb\xbf"
@@ -33,6 +35,8 @@ const byteOrderMark = "\xef\xbb\xbf"
 type Decoder struct {
 	fields  []column.Field
 	readers []reader
+	// maxEvents is fewer where there are many fields.
+	maxEvents int
 	// top is the level of an event's own members, and event is where it lies in top.data.
 	top   *level
 	event located
@@ -69,6 +73,7 @@ func (r *reader) text() []byte { return r.in.data[r.at.start:r.at.end] }
 // of a batch, and leaves any further ones alone.
 func NewDecoder(fields []column.Field) *Decoder {
 	d := &Decoder{fields: fields, readers: make([]reader, len(fields)), top: newLevel()}
+	d.maxEvents = min(maxEvents, maxValues/max(1, len(fields)))
 	for i, f := range fields {
 		r := &d.readers[i]
 		path, err := PathOf(f)
@@ -179,8 +184,8 @@ func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int
 	if err != nil {
 		return end, err
 	}
-	if out.Rows-first == maxEvents {
-		return end, errTooMany
+	if out.Rows-first == d.maxEvents {
+		return end, fmt.Errorf("a record may hold at most %d events; send smaller records", d.maxEvents)
 	}
 	if len(d.unseen) > 0 {
 		d.watch()

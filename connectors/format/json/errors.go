@@ -41,7 +41,6 @@ var expectations = [...]string{
 
 var (
 	errTooLarge   = fmt.Errorf("the record is larger than %d MiB; send smaller records, each on its own line in a file", maxRecordSize>>20)
-	errTooMany    = fmt.Errorf("a record may hold at most %d events; send smaller records", maxEvents)
 	errBrokenText = errors.New("it is not valid UTF-8, or has half of a surrogate pair")
 	errConfluent  = errors.New("not JSON: it starts with a zero byte, as Confluent's schema registry framing and binary numbers do; for a registry's records, set format = 'avro' or 'protobuf'")
 	errUTF16      = errors.New("not JSON: it looks like UTF-16 or UTF-32 text; send UTF-8")

@@ -3,6 +3,7 @@ package json
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -107,6 +108,21 @@ var manyEvents = [][2]string{
 func TestManyEvents(t *testing.T) {
 	expect(t, idAndNote, manyEvents)
 	expect(t, nil, [][2]string{{"[" + strings.Repeat("{},", maxEvents) + "{}]", "at most 1000000 events"}})
+}
+
+func TestWideRecordHoldsFewerEvents(t *testing.T) {
+	var fields []column.Field
+	for i := range 1000 {
+		fields = append(fields, field("c"+strconv.Itoa(i), column.String))
+	}
+	d, out := NewDecoder(fields), column.NewBatch(column.Types(fields))
+	events := func(n int) []byte { return []byte("[" + strings.Repeat("{},", n-1) + "{}]") }
+	if err := d.Decode(events(16_001), out); err == nil || !strings.Contains(err.Error(), "at most 16000 events") || out.Rows > 0 {
+		t.Errorf("past the limit: %d rows, %v", out.Rows, err)
+	}
+	if err := d.Decode(events(16_000), out); err != nil || out.Rows != 16_000 {
+		t.Errorf("at the limit: %d rows, %v", out.Rows, err)
+	}
 }
 
 func TestEmptyMessagesGiveNoRow(t *testing.T) {

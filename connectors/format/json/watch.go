@@ -34,14 +34,16 @@ func (l *level) meet(name []byte) {
 // field reads: a path if it is nested, and empty if there is none.
 func (d *Decoder) Unseen() []connectors.UnseenField {
 	var unseen []connectors.UnseenField
+	unread := map[*level][]string{}
 	for _, i := range d.unseen {
-		unseen = append(unseen, connectors.UnseenField{Field: i, Nearest: nearestOnRoute(d.readers[i].route)})
+		unseen = append(unseen, connectors.UnseenField{Field: i, Nearest: nearestOnRoute(d.readers[i].route, unread)})
 	}
 	return unseen
 }
 
-// nearestOnRoute suggests a name for the first step that no event has had.
-func nearestOnRoute(route []place) string {
+// nearestOnRoute suggests a name for the first step that no event has had. unread keeps
+// each level's names from one call to the next.
+func nearestOnRoute(route []place, unread map[*level][]string) string {
 	var path []column.PathStep
 	for _, p := range route {
 		step := p.level.slots[p.slot].PathStep
@@ -49,7 +51,10 @@ func nearestOnRoute(route []place) string {
 			path = append(path, step)
 			continue
 		}
-		name := p.level.nearest(step.Key)
+		if _, known := unread[p.level]; !known {
+			unread[p.level] = p.level.unread()
+		}
+		name := nearestOf(unread[p.level], step.Key)
 		if name == "" || len(route) == 1 {
 			return name
 		}
@@ -58,12 +63,16 @@ func nearestOnRoute(route []place) string {
 	return ""
 }
 
-func (l *level) nearest(wanted string) (nearest string) {
+// unread lists the names that were met, and that no field reads.
+func (l *level) unread() []string {
+	return slices.DeleteFunc(slices.Clone(l.met), func(name string) bool {
+		return slices.ContainsFunc(l.slots, func(s slot) bool { return strings.EqualFold(s.Key, name) })
+	})
+}
+
+func nearestOf(names []string, wanted string) (nearest string) {
 	least := math.Inf(1)
-	for _, name := range l.met {
-		if slices.ContainsFunc(l.slots, func(s slot) bool { return strings.EqualFold(s.Key, name) }) {
-			continue
-		}
+	for _, name := range names {
 		// Counting edits alone would favour short names that have nothing in common.
 		edits := levenshtein.ComputeDistance(strings.ToLower(wanted), strings.ToLower(name))
 		if share := float64(edits) / float64(max(len(wanted), len(name))); share < least {
