@@ -18,19 +18,40 @@ INVARIANT_PACKAGES := exec engine
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
 TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium python3:python3-venv
 
+# The profile that guides the compiler, or off. It is not named default.pgo, or every build
+# and test would take five minutes longer.
+PGO := cmd/braid/cpu.pgo
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+FUZZTIME := 20s
+FUZZ_PACKAGES := ./...
+
 .DEFAULT_GOAL := help
-.PHONY: help build test test-programs lint demo bench
+.PHONY: help build dist fuzz test test-programs lint demo bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# The profile is not named default.pgo, or every build and test would take as long as this.
 build: ## Build the static binary bin/braid, guided by a profile; slow the first time
-	CGO_ENABLED=0 go build -pgo=cmd/braid/cpu.pgo -o bin/braid ./cmd/braid
+	CGO_ENABLED=0 go build -pgo=$(PGO) -o bin/braid ./cmd/braid
+
+dist: ## Build the archives of a release into dist/; PGO=off is much faster
+	go run ./internal/release/dist -version='$(VERSION)' -pgo=$(PGO) $(PLATFORMS)
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
 	go test ./...
 	go test -tags invariants $(INVARIANT_PACKAGES:%=./%/...)
+
+# go test fuzzes one function at a time. It keeps an input that fails in the package's testdata.
+fuzz: ## Run each fuzzer of FUZZ_PACKAGES for FUZZTIME
+	@packages=$$(go list -f '{{.Dir}}' $(FUZZ_PACKAGES)) || exit; failed=; \
+	for package in $$packages; do \
+		for name in $$(sed -nE 's/^func (Fuzz[[:alnum:]_]*)\(.*/\1/p' "$$package"/*_test.go 2>/dev/null); do \
+			echo "$$name in $$package"; \
+			go test "$$package" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZ_FLAGS) || failed="$$failed $$name"; \
+		done; \
+	done; \
+	[ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }
 
 test-programs:
 	@packages=; \

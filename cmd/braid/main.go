@@ -91,6 +91,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	addREPL(root)
 	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newDemoCommand())
 	root.AddCommand(newInitCommand(), newCheckCommand(), newTestCommand(), newLockCommand(), newPlanCommand(), newApplyCommand(), newDocsCommand())
+	addVersion(root)
+	addCompletions(root)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
