@@ -248,7 +248,8 @@ func (r *reader) value(v *column.Vector, t *dataType) {
 	case texts, documents:
 		v.AppendBytes(r.string())
 	case fixedTexts:
-		v.AppendBytes(r.take(t.width))
+		// A width that is past the end must not be allocated.
+		v.AppendBytes(r.take(min(t.width, len(r.rest)+1)))
 	case enums:
 		v.AppendBytes([]byte(t.numbered[r.word(t.width, true)]))
 	case addresses:

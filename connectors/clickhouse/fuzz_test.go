@@ -49,10 +49,12 @@ func FuzzTypesAndValues(f *testing.F) {
 	for _, c := range typedValues {
 		f.Add(c[0], c[1])
 	}
+	f.Add("Decimal(9, -1)", "1")
+	f.Add("Decimal(-1, 0)", "1")
 	f.Fuzz(func(t *testing.T, typeName, value string) {
 		for _, from := range []column.Type{text, bigint, column.Of(column.JSON), column.Of(column.Float64), column.DecimalOf(38, 4)} {
 			if block := sealOne(t, typeName, from, value); block != nil {
-				if rows, err := block.decode(); err != nil || rows.Rows != 1 {
+				if _, rows, err := block.decode(); err != nil || rows.Rows != 1 {
 					t.Fatalf("%q from %s into %s cannot be read back: %v", value, from, typeName, err)
 				}
 			}
@@ -70,16 +72,17 @@ func FuzzNativeBlock(f *testing.F) {
 			}
 		}
 	}
+	f.Add(append(appendString([]byte("\x01\x01\x01v"), "FixedString(999999999999999999)"), 0))
 	var frames framer
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		if block, err := parseBlock(plain); err == nil {
-			_, _ = block.decode()
+			_, _, _ = block.decode()
 		}
 		block := storedBlock{frames: frames.append(nil, plain)}
 		if back, err := decompress(block.frames); err != nil || !bytes.Equal(back, plain) {
 			t.Fatalf("%q came back as %q: %v", plain, back, err)
 		}
-		rows, err := block.decode()
+		_, rows, err := block.decode()
 		if err != nil {
 			return
 		}

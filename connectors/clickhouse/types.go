@@ -133,7 +133,7 @@ func parseType(name string) (t dataType, ok bool) {
 		t, ok = dateTime64(first)
 	case "Decimal":
 		scale, _ := strconv.Atoi(secondArg)
-		t, ok = decimal(first, scale), scale <= column.MaxDecimalPrecision
+		t, ok = decimal(first, scale), first > 0 && 0 <= scale && scale <= min(first, column.MaxDecimalPrecision)
 	case "Enum8":
 		t, ok = enum(1, args)
 	case "Enum16":
