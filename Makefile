@@ -12,11 +12,15 @@ LINTER := $(CACHE)/bin/golangci-lint
 TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
 
-# Tested a second time with the costly checks of the invariants tag.
-INVARIANT_PACKAGES := exec engine
+# What has goroutines of its own is tested a second time, under the race detector and with the
+# costly checks of the invariants tag. Pebble's tag spares a build of zstd in C. The tests that
+# are left out take long, and run nothing at once that the others do not.
+RACE := -race -tags 'invariants pebblegozstd' -skip 'AtAndPast|Apache|/apache|//apache'
+RACE_PACKAGES := ./exec ./storage ./server ./connectors/kafka
+RACE_SEEDS := 20
 
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
-TEST_PROGRAMS := java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium python3:python3-venv
+TEST_PROGRAMS := cc:gcc java:default-jre-headless mvn:maven npm:npm kcat:kcat chromium:chromium python3:python3-venv
 
 # The profile that guides the compiler, or off. It is not named default.pgo, or every build
 # and test would take five minutes longer.
@@ -27,7 +31,7 @@ FUZZTIME := 20s
 FUZZ_PACKAGES := ./...
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist fuzz test test-programs lint demo bench
+.PHONY: help build dist fuzz test race test-programs lint demo bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,7 +44,11 @@ dist: ## Build the archives of a release into dist/; PGO=off is much faster
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
 	go test ./...
-	go test -tags invariants $(INVARIANT_PACKAGES:%=./%/...)
+	$(MAKE) race
+
+race: ## Run the concurrent packages' tests under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test $(RACE) $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test $(RACE) ./engine -seeds $(RACE_SEEDS)
 
 # go test fuzzes one function at a time. It keeps an input that fails in the package's testdata.
 fuzz: ## Run each fuzzer of FUZZ_PACKAGES for FUZZTIME

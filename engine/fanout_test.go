@@ -8,7 +8,8 @@ import (
 	"braid/exec"
 )
 
-func TestFanOutBetweenJoinsOfTablesStopsAndLosesNothing(t *testing.T) {
+// TestFanOutAtAndPastItsLimit wants a stop that loses nothing, and the rows once there is room.
+func TestFanOutAtAndPastItsLimit(t *testing.T) {
 	r := newRig(t, `CREATE TABLE a (id INT, k INT, note STRING, PRIMARY KEY (id));
 		CREATE TABLE b (id INT, k INT, PRIMARY KEY (id));
 		CREATE TABLE c (id INT, PRIMARY KEY (id));
