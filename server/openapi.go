@@ -74,6 +74,7 @@ type schemas map[string]object
 var specialSchemas = map[reflect.Type]object{
 	reflect.TypeFor[time.Time]():       {"type": "string", "format": "date-time"},
 	reflect.TypeFor[[]byte]():          {"type": "string", "format": "byte"},
+	reflect.TypeFor[archive]():         {"type": "string", "format": "binary"},
 	reflect.TypeFor[json.RawMessage](): {"type": "object", "additionalProperties": true},
 	reflect.TypeFor[object]():          {"type": "object", "additionalProperties": true},
 	reflect.TypeFor[api.State]():       {"type": "string", "enum": states},

@@ -49,7 +49,7 @@ func TestOpenAPIDescribesRealReplies(t *testing.T) {
 		}
 		for line := range strings.Lines(reply.rest()) {
 			var value any = line
-			if route != "GET /metrics" {
+			if route != "GET /metrics" && route != "GET /v1/backup" {
 				r.must(json.Unmarshal([]byte(line), &value))
 			}
 			if err := content.Schema.Value.VisitJSON(value); err != nil {
@@ -83,6 +83,7 @@ func TestOpenAPIDescribesRealReplies(t *testing.T) {
 	call("GET /v1/connections/{name}/topics", "kafka", 200, topic)
 	call("GET /v1/connections/{name}/topics/{topic}/sample", "kafka", 200, `"key":null`)
 	call("GET /v1/connections/{name}/tables", "dw", 200, `"name":"sink"`)
+	call("GET /v1/backup", "", 200, "SHA256SUMS")
 	call("GET /healthz", "", 200)
 	call("GET /readyz", "", 200)
 	call("GET /metrics", "", 200)

@@ -110,6 +110,10 @@ func (s *Server) routes() []route {
 			summary: "The tables of a ClickHouse connection",
 		},
 		{
+			method: get, path: "/v1/backup", id: "getBackup", endpoint: s.backupEndpoint(),
+			summary: "The state folder as of one moment, as an archive for braid state restore",
+		},
+		{
 			method: get, path: "/healthz", id: "getHealth", endpoint: answer(s, alive), public: true,
 			summary: "Whether the process answers",
 		},

@@ -89,7 +89,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	addREPL(root)
-	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newDemoCommand())
+	root.AddCommand(newREPLCommand(), newRunCommand(), newServeCommand(), newStateCommand(), newDemoCommand())
 	root.AddCommand(newInitCommand(), newCheckCommand(), newTestCommand(), newLockCommand(), newPlanCommand(), newApplyCommand(), newDocsCommand())
 	addVersion(root)
 	addCompletions(root)
