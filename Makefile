@@ -16,7 +16,7 @@ TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
 # costly checks of the invariants tag. Pebble's tag spares a build of zstd in C. The tests that
 # are left out take long, and run nothing at once that the others do not.
 RACE := -race -tags 'invariants pebblegozstd' -skip 'AtAndPast|Apache|/apache|//apache'
-RACE_PACKAGES := ./exec ./storage ./server ./connectors/kafka
+RACE_PACKAGES := ./exec ./storage ./server ./connectors/kafka ./cluster
 RACE_SEEDS := 20
 
 # What the tests start, each as PROGRAM:DEBIAN_PACKAGE.
@@ -27,11 +27,14 @@ TEST_PROGRAMS := cc:gcc java:default-jre-headless mvn:maven npm:npm kcat:kcat ch
 PGO := cmd/braid/cpu.pgo
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
+SOAK_FLAGS := -run 'Soak|KillsUnderLoad|Restarts|Outage|BrokenConnections|ClockJumps|DamagedState|ClusterThroughFaults' \
+	-soak 1h -kills 200 -restarts 10 -outage 10m -cuts 30 -abandons 2 -jumps 5 -damage 1 -cluster-rounds 3 -cluster-session 10s
+
 FUZZTIME := 20s
 FUZZ_PACKAGES := ./...
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist fuzz test race test-programs lint demo bench
+.PHONY: help build dist fuzz test race soak test-programs lint demo bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,12 +46,16 @@ dist: ## Build the archives of a release into dist/; PGO=off is much faster
 	go run ./internal/release/dist -version='$(VERSION)' -pgo=$(PGO) $(PLATFORMS)
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
-	go test ./...
+	go test -timeout 20m ./...
 	$(MAKE) race
 
 race: ## Run the concurrent packages' tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test $(RACE) $(RACE_PACKAGES)
-	CGO_ENABLED=1 go test $(RACE) ./engine -seeds $(RACE_SEEDS)
+	CGO_ENABLED=1 go test $(RACE) ./engine -seeds $(RACE_SEEDS) -cluster-seeds 4
+
+soak: test-programs ## Run the long forms of the simulation and the faults, for about three hours
+	go test ./engine -v -timeout 0 -run 'TestSimulation$$|ClusterEqualsTheModel' -seeds 10000 -cluster-seeds 300
+	go test ./cmd/braid -v -timeout 0 $(SOAK_FLAGS)
 
 # go test fuzzes one function at a time. It keeps an input that fails in the package's testdata.
 fuzz: ## Run each fuzzer of FUZZ_PACKAGES for FUZZTIME

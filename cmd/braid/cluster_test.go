@@ -111,7 +111,9 @@ func TestSQLSentToAnyWorkerReachesAll(t *testing.T) {
 
 	// The table's window is enough for two workers.
 	c := w.worker("c")
-	c.awaitSaying("a cluster needs 500 for each worker, of which it has 3")
+	c.await("a refusal", func() bool {
+		return strings.Contains(a.stderr.String()+b.stderr.String()+c.stderr.String(), "a cluster needs 500 for each worker, of which it has 3")
+	})
 	query("ALTER TABLE $db.t MODIFY SETTING non_replicated_deduplication_window = 1500")
 	c.post("RESUME PIPELINE p", http.StatusOK)
 	c.awaitShared("p", 3, 7)
