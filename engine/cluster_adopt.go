@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"braid/connectors"
 	"braid/connectors/kafka"
@@ -23,7 +24,7 @@ import (
 // A crash before 4 leaves the old state whole, and the next attempt begins at 1.
 
 // adopt moves a state in if there is one, and reports whether the catalog has changed.
-func (c *peers) adopt(ctx context.Context, p *pipeline, d *rollout) (moved bool, _ error) {
+func (c *peers) adopt(ctx context.Context, p *pipeline, connections *connections, d *rollout) (moved bool, _ error) {
 	name := stateName(p.plan.Name)
 	stored, found, err := loadDefinition(c.store, name)
 	if !found {
@@ -39,6 +40,16 @@ func (c *peers) adopt(ctx context.Context, p *pipeline, d *rollout) (moved bool,
 	case d.started() || d.AwaitsState && d.Mark != id:
 		return false, connectors.Misconfigured(errors.New("the state folder has a state of this pipeline from outside the cluster, and the cluster has another; " +
 			"give this worker an empty --state"))
+	}
+
+	if err := p.replayIfAsked(ctx, c.store, connections); err != nil {
+		return false, err
+	}
+	if standing, err := connections.standing(ctx, c.store, name, false); err != nil {
+		return false, err
+	} else if standing.Behind {
+		return false, connectors.Misconfigured(fmt.Errorf("its state is an older copy, so it is not moved into the cluster: %s; "+
+			"restore the latest, or accept that with braid state replay %s", strings.Join(standing.Notes, "; "), p.plan.Name))
 	}
 
 	mover := newPipeline(withFoldersOf(p.plan, d.Plan), p.config, p.endpoints)

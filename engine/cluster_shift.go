@@ -31,6 +31,12 @@ type shift struct {
 	// received is set if the last round brought records of the shuffle, and flooded if it
 	// brought so many that more must be waiting.
 	received, flooded bool
+	// readAt is when the sources were last asked.
+	readAt time.Time
+	// waitingFor is the outbox's count of delivered rows, since the last time that it moved
+	// or had none pending.
+	waitingFor   int64
+	waitingSince time.Time
 	// retrial has the letters of every slot that owes a RETRY, or is nil.
 	retrial *retrial
 
@@ -44,12 +50,15 @@ type shift struct {
 // ordersTask is where a slot counts the orders that it has carried out.
 var ordersTask = storage.TaskID{Group: exec.OwnersGroup}
 
+// isDraining reports whether the pipeline runs only to deliver what an earlier plan has read.
+func (s *shift) isDraining() bool { return s != nil && s.rollout.Previous != nil }
+
 func (s *shift) placement() *exec.Cluster {
 	if s == nil {
 		return nil
 	}
 	d := s.rollout
-	return &exec.Cluster{Slots: s.states, Send: s.Send, Term: s.ID, Revision: d.Revision, Draining: d.Previous != nil}
+	return &exec.Cluster{Slots: s.states, Send: s.Send, Term: s.ID, Revision: d.Revision, Draining: s.isDraining()}
 }
 
 // states lists the places where the pipeline keeps blocks and dead letters.
@@ -101,11 +110,11 @@ func (p *pipeline) inheritSlot(ctx context.Context, state *storage.Pipeline) err
 	}
 
 	heir := newPipeline(p.plan, p.config, p.endpoints)
-	heir.monitor, heir.shift, heir.orders.forget = p.monitor, p.shift, d.Forget
+	heir.monitor, heir.shift = p.monitor, p.shift
 	letters := state.Letters()
 	hasLetters := letters.Count() > 0
 	if done.Blocks < d.Orders.Blocks {
-		heir.orders.reject, heir.orders.resend = d.Reject, d.Resend
+		heir.orders = orders{reject: d.Reject, resend: d.Resend, forget: d.Forget}
 	}
 	retries := done.Retries < d.Orders.Retries && d.Previous == nil
 	if retries && hasLetters {
@@ -114,7 +123,7 @@ func (p *pipeline) inheritSlot(ctx context.Context, state *storage.Pipeline) err
 		}
 		heir.retrial = p.shift.retrial
 	}
-	if state.Outbox().PendingBlocks > 0 || hasLetters && (retries || heir.orders.resend != "") {
+	if state.Outbox().PendingBlocks > 0 || heir.orders.forget != "" || hasLetters && (retries || heir.orders.resend != "") {
 		heir.openResults(state)
 		defer heir.closeEndpoints()
 		if err := heir.openSinks(ctx); err != nil {
@@ -188,6 +197,11 @@ func (p *pipeline) receive() (bytes int, _ error) {
 		}
 	}
 	s.received, s.flooded = bytes > 0, bytes >= floodBytes
+	if !s.flooded {
+		s.readAt = time.Now()
+	} else if time.Since(s.readAt) >= noticeableStall {
+		p.stalled.Store(true) // a partition that is not asked is not known to be idle
+	}
 	workers := p.config.Workers
 	if bytes < floodBytes/4 {
 		workers = 1
@@ -215,9 +229,32 @@ const (
 	shortestEpoch = 25 * time.Millisecond
 )
 
+// stuckAfter is how long a worker's outbox may stand still before the others stop reading.
+const stuckAfter = 5 * time.Second
+
+func (p *pipeline) isStuck() bool {
+	s, outbox := p.shift, p.state.Outbox()
+	if outbox.PendingBlocks == 0 || outbox.DeliveredRows != s.waitingFor || s.waitingSince.IsZero() {
+		s.waitingFor, s.waitingSince = outbox.DeliveredRows, time.Now()
+	}
+	return time.Since(s.waitingSince) >= stuckAfter
+}
+
+// sayStuck tells a cluster's other workers, while this one waits between two epochs.
+func (p *pipeline) sayStuck() error {
+	if p.shift == nil || p.dataflow.Stuck {
+		return nil
+	}
+	p.dataflow.Stuck = true
+	if err := p.advance(); err != nil {
+		return err
+	}
+	return p.commit()
+}
+
 // patienceOfOthers is how long the epoch may last for the cluster's sake.
 func (p *pipeline) patienceOfOthers(length time.Duration) time.Duration {
-	if p.dataflow.OthersWait(len(p.round) == 0 && !p.shift.received) {
+	if p.dataflow.Stuck = p.isStuck(); p.dataflow.OthersWait(len(p.round) == 0 && !p.shift.received) {
 		return min(length, shortestEpoch)
 	} else if p.shift.OpenFor() >= longestTransaction {
 		return 0
@@ -225,7 +262,8 @@ func (p *pipeline) patienceOfOthers(length time.Duration) time.Duration {
 	return length
 }
 
-// elsewhere stands in for a file that another worker reads.
+// elsewhere stands in for a source that this worker does not read: a file that is another's,
+// or any while the shuffle drains.
 type elsewhere struct{}
 
 func (elsewhere) Poll() ([]connectors.Chunk, error) { return nil, nil }

@@ -152,7 +152,7 @@ func (w *clusterWork) serveTerm(serving context.Context, id string, term *cluste
 	go w.watch(stop, func(s *shared) bool { return s.withID(id).course() != d.course() }, end)
 
 	p := newPipeline(withFoldersOf(w.whole.plan, d.running().Plan), w.whole.config, w.connections)
-	p.history, p.orders.forget = d.running().History, d.Forget
+	p.history = d.running().History
 	p.shift = &shift{Term: term, rollout: d, monitor: p.monitor}
 	w.whole.monitor.clearTrouble("the cluster", true)
 	w.shift.Store(p.shift)

@@ -48,6 +48,9 @@ func (p *pipeline) awaitDisk(stop, abort context.Context) error {
 			room.Dir, free, humanize.IBytes(uint64(p.config.minFreeDisk(room)/8*9)))
 		p.monitor.setDiskWait(reason)
 		p.monitor.remind("disk", "%s", reason)
+		if err := p.sayStuck(); err != nil {
+			return err
+		}
 		select {
 		case <-time.After(diskInterval):
 		case <-stop.Done():

@@ -246,7 +246,7 @@ func (p *pipeline) setTime() {
 
 // awaitRoom holds up reading while the target is behind, or the disk is nearly full.
 func (p *pipeline) awaitRoom(stop, abort context.Context) error {
-	start := time.Now()
+	start, tooLong := time.Now(), time.After(stuckAfter)
 	for stop.Err() == nil && abort.Err() == nil {
 		if outbox := p.state.Outbox(); outbox.PendingBytes < maxOutboxBytes && outbox.PendingBlocks < maxOutboxBlocks {
 			break
@@ -254,6 +254,10 @@ func (p *pipeline) awaitRoom(stop, abort context.Context) error {
 		select {
 		case <-p.delivered:
 			if err := p.commitDeliveries(); err != nil {
+				return err
+			}
+		case <-tooLong:
+			if err := p.sayStuck(); err != nil {
 				return err
 			}
 		case <-stop.Done():

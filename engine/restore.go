@@ -44,6 +44,10 @@ func (e *Engine) Restore(ctx context.Context, from io.Reader) (taken time.Time, 
 		return taken, nil, err
 	}
 	names, err := store.Pipelines()
+	// A replay was accepted for what had been written then, and more may have been since.
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = store.SetReplay(names[i], false)
+	}
 	if err != nil {
 		return taken, nil, err
 	}
@@ -83,16 +87,16 @@ func (e *Engine) Replay(ctx context.Context, names []string) ([]Standing, error)
 
 // replayIfAsked goes before a pipeline opens its sources. A crash between its two steps has
 // the group cleared again, and nothing has been written meanwhile.
-func (e *Engine) replayIfAsked(ctx context.Context, p *pipeline, connections *connections) error {
+func (p *pipeline) replayIfAsked(ctx context.Context, store *storage.Store, connections *connections) error {
 	name := stateName(p.plan.Name)
-	if asked, err := e.store.Replay(name); !asked || p.paused {
+	if asked, err := store.Replay(name); !asked || p.paused {
 		return err
 	}
 	if err := p.retry(ctx, "group "+p.plan.Options.Group, func() error { return connections.clearGroup(ctx, p.plan, "") }); err != nil {
 		return err
 	}
 	p.monitor.notify(false, "replay: it goes on from its state, whatever its group had passed")
-	return e.store.SetReplay(name, false)
+	return store.SetReplay(name, false)
 }
 
 func (e *Engine) standings(ctx context.Context, store *storage.Store, names, running []string) ([]Standing, error) {

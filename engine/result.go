@@ -25,6 +25,8 @@ type result struct {
 	state     *storage.Pipeline
 	batchRows int
 	memory    *memory
+	// connect, if set, opens the sink at the first row instead.
+	connect func() error
 
 	mu      sync.Mutex
 	filling *blockBuffer
@@ -66,6 +68,10 @@ func (r *result) Append(rows *column.Batch, reject func(row int, reason error)) 
 		return context.Cause(r.abort)
 	} else if r.surplus.Load() > maxSurplus {
 		return errFarPastLimit
+	} else if r.connect != nil {
+		if err := r.connect(); err != nil {
+			return err
+		}
 	}
 	for from := 0; from < rows.Rows; {
 		var full *blockBuffer

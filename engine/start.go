@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -76,18 +77,28 @@ func (p *pipeline) results() []*result {
 func (p *pipeline) openSinks(ctx context.Context) (err error) {
 	defer exec.Contain(&err)
 	for _, r := range p.results() {
-		err := p.retry(ctx, targetName(r.to.Target), func() error {
-			sink, err := p.endpoints.openSink(ctx, p, r.to)
-			if err == nil {
-				r.sink = sink
-			}
+		if p.shift.isDraining() && p.dataflow != nil {
+			// The change may be away from a target that has gone, and there may be no row for it.
+			r.connect = sync.OnceValue(func() error { return p.connectSink(ctx, r) })
+		} else if err := p.connectSink(ctx, r); err != nil {
 			return err
-		})
-		if err != nil {
-			return p.withWaysOn(err, storage.Block{})
 		}
 	}
 	return p.settleBlocks(ctx)
+}
+
+func (p *pipeline) connectSink(ctx context.Context, r *result) error {
+	err := p.retry(ctx, targetName(r.to.Target), func() error {
+		sink, err := p.endpoints.openSink(ctx, p, r.to)
+		if err == nil {
+			r.sink = sink
+		}
+		return err
+	})
+	if err != nil {
+		return p.withWaysOn(err, storage.Block{})
+	}
+	return nil
 }
 
 // openSources learns each partition's position. A new state commits them at once, as
@@ -101,7 +112,9 @@ func (p *pipeline) openSources(ctx, reading context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if r.newDecoder, err = p.endpoints.openFormat(reading, r.plan); err == nil {
+		if p.shift.isDraining() {
+			r.source, r.positions = elsewhere{}, resume
+		} else if r.newDecoder, err = p.endpoints.openFormat(reading, r.plan); err == nil {
 			err = p.retry(ctx, r.plan.Name, func() (err error) {
 				r.source, err = p.endpoints.openSource(ctx, p, i, resume)
 				return err

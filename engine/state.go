@@ -102,7 +102,7 @@ func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connectio
 			return ignoreCancel(ctx, err)
 		}
 	}
-	if err := e.replayIfAsked(ctx, p, connections); err != nil {
+	if err := p.replayIfAsked(ctx, e.store, connections); err != nil {
 		return p.conclude(ctx, false, err)
 	}
 	state, err := p.openStateFor(ctx, e.store, by)

@@ -67,6 +67,9 @@ func (c *connections) openSink(ctx context.Context, p *pipeline, to destination)
 	if err := p.state.LoadMemo(to.letters, &config.Memo); err != nil {
 		return nil, err
 	}
+	if p.shift != nil {
+		config.Memo.Unsent = "" // a slot's memo is committed only after the insert that ends this
+	}
 	return clickhouse.Open(ctx, config)
 }
 

@@ -63,9 +63,12 @@ type worker struct {
 	outlets      [][]outlet
 	sendingParts sync.Mutex
 	inboxes      []inbox
-	sent         *report
-	// assembled is set once every slot has reported in this term.
-	assembled bool
+	// announcing guards sent while rows move.
+	announcing sync.Mutex
+	sent       *report
+	// assembled is set once every slot has reported in this term, and halted while some
+	// worker says that it is stuck.
+	assembled, halted bool
 }
 
 // ownSlot is one that the worker has.

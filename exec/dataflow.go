@@ -50,8 +50,9 @@ type Dataflow struct {
 	// Retrying is set while dead letters are tried again. One that fails again then
 	// stays a letter, even under on_error = 'fail'.
 	Retrying bool
-	// Busy keeps a cluster from finishing while this worker has letters to try again.
-	Busy bool
+	// Busy keeps a cluster from finishing while this worker has letters to try again, and
+	// Stuck keeps it from reading while this worker's rows cannot go out.
+	Busy, Stuck bool
 
 	plan    *planner.Plan
 	state   *storage.Pipeline

@@ -28,6 +28,9 @@ type report struct {
 	// Silent is for how long the sender has seen every partition idle. A worker that hangs
 	// stops saying so, and thus releases no row anywhere.
 	Silent time.Duration `json:",omitempty"`
+	// Stuck has all workers stop reading. Otherwise the sender's part of the shuffle would grow
+	// without bound, and their inserts would push its block's token out of the target's memory.
+	Stuck bool `json:",omitempty"`
 	// Ended is 1 once the sender's partitions have ended. It rises by one for each stage
 	// that then has had all its rows, and once more for an empty outbox.
 	Ended int `json:",omitempty"`
@@ -73,14 +76,18 @@ func (p *Partition) owes() bool {
 
 func (d *Dataflow) report() *report {
 	w := d.worker
-	r := &report{Term: w.term, Revision: w.Revision, Silent: d.silentFor(), Ended: d.ended()}
+	r := &report{Term: w.term, Revision: w.Revision, Silent: d.silentFor(), Stuck: d.Stuck, Ended: d.ended()}
 	for _, s := range w.slots {
 		r.Slots = append(r.Slots, s.number)
 	}
 	for i, s := range d.sources {
 		for _, p := range s.partitions {
+			next := p.summary.Next
+			if p.finished && s.plan.File != nil {
+				next++ // a last line need not end
+			}
 			r.Partitions = append(r.Partitions, partitionReport{
-				Source: i, ID: p.id, Watermark: p.summary.Watermark, Next: p.summary.Next, Spoken: p.spoken, LoadedAt: p.summary.LoadedAt,
+				Source: i, ID: p.id, Watermark: p.summary.Watermark, Next: next, Spoken: p.spoken, LoadedAt: p.summary.LoadedAt,
 				Idle: p.idle, Live: p.isLive(d.now), Paused: p.paused, Owed: p.owes(),
 			})
 		}
@@ -150,7 +157,7 @@ func (d *Dataflow) OthersWait(resting bool) bool {
 	for p := range d.timedPartitions {
 		paused = paused || p.paused
 	}
-	return now.Ended != w.sent.Ended || !slices.EqualFunc(now.Partitions, w.sent.Partitions, func(a, b partitionReport) bool {
+	return now.Ended != w.sent.Ended || now.Stuck != w.sent.Stuck || !slices.EqualFunc(now.Partitions, w.sent.Partitions, func(a, b partitionReport) bool {
 		return a.Owed == b.Owed && a.Paused == b.Paused && (!paused || !resting || a.Watermark == b.Watermark && a.Idle == b.Idle && a.Live == b.Live)
 	})
 }
@@ -206,6 +213,7 @@ func (s *ownSlot) partitions(plan *planner.Plan, visit func(r *report, p *partit
 func (d *Dataflow) ObserveOthers() {
 	w, first := d.worker, d.worker.slots[0]
 	w.assembled = !slices.ContainsFunc(first.heard, func(r *report) bool { return r == nil || r.Term != w.term })
+	w.halted = slices.ContainsFunc(first.heard, func(r *report) bool { return r != nil && r.Term == w.term && r.Stuck })
 	woke, active := false, false
 	first.partitions(d.plan, func(r *report, heard *partitionReport, slot int) {
 		if w.byNumber[slot] != nil || r.Term != w.term {
@@ -228,8 +236,8 @@ func (d *Dataflow) ObserveOthers() {
 	})
 	if woke && d.silence.since != 0 {
 		d.RestartIdleTimers()
-	} else if active {
-		// Another worker has only restarted its timers. Doing the same would restart those again.
+	} else if active || w.halted {
+		// Another worker may only have restarted its timers. Doing the same would restart those again.
 		d.silence = silence{}
 	}
 }

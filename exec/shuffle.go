@@ -68,6 +68,9 @@ func (w *worker) empty(stage, slot, from int) error {
 		if block.rows == 0 {
 			continue
 		}
+		if err := w.withdrawRelease(); err != nil {
+			return err
+		}
 		record := []byte{blockRecord}
 		for _, n := range [...]int{w.Revision, stage, input} {
 			record = binary.AppendUvarint(record, uint64(n))
@@ -138,7 +141,7 @@ func (d *Dataflow) Receive(worker, number int, record []byte) error {
 		s.summary.Parts[numbers[0]] = append(s.summary.Parts[numbers[0]], rest...)
 		return nil
 	case endRecord:
-		whole := append(s.summary.Parts[numbers[0]], rest...)
+		whole := slices.Concat(s.summary.Parts[numbers[0]], rest)
 		delete(s.summary.Parts, numbers[0])
 		return d.Receive(worker, number, whole)
 	}
@@ -180,14 +183,33 @@ func (d *Dataflow) broadcast() error {
 			}
 		}
 	}
-	r := d.report()
+	return w.announce(d.report())
+}
+
+// withdrawRelease goes before a block. A slot may get that well before the report that follows
+// it, and must not let its rows go for a silence that they have ended.
+func (w *worker) withdrawRelease() error {
+	w.announcing.Lock()
+	defer w.announcing.Unlock()
+	if w.sent == nil {
+		return nil
+	}
+	r := *w.sent
+	r.Silent, r.Stages = 0, slices.Clone(r.Stages)
+	for i := range r.Stages {
+		r.Stages[i].Release = r.Stages[i].Watermark
+	}
+	return w.announce(&r)
+}
+
+func (w *worker) announce(r *report) error {
 	if r.equal(w.sent) {
 		return nil
 	}
 	w.sent = r
 	encoded, err := json.Marshal(r)
 	record := append([]byte{reportRecord}, encoded...)
-	for slot := 0; slot < d.plan.Options.Shards && err == nil; slot++ {
+	for slot := 0; slot < len(w.slots[0].heard) && err == nil; slot++ {
 		err = w.send(slot, record)
 	}
 	return err

@@ -132,7 +132,7 @@ func readStart(files vfs.FS, path string, most int64) ([]byte, error) {
 // makeFolder is a durable MkdirAll. It syncs the folders that were there too, which a
 // process that was killed may have made.
 func makeFolder(files vfs.FS, dir string) error {
-	if err := files.MkdirAll(dir, 0o755); err != nil {
+	if err := files.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	for parent := files.PathDir(dir); parent != dir; dir, parent = parent, files.PathDir(parent) {

@@ -49,7 +49,7 @@ func (f *runFiles) openRun(prefix string, state RunState, synced bool) (_ *run, 
 		if r.file, err = files.Open(r.path); errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w: %s is missing; restore it, or reset the pipeline", ErrCorrupt, r.path)
 		}
-	} else if err = files.MkdirAll(f.dir, 0o755); err == nil {
+	} else if err = files.MkdirAll(f.dir, 0o700); err == nil {
 		r.file, err = files.OpenReadWrite(r.path, vfs.WriteCategoryUnspecified)
 	}
 	if err != nil {

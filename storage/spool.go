@@ -86,7 +86,7 @@ func (s *spool) write(data []byte) (spooled, error) {
 	number, isNew := s.take()
 	files, durable := s.store.files, s.store.durably == pebble.Sync
 	if isNew {
-		if err := files.MkdirAll(s.store.spoolPath(""), 0o755); err != nil {
+		if err := files.MkdirAll(s.store.spoolPath(""), 0o700); err != nil {
 			return spooled{}, err
 		}
 	}

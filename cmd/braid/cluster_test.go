@@ -3,16 +3,20 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"braid/api"
 	"braid/internal/localkafka"
+	"braid/internal/localproxy"
 )
 
 // worker starts a server of the cluster c, on a state folder of that name.
@@ -134,6 +138,88 @@ func TestSQLSentToAnyWorkerReachesAll(t *testing.T) {
 	for _, s := range []*served{a, b, c} {
 		s.stop(syscall.SIGTERM)
 	}
+}
+
+func TestClusterOutlivesItsTarget(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	query, proxy := w.useClickHouse()
+	broker := w.ownKafka()
+	w.must(broker.CreateTopic(t.Context(), "logs", 2))
+	address, database, _ := strings.Cut(strings.TrimPrefix(w.env[0], "BRAID_CLICKHOUSE=http://"), "/")
+	line := localproxy.New(t, address)
+	a, b := w.worker("a"), w.worker("b", "--clickhouse", "http://"+line.Addr+"/"+database)
+	const sql = "CREATE OR REPLACE STREAM logs (id INT); CREATE OR REPLACE PIPELINE p AS SELECT id FROM logs INTO clickhouse.%s WITH (shards = 2, flush_interval = '50ms')"
+	a.post(fmt.Sprintf(sql, "t"), http.StatusOK)
+	sent := int64(0)
+	send := func() {
+		for partition := range 2 {
+			w.produce(broker, "logs", partition, fmt.Sprintf(`{"id":%d}`, sent))
+			sent++
+		}
+	}
+	a.awaitShared("p", 2, 0)
+	send()
+	a.awaitShared("p", 2, sent)
+
+	// While one worker cannot deliver, the other's inserts would push out its token.
+	line.Cut()
+	inserts, unread := 0, 0
+	a.await("the other to stop reading", func() bool {
+		send()
+		if linger(200 * time.Millisecond); proxy.Counts().Inserts > inserts {
+			inserts, unread = proxy.Counts().Inserts, 0
+		}
+		unread++
+		return unread > 30
+	})
+	line.Restore()
+	a.awaitShared("p", 2, sent)
+	equal(t, query("SELECT count(), uniqExact(id) FROM $db.t"), fmt.Sprintf("%d\t%[1]d", sent))
+
+	// One command covers every slot's memory of a table.
+	query("DROP TABLE $db.t")
+	send()
+	_, forget, _ := strings.Cut(a.awaitPipeline("p", api.Failed, sent-2).Reason, "FORGET TABLE")
+	forget, _, _ = strings.Cut(forget, "\n")
+	b.post("FORGET TABLE"+forget, http.StatusOK)
+	a.awaitShared("p", 2, sent)
+
+	// A change away from a table that has gone needs nothing of it.
+	query("DROP TABLE $db.t")
+	b.post(fmt.Sprintf(sql, "other"), http.StatusOK)
+	a.awaitResult(query, "EXISTS $db.other", "1")
+	send()
+	a.awaitShared("p", 2, sent)
+	equal(t, query("SELECT count() FROM $db.other"), "2")
+}
+
+// A replay is accepted for one start, and travels with no backup.
+func TestOlderStateStaysOutOfACluster(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	query, _ := w.useClickHouse()
+	broker := w.ownKafka("logs")
+	w.write("p.sql", "CREATE STREAM logs (id INT); CREATE PIPELINE p AS SELECT id FROM logs INTO clickhouse.t")
+	run := func(status int, flags ...string) *process {
+		return w.run(status, append([]string{"run", "p.sql", "--until-end"}, flags...)...)
+	}
+	w.produce(broker, "logs", 0, `{"id":1}`)
+	run(exitDone)
+	if folder, err := os.Stat(filepath.Join(w.dir, ".braid")); err != nil || folder.Mode().Perm() != 0o700 {
+		t.Errorf("other users may read the state: %v %v", folder.Mode(), err)
+	}
+	w.run(exitDone, "state", "replay", "p")
+	w.run(exitDone, "state", "backup", "old.backup")
+	w.produce(broker, "logs", 0, `{"id":2}`)
+	run(exitDone)
+	_ = w.start("state", "restore", "old.backup", "--state", "old").Wait() // its status says that the state is behind
+
+	run(exitUsage, "--state", "old").says("older copy")
+	run(exitUsage, "--state", "old", "--cluster", "c").says("not moved into the cluster", "offsets 1 to 1")
+	w.run(exitDone, "state", "replay", "p", "--state", "old")
+	run(exitDone, "--state", "old", "--cluster", "c")
+	equal(t, query("SELECT arraySort(groupArray(id)) FROM $db.t"), "[1,2,2]")
 }
 
 // TestServerMovesIntoACluster has rows, and so blocks and letters, larger than Kafka takes by default.

@@ -88,7 +88,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
 	// With its folder there, the engine locks it at once and not at the first script.
-	if err := os.MkdirAll(engineConfig.StateDir, 0o755); err != nil {
+	if err := os.MkdirAll(engineConfig.StateDir, 0o700); err != nil {
 		return fmt.Errorf("--state: %w", err)
 	}
 	e := engine.New(engineConfig)

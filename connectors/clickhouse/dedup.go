@@ -189,11 +189,12 @@ func (a *audit) checkEngine(t *table, subject string) {
 		a.memory = min(cmp.Or(a.memory, memory), memory)
 	}
 	window, ample := a.setting(t, windowSetting), max(ampleWindow, windowForEach*a.writers)
-	if window == 0 {
+	switch {
+	case window == 0:
 		needs(windowSetting, ample, "has no deduplication window")
-	} else if window < leastWindow {
+	case window < leastWindow:
 		needs(windowSetting, ample, fmt.Sprintf("remembers only %d inserts", window))
-	} else if window < windowForEach*a.writers {
+	case window < windowForEach*a.writers:
 		needs(windowSetting, ample, fmt.Sprintf("remembers only %d inserts, and a cluster needs %d for each worker, of which it has %d", window, windowForEach, a.writers))
 	}
 	a.window = min(a.window, window)

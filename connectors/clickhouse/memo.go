@@ -2,6 +2,8 @@ package clickhouse
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +55,11 @@ func (s *Sink) noteSending() error {
 			*m = Memo{ID: rand.Text(), Table: s.id.String()}
 		}
 		m.Identity, m.Unsent, m.Lapse = s.identity(s.seen), "", ""
+		if s.cfg.Writers > 0 {
+			// Each slot of a cluster has a memo, and one command must name them all.
+			digest := sha256.Sum256([]byte(m.Table + "\x00" + m.Identity))
+			m.ID = base32.StdEncoding.EncodeToString(digest[:15])
+		}
 	})
 }
 

@@ -69,7 +69,8 @@ type Config struct {
 	Warn func(message string)
 }
 
-// Oldest stands for the offset of the oldest record that a partition holds.
+// Oldest stands for the offset of the oldest record that a partition holds, from StartTime on
+// where that applies.
 const Oldest = -1
 
 func (cfg Config) owns(partition int32) bool { return cfg.Owns == nil || cfg.Owns(partition) }

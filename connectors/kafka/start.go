@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -36,8 +37,9 @@ func (s *Source) locate(ctx context.Context) (layout, []*partition, error) {
 		ids[i] = int32(i)
 	}
 	logs, err := c.extents(ctx, cfg.Topic, ids)
-	if err == nil && cfg.Start == AtTime && len(cfg.Resume) == 0 {
-		err = c.narrow(ctx, cfg.Topic, ids, logs, cfg.StartTime)
+	fresh := slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return len(cfg.Resume) > 0 && cfg.Resume[id].Offset != Oldest })
+	if err == nil && cfg.Start == AtTime && len(fresh) > 0 {
+		err = c.narrow(ctx, cfg.Topic, fresh, logs, cfg.StartTime)
 	}
 	if err != nil {
 		return l, nil, refusal(c.classify(err, "list the offsets of topic %q", cfg.Topic))

@@ -18,7 +18,10 @@ func (s *Screen) Notice(notice api.Notice) {
 	if notice.Warning {
 		level = "warning: "
 	}
-	s.Println(fmt.Sprintf("%s: %s%s", notice.Pipeline, level, notice.Text))
+	if notice.Pipeline != "" {
+		level = notice.Pipeline + ": " + level
+	}
+	s.Println(level + notice.Text)
 }
 
 // ShowProgress keeps a live line for each pipeline until ctx ends.

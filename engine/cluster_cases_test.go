@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"braid/exec"
+	"braid/storage"
+)
+
+func (c *crew) runToEnd(sql string) {
+	c.sql, c.untilEnd = sql, true
+	c.start(0, true)
+	c.wait(0)
+}
+
+func (c *crew) wantRows(want ...string) {
+	c.t.Helper()
+	c.must(difference("rows", want, valuesOf(c.consume("out"))))
+}
+
+func TestClusterDeduplicatesALastLineWithNoEnd(t *testing.T) {
+	t.Parallel()
+	c, dir := newCrew(t, ""), t.TempDir()
+	c.must(errors.Join(c.broker.CreateTopic(t.Context(), "out", 1),
+		os.WriteFile(filepath.Join(dir, "l.json"), []byte("[\n"+`{"ts":"2026-01-01","id":1},{"ts":"2026-01-01","id":2},{"ts":"2026-01-01","id":3}]`), 0o600),
+		os.WriteFile(filepath.Join(dir, "u.jsonl"), []byte(`{"id":1,"name":"x"}`+"\n"+`{"id":2,"name":"x"}`+"\n"+`{"id":3,"name":"y"}`), 0o600)))
+	c.runToEnd(fmt.Sprintf(`
+		CREATE STREAM l (ts TIMESTAMP, id BIGINT, WATERMARK FOR ts AS ts - INTERVAL 1 SECOND) WITH (connector = 'file', path = '%s/l.json');
+		CREATE TABLE u (id BIGINT, name STRING, PRIMARY KEY (id)) WITH (connector = 'file', path = '%[1]s/u.jsonl');
+		CREATE PIPELINE p AS SELECT id FROM (SELECT ts, id, name FROM l LEFT JOIN u ON id) x DEDUPLICATE BY (name) WITHIN 1 MINUTE INTO kafka.out`, dir))
+	c.wantRows(`{"id":1}`, `{"id":3}`)
+}
+
+func TestClusterReadsATableAgainFromItsStart(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, "")
+	for _, topic := range []string{"l", "u", "out"} {
+		c.must(c.broker.CreateTopic(t.Context(), topic, 1))
+	}
+	c.must(c.broker.Produce(t.Context(),
+		&kgo.Record{Topic: "u", Value: []byte(`{"id":1,"name":"old","more":"m"}`), Timestamp: rigStart.Add(-48 * time.Hour)},
+		&kgo.Record{Topic: "u", Value: []byte(`{"id":2,"name":"new","more":"m"}`), Timestamp: rigStart}))
+	for _, more := range []string{"", ", more"} {
+		c.must(c.broker.Produce(t.Context(), &kgo.Record{Topic: "l", Value: []byte(`[{"id":1},{"id":2}]`), Timestamp: rigStart}))
+		c.runToEnd(fmt.Sprintf(`CREATE STREAM l (id BIGINT);
+			CREATE TABLE u (id BIGINT, name STRING, more STRING, PRIMARY KEY (id)) WITH (start = '2026-01-05');
+			CREATE PIPELINE p AS SELECT id, name%s FROM l LEFT JOIN u ON id INTO kafka.out WITH (shards = 2)`, more))
+	}
+	c.wantRows(`{"id":1,"name":null}`, `{"id":2,"name":"new"}`, `{"id":1,"name":null,"more":null}`, `{"id":2,"name":"new","more":"m"}`)
+}
+
+// noChangelog is for slots that nobody takes over.
+type noChangelog struct{}
+
+func (noChangelog) Append(int, storage.Write) error { return nil }
+func (noChangelog) Commit() error                   { return nil }
+func (noChangelog) Mark(int) []byte                 { return []byte("mark") }
+
+// TestRowsThatEndASilenceWait has the shuffle bring one record at a time, as when another
+// worker's open transaction hides the report that follows a block.
+func TestRowsThatEndASilenceWait(t *testing.T) {
+	r := newRig(t, `CREATE STREAM a (ts TIMESTAMP, k INT, WATERMARK FOR ts AS ts - INTERVAL 1 SECOND);
+		CREATE STREAM b (ts TIMESTAMP, k INT, v INT, WATERMARK FOR ts AS ts - INTERVAL 1 SECOND);
+		CREATE PIPELINE p AS SELECT k, v FROM a LEFT JOIN b WITHIN 2 SECONDS ON k INTO discard WITH (shards = 1)`, 1)
+	r.createTopic("a", 1)
+	r.createTopic("b", 1)
+	r.open()
+	replica, err := r.store.Replica("0000000000000001", 0)
+	r.must(err)
+	slots, err := storage.OpenSlots([]*storage.Replica{replica}, noChangelog{})
+	r.must(err)
+	r.state, r.result.state = slots.All()[0], slots.All()[0]
+	var shuffle [][]byte
+	r.dataflow, err = exec.Open(r.plan, r.state, exec.Config{Workers: 1, Memory: r.share, Result: r.result, Cluster: &exec.Cluster{
+		Slots: slots.All(), Send: func(_ int, record []byte) error {
+			shuffle = append(shuffle, record)
+			return nil
+		},
+	}}, r.now)
+	r.must(err)
+	r.dataflow.Partition(0, 0)
+	r.dataflow.Partition(1, 0)
+	pass := func(seconds int) {
+		for range seconds {
+			r.now = r.now.Add(time.Second)
+			r.round()
+			r.must(errors.Join(r.advance(), r.commit(), r.drain()))
+			for ; len(shuffle) > 0; shuffle = shuffle[1:] {
+				r.must(r.dataflow.Receive(0, 0, shuffle[0]))
+				r.dataflow.ObserveOthers()
+				r.must(r.advance())
+			}
+		}
+	}
+	send := func(topic string, k int) {
+		r.produce(topic, 0, r.now, nil, fmt.Appendf(nil, `{"ts":"2026-01-05T10:00:00Z","k":%d,"v":%[1]d}`, k))
+	}
+	send("a", 1)
+	send("b", 0)
+	pass(30)
+	send("a", 2)
+	pass(2)
+	send("b", 2)
+	pass(2)
+	r.must(difference("rows", []string{`{"k":1,"v":null}`, `{"k":2,"v":2}`}, r.target.take()))
+}
