@@ -12,6 +12,9 @@ LINTER := $(CACHE)/bin/golangci-lint
 TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
 
+# Most tests that run side by side wait for servers, so more do than there are cores.
+PARALLEL := 4
+
 # What has goroutines of its own is tested a second time, under the race detector and with the
 # costly checks of the invariants tag. Pebble's tag spares a build of zstd in C. The tests that
 # are left out take long, and run nothing at once that the others do not.
@@ -46,7 +49,7 @@ dist: ## Build the archives of a release into dist/; PGO=off is much faster
 	go run ./internal/release/dist -version='$(VERSION)' -pgo=$(PGO) $(PLATFORMS)
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
-	go test -timeout 20m ./...
+	go test -timeout 20m -parallel $(PARALLEL) ./...
 	$(MAKE) race
 
 race: ## Run the concurrent packages' tests under the race detector, which needs a C compiler

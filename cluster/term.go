@@ -34,7 +34,8 @@ import (
 // ever be committed by another. Step 1 only spares the wait for a transaction to time out.
 //
 // Whatever fails ends the term, and the next begins at 1, just as after a crash.
-// TestCluster kills, freezes and cuts off workers.
+// TestFormerOwnerCannotCommit has the group drop a worker, and TestClusterThroughFaults kills,
+// freezes and cuts off real ones.
 
 // ErrReplaced ends a term whose slots the group may have given to others.
 var ErrReplaced = connectors.Retryable(errors.New("this worker has lost its place in the group"))

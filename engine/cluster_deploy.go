@@ -149,7 +149,7 @@ func (s *shared) deploy(plan *planner.Plan, by owner, o orders) (change planner.
 		d.Orders.Retries++
 	}
 	if o.reject+o.resend+o.forget != "" {
-		d.Reject, d.Resend, d.Forget, d.Orders.Blocks = o.reject, o.resend, o.forget, d.Orders.Blocks+1
+		d.Reject, d.Resend, d.Forget, d.Orders.Blocks = o.reject, o.resend, cmp.Or(o.forget, d.Forget), d.Orders.Blocks+1
 	}
 	return change
 }

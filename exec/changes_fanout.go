@@ -17,7 +17,8 @@ const leastFanOut = 64 << 20
 func (j *tableJoin) admitPairs(side, rows, valueBytes int) error {
 	d := j.dataflow
 	input := &d.plan.Stages[j.stage].Inputs[side]
-	if !input.Flow.FromStage || d.plan.Stages[input.Flow.From].Join == nil {
+	// In a cluster they wait in the shuffle, and come an epoch's worth at a time.
+	if d.worker != nil || !input.Flow.FromStage || d.plan.Stages[input.Flow.From].Join == nil {
 		return nil
 	}
 	limit := max(leastFanOut, d.config.Memory.budget.limit)

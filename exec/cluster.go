@@ -122,6 +122,9 @@ func openWorker(plan *planner.Plan, config Config) (*worker, error) {
 	return w, nil
 }
 
+// waits reports whether no source may be read, and no time pass.
+func (w *worker) waits() bool { return w != nil && (!w.assembled || w.halted || w.Draining) }
+
 // states lists the places where the dataflow's tasks are stored.
 func (d *Dataflow) states() []*storage.Pipeline {
 	if d.worker == nil {

@@ -137,7 +137,7 @@ func (s *source) isCurrentTable() bool {
 // with no WATERMARK catch up before anything else is read, as does any that is read again.
 func (d *Dataflow) MayRead(source int) bool {
 	s := d.sources[source]
-	if w := d.worker; w != nil && (w.Draining || w.halted) {
+	if d.worker.waits() {
 		return false
 	}
 	return s.isCurrentTable() || s.isRereading() || d.tablesCaughtUp()
@@ -147,7 +147,7 @@ func (d *Dataflow) MayRead(source int) bool {
 func (d *Dataflow) IsCurrentTable(source int) bool { return d.sources[source].isCurrentTable() }
 
 func (d *Dataflow) tablesCaughtUp() bool {
-	if w := d.worker; w != nil && (!w.assembled || w.Draining || w.halted) {
+	if d.worker.waits() {
 		return false
 	}
 	for _, s := range d.sources {

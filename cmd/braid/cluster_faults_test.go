@@ -40,62 +40,65 @@ type member struct {
 	toClickHouse *localproxy.Proxy
 }
 
+func TestClusterThroughFaultsOnKfake(t *testing.T) {
+	t.Parallel()
+	testClusterFaults(t, kafkatest.Fake(t))
+}
+
 // TestClusterThroughFaults is not parallel, since it restarts the broker that others share.
-func TestClusterThroughFaults(t *testing.T) {
-	for name, start := range map[string]func(testing.TB) *localkafka.Broker{"kfake": kafkatest.Fake, "apache": kafkatest.Apache} {
-		t.Run(name, func(t *testing.T) {
-			w, broker := newWorkspace(t), start(t)
-			w.useKafka(broker)
-			query, proxy := w.useClickHouse()
-			f := &fleet{
-				flags:      []string{"--cluster", clusterName(), "--session-timeout", clusterSession.String()},
-				clickHouse: strings.TrimPrefix(w.env[len(w.env)-1], "BRAID_CLICKHOUSE="), others: map[string]*member{},
-			}
-			f.workload = w.startWorkload(broker, query, 200*time.Millisecond, append(f.flags, "--worker", "a")...)
-			f.awaitWorkers("a")
-			for range *clusterRounds {
-				f.join("b")
-				f.join("c", "--memory", "1MiB") // all its rows turn cold
-				f.awaitWorkers("a", "b", "c")
-				f.others["b"].stop(syscall.SIGTERM)
-				f.awaitWorkers("a", "c")
+func TestClusterThroughFaults(t *testing.T) { testClusterFaults(t, kafkatest.Apache(t)) }
 
-				proxy.LoseReplies(1)
-				f.timed("a kill", func() { f.others["c"].kill() }, "a")
-				w.must(os.RemoveAll(filepath.Join(w.dir, "c")))
-				f.join("c", "--memory", "1MiB")
-				f.awaitWorkers("a", "c")
-				f.others["c"].says("has replayed")
-
-				// It freezes with half an insert sent, and the rest arrives once it has been replaced.
-				c := f.others["c"]
-				f.timed("a freeze", func() {
-					f.strike(c.toClickHouse, 200, func() {
-						c.toClickHouse.Hang()
-						_ = c.Process.Signal(syscall.SIGSTOP)
-					})
-				}, "a")
-				c.toClickHouse.Restore()
-				w.must(c.Process.Signal(syscall.SIGCONT))
-				f.awaitWorkers("a", "c")
-
-				f.timed("a cut", func() { f.strike(c.toKafka.Proxy, 5000, c.toKafka.Hang) }, "a")
-				c.toKafka.Restore()
-				f.awaitWorkers("a", "c")
-
-				if broker.PID != 0 {
-					w.must(broker.Stop(syscall.SIGTERM))
-					w.must(broker.Start(t.Context()))
-					f.awaitWorkers("a", "c")
-				}
-				c.stop(syscall.SIGTERM)
-				f.awaitWorkers("a")
-			}
-			f.join("b")
-			f.awaitWorkers("a", "b")
-			f.finish()
-		})
+func testClusterFaults(t *testing.T, broker *localkafka.Broker) {
+	w := newWorkspace(t)
+	w.useKafka(broker)
+	query, proxy := w.useClickHouse()
+	f := &fleet{
+		flags:      []string{"--cluster", clusterName(), "--session-timeout", clusterSession.String()},
+		clickHouse: strings.TrimPrefix(w.env[len(w.env)-1], "BRAID_CLICKHOUSE="), others: map[string]*member{},
 	}
+	f.workload = w.startWorkload(broker, query, 200*time.Millisecond, append(f.flags, "--worker", "a")...)
+	f.awaitWorkers("a")
+	for range *clusterRounds {
+		f.join("b")
+		f.join("c", "--memory", "1MiB") // all its rows turn cold
+		f.awaitWorkers("a", "b", "c")
+		f.others["b"].stop(syscall.SIGTERM)
+		f.awaitWorkers("a", "c")
+
+		proxy.LoseReplies(1)
+		f.timed("a kill", func() { f.others["c"].kill() }, "a")
+		w.must(os.RemoveAll(filepath.Join(w.dir, "c")))
+		f.join("c", "--memory", "1MiB")
+		f.awaitWorkers("a", "c")
+		f.others["c"].says("has replayed")
+
+		// It freezes with half an insert sent, and the rest arrives once it has been replaced.
+		c := f.others["c"]
+		f.timed("a freeze", func() {
+			f.strike(c.toClickHouse, 200, func() {
+				c.toClickHouse.Hang()
+				_ = c.Process.Signal(syscall.SIGSTOP)
+			})
+		}, "a")
+		c.toClickHouse.Restore()
+		w.must(c.Process.Signal(syscall.SIGCONT))
+		f.awaitWorkers("a", "c")
+
+		f.timed("a cut", func() { f.strike(c.toKafka.Proxy, 5000, c.toKafka.Hang) }, "a")
+		c.toKafka.Restore()
+		f.awaitWorkers("a", "c")
+
+		if broker.PID != 0 {
+			w.must(broker.Stop(syscall.SIGTERM))
+			w.must(broker.Start(t.Context()))
+			f.awaitWorkers("a", "c")
+		}
+		c.stop(syscall.SIGTERM)
+		f.awaitWorkers("a")
+	}
+	f.join("b")
+	f.awaitWorkers("a", "b")
+	f.finish()
 }
 
 func (f *fleet) join(name string, flags ...string) {

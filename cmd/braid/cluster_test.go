@@ -183,7 +183,17 @@ func TestClusterOutlivesItsTarget(t *testing.T) {
 	_, forget, _ := strings.Cut(a.awaitPipeline("p", api.Failed, sent-2).Reason, "FORGET TABLE")
 	forget, _, _ = strings.Cut(forget, "\n")
 	b.post("FORGET TABLE"+forget, http.StatusOK)
+	// A block that finds another's rows in the new table cannot tell that they were not copied there.
+	a.await("the blocks in doubt", func() bool {
+		p, err := a.client.Pipeline(t.Context(), "p")
+		if _, resend, named := strings.Cut(p.Reason, "RESEND BLOCK"); named && p.State == api.Failed {
+			resend, _, _ = strings.Cut(resend, "\n")
+			a.post("RESEND BLOCK"+resend, http.StatusOK)
+		}
+		return err == nil && p.Target.Written == sent
+	})
 	a.awaitShared("p", 2, sent)
+	equal(t, query("SELECT count() FROM $db.t"), "2")
 
 	// A change away from a table that has gone needs nothing of it.
 	query("DROP TABLE $db.t")
