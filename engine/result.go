@@ -64,11 +64,12 @@ const maxSurplus = 1 << 20
 
 // Append implements exec.Result.
 func (r *result) Append(rows *column.Batch, reject func(row int, reason error)) error {
-	if r.abort.Err() != nil {
+	switch {
+	case r.abort.Err() != nil:
 		return context.Cause(r.abort)
-	} else if r.surplus.Load() > maxSurplus {
+	case r.surplus.Load() > maxSurplus:
 		return errFarPastLimit
-	} else if r.connect != nil {
+	case r.connect != nil:
 		if err := r.connect(); err != nil {
 			return err
 		}
