@@ -25,13 +25,16 @@ import (
 //
 //  1. It takes the transactional id of each. Every worker writes under that of its first
 //     slot, so between them they fence all of the last term, and abort what those left open.
-//  2. It waits until the group has no offsets pending for its slots.
-//  3. It replays their changelog, to the end that it has by now.
+//  2. It replays their changelog to the end that it has by now, waiting for the outcome of
+//     any transaction that is open there.
 //
-// Each transaction carries the worker's offsets in the shuffle, under its generation of the
-// group, and the coordinator refuses those of an earlier generation. So a former owner's
-// commit is either refused or was pending at 2, and after 3 the new owner has all that will
-// ever be committed by another. Step 1 only spares the wait for a transaction to time out.
+// Once Kafka has all of a transaction's records, the worker adds its offsets in the shuffle,
+// under its generation of the group, and the coordinator refuses an earlier generation. So a
+// former owner's commit is either refused or lies before that end, and after 2 the new owner
+// has all that another will ever commit. Step 1 only spares the wait for a timeout.
+//
+// Kafka's own consumers wait for the group's pending offsets instead. After a restart, a
+// broker has been seen to keep some pending though their producer was fenced.
 //
 // Whatever fails ends the term, and the next begins at 1, just as after a crash.
 // TestFormerOwnerCannotCommit has the group drop a worker, and TestClusterThroughFaults kills,
@@ -95,9 +98,6 @@ func (t *Term) Open(ctx context.Context, progress func(done, total int64)) (*sto
 	if t.changelog, err = p.takeOver(ctx, t.Lost, t.Slots); err != nil {
 		return nil, err
 	}
-	if _, err := t.fetchOffsets(ctx, t.Slots, true); err != nil {
-		return nil, err
-	}
 	replicas, err := t.restore(ctx, t.member.store, t.Slots, progress)
 	if err != nil {
 		return nil, err
@@ -143,19 +143,19 @@ func (p *Pipeline) classify(cause error) error {
 	return err
 }
 
-// fetchOffsets returns the metadata of the group's offsets for some slots.
-func (t *Term) fetchOffsets(ctx context.Context, slots []int, stable bool) (terms []string, _ error) {
+// metIn gives, for each slot, the last term in which its owner has called Meet.
+func (t *Term) metIn(ctx context.Context) (terms []string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	p := t.member.pipeline
 	topic := kmsg.OffsetFetchRequestGroupTopic{Topic: p.shuffle.name}
-	for _, slot := range slots {
+	for slot := range p.slots {
 		topic.Partitions = append(topic.Partitions, int32(slot))
 	}
 	group := kmsg.NewOffsetFetchRequestGroup()
 	group.Group, group.Topics = p.group, append(group.Topics, topic)
 	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Groups, req.RequireStable = append(req.Groups, group), stable
+	req.Groups = append(req.Groups, group)
 	err := kafka.Persist(ctx, func() error {
 		resp, err := req.RequestWith(ctx, t.producer)
 		if terms = nil; err != nil {
@@ -172,7 +172,7 @@ func (t *Term) fetchOffsets(ctx context.Context, slots []int, stable bool) (term
 				}
 			}
 		}
-		if err == nil && len(terms) != len(slots) {
+		if err == nil && len(terms) != p.slots {
 			err = errors.New("the coordinator's reply leaves out a partition")
 		}
 		return err
@@ -187,12 +187,8 @@ func (t *Term) Meet(ctx context.Context) error {
 	if err := errors.Join(t.Append(t.Slots[0], storage.Write{Key: []byte{0}, Deleted: true}), t.Commit()); err != nil {
 		return err
 	}
-	all := make([]int, t.member.pipeline.slots)
-	for slot := range all {
-		all[slot] = slot
-	}
 	for {
-		terms, err := t.fetchOffsets(ctx, all, false)
+		terms, err := t.metIn(ctx)
 		if err != nil || !slices.ContainsFunc(terms, func(term string) bool { return term != t.ID }) {
 			return err
 		}

@@ -161,6 +161,39 @@ func TestFormerOwnerCannotCommit(t *testing.T) {
 	})
 }
 
+// TestNextOwnerAwaitsACommitUnderWay has a worker replaced just before its last request.
+func TestNextOwnerAwaitsACommitUnderWay(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker *localkafka.Broker, name string) {
+		p := connect(t, broker, name, "a").Pipeline("p", "0000000000000001", 1)
+		persistently(t, func() error { return p.Create(t.Context()) })
+		old := takeSlot(t, p)
+		must(t, old.Append(0, storage.Write{Key: []byte("d\x00\x00\x00\x00\x00\x00\x00\x00"), Value: make([]byte, 16)}))
+		store, err := storage.Open(t.TempDir(), 64<<20)
+		must(t, err)
+		defer store.Close()
+		restored := make(chan []*storage.Replica, 1)
+		must(t, old.commit(func(context.Context, int64, int16) error {
+			go func() {
+				replicas, err := (&changelog{pipeline: p}).restore(t.Context(), store, []int{0}, func(_, _ int64) {})
+				if restored <- replicas; err != nil {
+					t.Error(err)
+				}
+			}()
+			select {
+			case <-restored:
+				return errors.New("the replay has ended before the transaction")
+			case <-time.After(time.Second):
+				return nil
+			}
+		}))
+		letters := 0
+		must(t, (<-restored)[0].Letters().From(0, func(storage.DeadLetter) error { letters++; return nil }))
+		if letters != 1 {
+			t.Errorf("the next owner has %d letters", letters)
+		}
+	})
+}
+
 // leaveAs has the coordinator forget a member, as when its session runs out.
 func leaveAs(ctx context.Context, term *Term) error {
 	req := kmsg.NewPtrLeaveGroupRequest()

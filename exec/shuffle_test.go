@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"encoding/json"
 	"math"
 	"testing"
 
@@ -61,4 +62,18 @@ func FuzzShuffleBlock(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestReportAndSlotKeepTheirFields(t *testing.T) {
+	for stored, into := range map[string]any{
+		`{"Term":"t","Revision":1,"Slots":[2],"Partitions":[{"Source":3,"ID":4,"Watermark":5,"Next":6,"Spoken":7,"LoadedAt":8,` +
+			`"Idle":true,"Live":true,"Paused":true,"Owed":true}],"Stages":[{"Watermark":9,"Release":10,"Through":{"11":12}}],` +
+			`"Silent":13,"Stuck":true,"Ended":14}`: new(report),
+		`{"Next":1,"Parts":{"2":"Aw=="},"LoadedAt":{"4":5}}`: new(slotSummary),
+	} {
+		err := json.Unmarshal([]byte(stored), into)
+		if again, _ := json.Marshal(into); err != nil || string(again) != stored {
+			t.Errorf("%s became %s, %v", stored, again, err)
+		}
+	}
 }

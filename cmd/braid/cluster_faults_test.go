@@ -88,7 +88,7 @@ func testClusterFaults(t *testing.T, broker *localkafka.Broker) {
 		c.toKafka.Restore()
 		f.awaitWorkers("a", "c")
 
-		if broker.PID != 0 {
+		for i := 0; i < *restarts && broker.PID != 0; i++ {
 			w.must(broker.Stop(syscall.SIGTERM))
 			w.must(broker.Start(t.Context()))
 			f.awaitWorkers("a", "c")
