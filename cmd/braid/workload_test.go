@@ -188,7 +188,7 @@ func (l *workload) finish() {
 }
 
 func isDrained(p api.Pipeline, records int64) bool {
-	// In a cluster, rows may be on their way to a stage.
+	// In a cluster, rows may be on their way to a stage, and each count is of its own moment.
 	onTheWay := -p.Target.Written
 	for _, source := range p.Sources {
 		records, onTheWay = records-source.Read, onTheWay+source.Tallies[0].Passed+source.Tallies[0].Waiting
@@ -200,7 +200,8 @@ func isDrained(p api.Pipeline, records int64) bool {
 			onTheWay += stage.Out.Passed - stage.In
 		}
 	}
-	return records <= 0 && onTheWay <= 0 && p.Target.Written >= p.Stages[len(p.Stages)-1].Out.Passed
+	first, second := p.Stages[len(p.Stages)-2], p.Stages[len(p.Stages)-1]
+	return records <= 0 && onTheWay == 0 && first.Out.Passed == second.Sides[0].In && p.Target.Written == second.Out.Passed
 }
 
 // batchCounts describes the batch join.

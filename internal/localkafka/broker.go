@@ -57,6 +57,7 @@ func Connect(addr string) (*Broker, error) {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
 		kgo.ProducerLinger(0),
+		kgo.AlwaysRetryEOF(), // a broker that is restarting may take a connection and close it
 		kgo.MetadataMinAge(retryInterval),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * retryInterval }),
 		kgo.DisableClientMetrics(),
