@@ -188,6 +188,9 @@ func (l *workload) finish() {
 }
 
 func isDrained(p api.Pipeline, records int64) bool {
+	if len(p.Stages) == 0 {
+		return false // the state has yet to load
+	}
 	// In a cluster, rows may be on their way to a stage, and each count is of its own moment.
 	onTheWay := -p.Target.Written
 	for _, source := range p.Sources {
