@@ -44,8 +44,9 @@ type tab struct {
 	origin string
 }
 
-// failedCall is what Chromium logs by itself when the API refuses a call or is out of reach.
-var failedCall = regexp.MustCompile(`^network \S+/(v1/\S+|healthz): Failed to load resource`)
+// failedCall is what Chromium logs by itself when the API refuses a call or is out of reach. It
+// fetches a tab's icon in its own time, which may be after a test has killed the server.
+var failedCall = regexp.MustCompile(`^network \S+/((v1/\S+|healthz): Failed to load resource|assets/logo\.svg: Failed to load resource: net::ERR_CONNECTION_)`)
 
 // openTab fails the test at its end if the page logged an error, such as an
 // exception or a breach of its security policy, or called another origin.
