@@ -88,6 +88,27 @@ func TestTransactionMarkers(t *testing.T) {
 	})
 }
 
+func TestAbortedTransactionThatSpansReplies(t *testing.T) {
+	onBoth(t, 2, func(f *fixture) {
+		const batches = 8
+		client := f.client(kgo.TransactionalID(f.cfg.Topic), kgo.ProducerBatchCompression(kgo.NoCompression()))
+		f.must(client.BeginTransaction())
+		for i := range int32(2 * batches) {
+			f.must(client.ProduceSync(f.Context(), f.records(i%2, strings.Repeat("x", minReplyBytes/3))...).FirstErr())
+		}
+		f.must(client.EndTransaction(f.Context(), kgo.TryAbort))
+		f.produce(0, "after")
+		f.cfg.BufferBytes = 1
+		r := f.open()
+		r.reach(0, batches+2, connectors.Drained)
+		r.reach(1, batches+1, connectors.Drained)
+		if got := len(r.values[0]) + len(r.values[1]); got != 1 {
+			f.Fatalf("read %d records, and only one was committed", got)
+		}
+		r.wantValues(0, "after")
+	})
+}
+
 func TestOpenTransactionIsNotDrained(t *testing.T) {
 	onBoth(t, 2, func(f *fixture) {
 		f.produce(0, "before")

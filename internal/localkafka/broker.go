@@ -35,21 +35,6 @@ type Broker struct {
 	closed sync.Once
 }
 
-// StartFake starts a broker inside this process that keeps its records in memory.
-func StartFake() (*Broker, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
-	if err != nil {
-		return nil, fmt.Errorf("start the in-process Kafka: %w", err)
-	}
-	b, err := Connect(cluster.ListenAddrs()[0])
-	if err != nil {
-		cluster.Close()
-		return nil, err
-	}
-	b.Cluster, b.stop = cluster, cluster.Close
-	return b, nil
-}
-
 // Connect returns a Broker for one that runs already. Close leaves it running.
 func Connect(addr string) (*Broker, error) {
 	client, err := kgo.NewClient(
