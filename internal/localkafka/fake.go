@@ -15,7 +15,10 @@ func StartFake() (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the in-process Kafka: %w", err)
 	}
-	cluster.ControlKey(kmsg.Fetch.Int16(), shareReplyLimit)
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		shareReplyLimit(req.(*kmsg.FetchRequest))
+		return nil, nil, false
+	})
 	b, err := Connect(cluster.ListenAddrs()[0])
 	if err != nil {
 		cluster.Close()
@@ -28,8 +31,7 @@ func StartFake() (*Broker, error) {
 // shareReplyLimit divides a fetch's limit among its partitions. When kfake cuts a reply at the
 // limit of the whole, it leaves out the last partition's list of aborted transactions, so that
 // their records pass for committed. It keeps the list when it cuts at a partition's limit.
-func shareReplyLimit(req kmsg.Request) (kmsg.Response, error, bool) {
-	fetch := req.(*kmsg.FetchRequest)
+func shareReplyLimit(fetch *kmsg.FetchRequest) {
 	var partitions int32
 	for _, topic := range fetch.Topics {
 		partitions += int32(len(topic.Partitions))
@@ -41,5 +43,4 @@ func shareReplyLimit(req kmsg.Request) (kmsg.Response, error, bool) {
 		}
 	}
 	fetch.MaxBytes = math.MaxInt32
-	return nil, nil, false
 }
