@@ -27,6 +27,27 @@ func TestRecordsAtAndPastTheirLimits(t *testing.T) {
 	equal(t, p.stdout.String(), "{\"id\":1}\n{\"id\":3}\n{\"id\":5}\n")
 }
 
+func TestRecordsOfSeveralLinesAtAndPastTheirLimits(t *testing.T) {
+	for _, c := range []struct {
+		format, head, start, end, says string
+		limit                          int
+	}{
+		{"csv", "id,pad\n", "%d,\"\n", `"`, "the row is longer than 16 MiB, and ends at line 5", 16 << 20},
+		{"json", "", "{\"id\":%d,\n\"pad\":\"", `"}`, "the object is larger than 64 MiB, and ends at line 4", 64 << 20},
+	} {
+		text := c.head
+		for id, size := range []int{c.limit, c.limit + 1, 100} {
+			start := fmt.Sprintf(c.start, id)
+			text += start + strings.Repeat("x", size-len(start)-len(c.end)) + c.end + "\n"
+		}
+		w := newWorkspace(t)
+		w.write("in.zst", string(zstd.EncodeTo(nil, []byte(text))))
+		w.write("p.sql", "CREATE STREAM s (id INT) WITH (connector = 'file', path = 'in.zst', format = '"+c.format+"'); SELECT id FROM s")
+		p := w.run(exitDone, "run", "p.sql").says(c.says, "3 read = 2 passed", "1 rejected")
+		equal(t, p.stdout.String(), "{\"id\":0}\n{\"id\":2}\n")
+	}
+}
+
 func TestZstdWindowAtAndPastItsLimit(t *testing.T) {
 	// frame is one stored block, behind a header that asks for a window of 2^bits bytes.
 	frame := func(bits byte) string {

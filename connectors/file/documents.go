@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"braid/connectors/format/csv"
 )
 
 // shape is how a file of JSON holds its records.
@@ -28,7 +30,7 @@ func trimStart(text []byte) []byte {
 // Anything doubtful is lines, where a bad record harms no other.
 func shapeOf(sample []byte, enough bool) shape {
 	text := trimStart(sample)
-	line, _, hasLine := bytes.Cut(text, []byte("\n"))
+	line, below, hasLine := bytes.Cut(text, []byte("\n"))
 	switch {
 	case !hasLine && !enough:
 		return unknownShape
@@ -54,6 +56,8 @@ func shapeOf(sample []byte, enough bool) shape {
 		return unknownShape
 	case err == nil && (found == arrayShape || values.InputOffset() > int64(len(line))):
 		return found
+	case cutShort && len(sample) == csv.SampleSize && !bytes.HasPrefix(below, []byte("{")):
+		return found // Its first object fills the sample, and is sound so far.
 	case err != nil && len(bytes.TrimSpace(line)) == 1:
 		return found // A bracket alone is no line of JSON, whatever follows.
 	}
@@ -64,11 +68,19 @@ func shapeOf(sample []byte, enough bool) shape {
 type documents struct {
 	*reader
 	inArray bool
+	// object is the one whose end is being looked for.
+	object braces
 }
 
 func (d *documents) cut(out *batch, limit int) error {
 	for len(out.records) < limit {
 		text := d.lines.rest()
+		if d.object.depth > 0 || len(text) > 0 && text[0] == '{' {
+			if whole, err := d.cutObject(out); !whole {
+				return err
+			}
+			continue
+		}
 		if len(text) == 0 {
 			if d.lines.ended && d.inArray {
 				return fmt.Errorf("it ends at line %d, before its array does", d.line)
@@ -82,15 +94,6 @@ func (d *documents) cut(out *batch, limit int) error {
 			d.line++
 		case '[', ']':
 			d.inArray = text[0] == '['
-		case '{':
-			if size = objectSize(text[:min(len(text), maxLineSize)]); size == 0 {
-				if d.lines.ended || len(text) >= maxLineSize {
-					return fmt.Errorf("the object at line %d has no end within the file or %d MiB", d.line, maxLineSize>>20)
-				}
-				return nil
-			}
-			out.add(text[:size:size], d.line, nil)
-			d.line += int64(bytes.Count(text[:size], []byte("\n")))
 		default:
 			if size = len(byteOrderMark); d.lines.position > 0 || !bytes.HasPrefix(text, []byte(byteOrderMark)) {
 				return fmt.Errorf("line %d has %q where a JSON object should start", d.line, text[:1])
@@ -101,11 +104,48 @@ func (d *documents) cut(out *batch, limit int) error {
 	return nil
 }
 
-// objectSize finds the end of the object that text starts with, or gives 0.
-func objectSize(text []byte) int {
-	depth, inString := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+// cutObject goes on with an object, and adds it if its end is buffered.
+func (d *documents) cutObject(out *batch) (whole bool, _ error) {
+	text, object, passed := d.lines.rest(), &d.object, d.passed()
+	whole = object.scan(text[object.size-passed:])
+	if !whole && d.lines.ended {
+		return false, fmt.Errorf("the object at line %d has no end: a brace or a quote in it is never closed", d.line)
+	}
+	text = text[: object.size-passed : object.size-passed]
+	if object.size > maxLineSize {
+		d.passOver(len(text))
+	}
+	switch {
+	case !whole:
+		return false, nil
+	case d.oversized != nil:
+		d.setAside(out, object.size, object.breaks+1, errLargeObject)
+	default:
+		out.add(text, d.line, nil)
+		d.lines.skip(len(text))
+	}
+	d.line, *object = d.line+object.breaks, braces{}
+	return true, nil
+}
+
+var errLargeObject = fmt.Errorf("the object is larger than %d MiB", maxLineSize>>20)
+
+// braces finds the end of an object that comes in pieces.
+type braces struct {
+	// size and breaks count its bytes and newlines so far.
+	size, breaks      int64
+	depth             int64
+	inString, escaped bool
+}
+
+// scan takes the next piece, and reports whether the object ends in it.
+func (b *braces) scan(piece []byte) (ended bool) {
+	depth, inString, i := b.depth, b.inString, 0
+	if b.escaped {
+		i++
+	}
+	for ; i < len(piece) && !ended; i++ {
+		switch c := piece[i]; {
 		case c == '"':
 			inString = !inString
 		case inString:
@@ -115,10 +155,12 @@ func objectSize(text []byte) int {
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth == 0 {
-				return i + 1
-			}
+			depth--
+			ended = depth == 0
 		}
 	}
-	return 0
+	taken := piece[:min(i, len(piece))]
+	b.size, b.breaks = b.size+int64(len(taken)), b.breaks+int64(bytes.Count(taken, []byte("\n")))
+	b.depth, b.inString, b.escaped = depth, inString, i > len(piece)
+	return ended
 }

@@ -110,8 +110,9 @@ func (t text) explain(err error) error {
 // text is reached only by reading up to it. Its Identity is that of all its own bytes,
 // and their number.
 type packed struct {
-	file *regular
-	text text
+	file     *regular
+	encoding string
+	text     text
 	// given counts the bytes of text so far.
 	given int64
 }
@@ -141,7 +142,7 @@ func openFile(folder *folder, path, encoding string, resume connectors.Position)
 		f.cursor = 0
 		return f, spent, nil
 	}
-	return &packed{file: f, text: t}, spent, nil
+	return &packed{file: f, encoding: encoding, text: t}, spent, nil
 }
 
 func (p *packed) Read(dst []byte) (n int, err error) {
@@ -162,6 +163,12 @@ func (p *packed) identify(int64) (string, error) {
 func (p *packed) remaining(at int64) int64 {
 	growth := max(float64(p.given)/float64(max(p.file.cursor, 1)), 1)
 	return max(int64(growth*float64(p.file.size))-at, 1)
+}
+
+func (p *packed) rewind() (err error) {
+	p.file.cursor, p.given = 0, 0
+	p.text, err = unpack(p.file, p.encoding)
+	return err
 }
 
 func (p *packed) Close() error { return p.file.Close() }

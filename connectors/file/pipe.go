@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 )
@@ -72,6 +73,8 @@ func (p *pipe) Read(dst []byte) (int, error) {
 func (p *pipe) identify(int64) (string, error) { return "", nil }
 
 func (p *pipe) remaining(int64) int64 { return 0 }
+
+func (p *pipe) rewind() error { return errors.New("a pipe cannot be read again") }
 
 func (p *pipe) Close() error {
 	p.stop()

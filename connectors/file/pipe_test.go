@@ -48,3 +48,20 @@ func TestPipe(t *testing.T) {
 	}
 	expectRefusal(t, path, next, "cannot be resumed")
 }
+
+func TestOversizedRowsInAPipe(t *testing.T) {
+	piped := func(content string) Config {
+		path := filepath.Join(t.TempDir(), "pipe")
+		if err := syscall.Mkfifo(path, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		go func() { _ = os.WriteFile(path, []byte(content), 0o600) }() // the reader shows what came of it
+		return Config{Path: path, CSV: names}
+	}
+	start := "name\n\"" + filler(maxRowSize+2*readSize)
+	got, _ := outline(t, startWith(t, piped(start+"\"\nz\n"), nil), 3*maxRowSize)
+	if want := []string{`2:"xxxxxxxxxxx:the row is longer than 16 MiB, and ends at line 18434`, `18435:{"name":"z"}`}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	expectFailure(t, piped(start), "line 2: a quote opens a value, and none closes it; the rows after it have been taken for that value, and a pipe cannot be read again")
+}

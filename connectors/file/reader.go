@@ -30,10 +30,12 @@ type reader struct {
 	// cut adds the whole records that are buffered to a batch, up to a length of the
 	// batch. It is nil until the start of the text has shown which is needed.
 	cut func(out *batch, limit int) error
-	// line is the number of the next line in lines.
-	line     int64
-	next     connectors.Position
-	finished bool
+	// line is the number of the next record's first line.
+	line int64
+	// oversized is set while a record that is past its limit is passed over.
+	oversized *oversized
+	next      connectors.Position
+	finished  bool
 }
 
 // input is what differs between a plain file, a packed one and a pipe.
@@ -45,6 +47,8 @@ type input interface {
 	identify(at int64) (string, error)
 	// remaining is the number of bytes thought to follow a byte.
 	remaining(at int64) int64
+	// rewind has Read start again from the first byte.
+	rewind() error
 }
 
 // batch holds the records of a Poll, and the text of those that were rewritten.
@@ -127,16 +131,16 @@ func (r *reader) choose(lull bool) error {
 		r.lines, r.cut = lineReader{ended: true}, r.cutLines
 		return nil
 	}
-	rows, err := csv.Detect(sample, whole, *r.config.CSV)
+	layout, err := csv.Detect(sample, whole, *r.config.CSV)
 	if err != nil {
 		return err
 	}
-	r.cut = func(out *batch, limit int) error { return r.cutRows(rows, out, limit) }
+	r.cut = (&rows{reader: r, layout: layout}).cut
 	if r.next.Byte > 0 {
 		return r.resumeAfterLine()
 	}
-	r.line = rows.Line
-	return r.skipTo(int64(rows.Start))
+	r.line = layout.Line
+	return r.skipTo(int64(layout.Start))
 }
 
 func (r *reader) resumeLines() error {
@@ -232,15 +236,19 @@ func (r *reader) advance(out *batch, limit int) (connectors.Supply, error) {
 	if r.finished = r.lines.exhausted(); r.finished {
 		supply = connectors.Finished
 	}
+	at := r.lines.position
+	if r.oversized != nil {
+		at = r.oversized.start
+	}
 	// A line that is to be handed over again lies before r.next.
-	if err != nil || r.lines.position < max(r.next.Byte, 1) {
+	if err != nil || at < max(r.next.Byte, 1) {
 		return supply, err
 	}
-	identity, err := r.input.identify(r.lines.position)
+	identity, err := r.input.identify(at)
 	if r.finished {
 		identity += endMark
 	}
-	r.next = connectors.Position{Offset: r.line, Byte: r.lines.position, Identity: identity, File: r.next.File}
+	r.next = connectors.Position{Offset: r.line, Byte: at, Identity: identity, File: r.next.File}
 	return supply, err
 }
 
@@ -251,26 +259,6 @@ func (r *reader) cutLines(out *batch, limit int) error {
 			break
 		}
 		out.add(line, r.line, nil)
-	}
-	return nil
-}
-
-func (r *reader) cutRows(rows *csv.Reader, out *batch, limit int) error {
-	// Long names over short values make JSON many times the size of its CSV.
-	for full := len(out.text) + 4*readSize; len(out.records) < limit && len(out.text) < full; {
-		text, row, err := rows.Next(out.text, r.lines.rest(), r.lines.ended)
-		switch {
-		case err != nil:
-			return fmt.Errorf("line %d: %w", r.line, err)
-		case row.Size == 0:
-			return nil
-		case row.Fault != nil:
-			out.add(row.Text, r.line, row.Fault)
-		case len(text) > len(out.text):
-			out.add(slices.Clip(text[len(out.text):]), r.line, nil)
-		}
-		out.text, r.line = text, r.line+int64(row.Lines)
-		r.lines.skip(row.Size)
 	}
 	return nil
 }

@@ -141,6 +141,11 @@ func (f *regular) identify(at int64) (string, error) {
 
 func (f *regular) remaining(at int64) int64 { return f.size - at }
 
+func (f *regular) rewind() error {
+	f.cursor = 0
+	return nil
+}
+
 // Read reports the end together with the last bytes.
 func (f *regular) Read(p []byte) (int, error) {
 	p = p[:min(int64(len(p)), f.size-f.cursor)]

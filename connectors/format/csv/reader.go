@@ -93,12 +93,12 @@ func newReader(sample []byte, whole bool, o Options) (r *Reader, delimiters stri
 }
 
 // Next appends the JSON object for the first row of data to dst. It appends nothing
-// for an empty row, a repeated header or a row with a Fault. An error means that the
-// rest of the file cannot be read.
+// for an empty row, a repeated header or a row with a Fault. An error other than
+// ErrTooLong means that the rest of the file cannot be read.
 func (r *Reader) Next(dst, data []byte, atEnd bool) ([]byte, Row, error) {
 	row := r.cut(data, atEnd)
 	var err error
-	if errors.Is(row.Fault, errTooLong) {
+	if errors.Is(row.Fault, ErrTooLong) {
 		err = row.Fault
 	} else if row.Size > 0 && row.Fault == nil && filled(r.cells) > 0 {
 		var repeated bool

@@ -127,7 +127,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 	}
 	expect(t, "1;2,5\n", Options{Fields: users, Header: "false"}, "error: its delimiter may be ';' or ','...")
 	expect(t, "1\n2\n", Options{Fields: users, Header: "false"}, "error: its rows have fewer values...")
-	expect(t, "user_id,name\n1,"+strings.Repeat("a", maxRowSize), Options{Fields: users}, "error: a line is longer...")
+	expect(t, "user_id,name\n1,"+strings.Repeat("a", maxRowSize), Options{Fields: users}, "error: the row is longer than 16 MiB")
 }
 
 func TestValues(t *testing.T) {

@@ -7,16 +7,21 @@ import (
 )
 
 const (
-	// maxRowSize is how far the end of a row, or of a quoted value, is looked for.
-	maxRowSize    = 16 << 20
+	// maxRowSize is the longest row that is read, without its ending.
+	maxRowSize = 16 << 20
+	// maxCells keeps a row of delimiters from taking 24 times its size.
+	maxCells      = 1_000_000
 	byteOrderMark = "\xef\xbb\xbf"
 )
 
 var (
 	errUnclosed   = errors.New("a quote opens a value, and none closes it")
 	errAfterQuote = errors.New(`text follows the quote that closes a value; write a quote inside a value as ""`)
-	errTooLong    = fmt.Errorf("a line is longer than %d MiB, so this is not CSV", maxRowSize>>20)
+	errTooWide    = errors.New("the row has more than 1,000,000 values")
 )
+
+// ErrTooLong says that a row has no end within its limit. A LongRow can find it.
+var ErrTooLong = fmt.Errorf("the row is longer than %d MiB", maxRowSize>>20)
 
 // Row is the place of a row at the start of some text.
 type Row struct {
@@ -47,21 +52,22 @@ func (s *splitter) split(data []byte, atEnd bool) Row {
 	if len(data) == 0 {
 		return Row{}
 	}
-	overlong := len(data) > maxRowSize
-	if overlong {
-		data, atEnd = data[:maxRowSize], false
+	if window := maxRowSize + len("\r\n"); len(data) > window {
+		data, atEnd = data[:window], false
 	}
-	end, lines, fault := s.scan(data)
-	if end == len(data) && !atEnd && !overlong {
-		return Row{}
-	}
-	if fault != nil || end == len(data) && overlong {
+	stop, lines, fault := s.scan(data)
+	end := stop
+	if fault != nil {
 		if lines, end = 1, bytes.IndexAny(data, "\r\n"); end < 0 {
 			end = len(data)
 		}
-		if fault == nil {
-			fault = errUnclosed
-		}
+	} else if len(s.cells) > maxCells {
+		fault = errTooWide
+	}
+	if max(stop, end) > maxRowSize {
+		return Row{Fault: ErrTooLong}
+	} else if stop == len(data) && !atEnd {
+		return Row{}
 	}
 	size := end
 	if size < len(data) && data[size] == '\r' {
@@ -70,8 +76,6 @@ func (s *splitter) split(data []byte, atEnd bool) Row {
 	switch {
 	case size < len(data) && data[size] == '\n':
 		size++
-	case size == len(data) && overlong:
-		fault = errTooLong
 	case size == len(data) && !atEnd:
 		return Row{}
 	}
@@ -91,7 +95,8 @@ func (s *splitter) scan(data []byte) (i, lines int, fault error) {
 				return len(data), lines, errUnclosed
 			}
 			value := s.unescape(data[start+1 : end])
-			s.cells, lines = append(s.cells, value), lines+bytes.Count(value, []byte("\n"))
+			s.keep(value)
+			lines += bytes.Count(value, []byte("\n"))
 			if i = s.skipSpaces(data, end+1); !s.endsCell(data, i) {
 				return i, lines, errAfterQuote
 			}
@@ -99,11 +104,17 @@ func (s *splitter) scan(data []byte) (i, lines int, fault error) {
 			for i = start; !s.endsCell(data, i); {
 				i++
 			}
-			s.cells = append(s.cells, bytes.TrimSpace(data[start:i]))
+			s.keep(bytes.TrimSpace(data[start:i]))
 		}
 		if i == len(data) || data[i] != s.delimiter {
 			return i, lines, nil
 		}
+	}
+}
+
+func (s *splitter) keep(cell []byte) {
+	if len(s.cells) <= maxCells {
+		s.cells = append(s.cells, cell)
 	}
 }
 
