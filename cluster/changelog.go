@@ -103,11 +103,10 @@ func (c *changelog) Append(slot int, w storage.Write) (err error) {
 	return err
 }
 
-func (c *changelog) commit(last func(ctx context.Context, id int64, epoch int16) error) error {
+func (c *changelog) commit(last func(context.Context, kafka.Transaction) error) error {
 	ctx, cancel := context.WithTimeout(c.lost, requestTimeout)
 	defer cancel()
-	err := c.producer.commit(ctx, func(id int64, epoch int16) error { return last(ctx, id, epoch) })
-	if err != nil {
+	if err := c.producer.commit(ctx, last); err != nil {
 		return c.pipeline.classify(err)
 	}
 	return nil
@@ -269,6 +268,4 @@ func (p *Pipeline) Seed(ctx context.Context, store *storage.Store, fill func(*st
 // seeding is a changelog outside any group.
 type seeding struct{ *changelog }
 
-func (s seeding) Commit() error {
-	return s.commit(func(context.Context, int64, int16) error { return nil })
-}
+func (s seeding) Commit() error { return s.commit(nil) }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -27,11 +26,19 @@ type Member struct {
 	news chan struct{}
 
 	mu sync.Mutex
-	// assigned is the leader's last word, and term what has been made of it.
-	assigned kmsg.ConsumerMemberAssignment
-	term     *Term
-	taken    bool
-	failure  error
+	// charter and slots are the leader's last word, and term what has been made of it.
+	charter charter
+	slots   []int
+	term    *Term
+	taken   bool
+	failure error
+}
+
+// charter is what the group's leader tells all workers of a term.
+type charter struct {
+	ID string
+	// Workers counts those that have slots.
+	Workers int
 }
 
 // handoverTimeout is how long a worker has to commit and let go, when the group changes.
@@ -56,7 +63,7 @@ func (p *Pipeline) Join(store *storage.Store, loads func() []int) (_ *Member, er
 func (m *Member) begin(_ context.Context, client *kgo.Client, _ map[string][]int32) {
 	id, generation := client.GroupMetadata()
 	m.tell(func() {
-		m.term, m.taken, m.failure = newTerm(m, id, generation, &m.assigned), false, nil
+		m.term, m.taken, m.failure = newTerm(m, id, generation), false, nil
 	})
 }
 
@@ -152,8 +159,17 @@ func (b balancer) JoinGroupMetadata(topics []string, _ map[string][]int32, _ int
 func (b balancer) ParseSyncAssignment(assignment []byte) (map[string][]int32, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.assigned = kmsg.NewConsumerMemberAssignment()
-	return map[string][]int32{}, b.assigned.ReadFrom(assignment)
+	assigned := kmsg.NewConsumerMemberAssignment()
+	if err := assigned.ReadFrom(assignment); err != nil {
+		return nil, err
+	}
+	b.slots = nil
+	for _, topic := range assigned.Topics {
+		for _, partition := range topic.Partitions {
+			b.slots = append(b.slots, int(partition))
+		}
+	}
+	return map[string][]int32{}, json.Unmarshal(assigned.UserData, &b.charter)
 }
 
 func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
@@ -169,7 +185,7 @@ func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.Gr
 		}
 	}
 	var all dealt
-	term := fmt.Appendf(nil, "%.12s/%d", rand.Text(), min(len(members), p.slots))
+	term, _ := json.Marshal(charter{ID: rand.Text()[:12], Workers: min(len(members), p.slots)}) // numbers and strings always marshal
 	for i, slots := range assign(workers, loads, p.id) {
 		assignment := kmsg.ConsumerMemberAssignment{UserData: term, Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: p.shuffle.name}}}
 		for _, slot := range slots {

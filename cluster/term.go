@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -50,11 +49,8 @@ const transactionTimeout = 10 * time.Minute
 // Term is a time in which a worker owns some slots. One goroutine drives it, but Send,
 // Append and Confirm may be called by several.
 type Term struct {
-	// ID is the same on all workers.
-	ID    string
+	charter
 	Slots []int
-	// Workers counts those that have slots.
-	Workers int
 	// Ending is done once the worker is to commit and let go. Lost is done once it is too
 	// late for that.
 	Ending, Lost context.Context
@@ -62,33 +58,30 @@ type Term struct {
 	Offsets func() map[int]int64
 
 	*changelog
-	member     *Member
-	memberID   string
-	generation int32
-	end        context.CancelFunc
-	lose       context.CancelCauseFunc
-	closed     chan struct{}
+	member *Member
+	group  kafka.Group
+	end    context.CancelFunc
+	lose   context.CancelCauseFunc
+	closed chan struct{}
 	// confirmed is when the coordinator was last asked, if it then knew this worker.
 	confirmed atomic.Pointer[time.Time]
 	trimmed   time.Time
-	met       bool
+	// met is the metadata of the offsets: the term's ID, once Meet has been called.
+	met string
 }
 
-func newTerm(m *Member, memberID string, generation int32, assigned *kmsg.ConsumerMemberAssignment) *Term {
-	t := &Term{ID: string(assigned.UserData), member: m, memberID: memberID, generation: generation, closed: make(chan struct{}), trimmed: time.Now()}
-	_, workers, _ := strings.Cut(t.ID, "/")
-	t.Workers, _ = strconv.Atoi(workers) // the leader has written it
-	for _, topic := range assigned.Topics {
-		for _, partition := range topic.Partitions {
-			t.Slots = append(t.Slots, int(partition))
-		}
+func newTerm(m *Member, memberID string, generation int32) *Term {
+	p := m.pipeline
+	t := &Term{
+		charter: m.charter, Slots: m.slots, member: m, closed: make(chan struct{}), trimmed: time.Now(),
+		group: kafka.Group{Name: p.group, Topic: p.shuffle.name, Member: memberID, Generation: generation},
 	}
 	t.Lost, t.lose = context.WithCancelCause(context.Background())
 	t.Ending, t.end = context.WithCancel(t.Lost)
 	return t
 }
 
-// Open takes the slots over, and tells progress how many records are left to replay.
+// Open takes the slots over, and tells progress how many of the records it has replayed.
 func (t *Term) Open(ctx context.Context, progress func(done, total int64)) (*storage.Slots, error) {
 	p := t.member.pipeline
 	if err := t.Confirm(ctx); err != nil {
@@ -111,17 +104,7 @@ func (p *Pipeline) takeOver(ctx, lost context.Context, slots []int) (*changelog,
 	name := func(slot int) string { return fmt.Sprintf("%s.%d", p.group, slot) }
 	var fencing errgroup.Group
 	for _, slot := range slots[1:] {
-		req := kmsg.NewPtrInitProducerIDRequest()
-		req.TransactionalID, req.TransactionTimeoutMillis = new(name(slot)), int32(transactionTimeout.Milliseconds())
-		fencing.Go(func() error {
-			return kafka.Persist(ctx, func() error {
-				resp, err := req.RequestWith(ctx, p.cluster.client)
-				if err != nil {
-					return err
-				}
-				return kerr.ErrorForCode(resp.ErrorCode)
-			})
-		})
+		fencing.Go(func() error { return p.cluster.client.Fence(ctx, name(slot)) })
 	}
 	if err := fencing.Wait(); err != nil {
 		return nil, p.classify(err)
@@ -143,53 +126,27 @@ func (p *Pipeline) classify(cause error) error {
 	return err
 }
 
-// metIn gives, for each slot, the last term in which its owner has called Meet.
-func (t *Term) metIn(ctx context.Context) (terms []string, _ error) {
+// allMet reports whether the owner of every slot has called Meet in this term.
+func (t *Term) allMet(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	p := t.member.pipeline
-	topic := kmsg.OffsetFetchRequestGroupTopic{Topic: p.shuffle.name}
-	for slot := range p.slots {
-		topic.Partitions = append(topic.Partitions, int32(slot))
+	offsets, err := t.producer.Offsets(ctx, t.group, t.pipeline.slots, false)
+	if err != nil {
+		return false, t.pipeline.classify(err)
 	}
-	group := kmsg.NewOffsetFetchRequestGroup()
-	group.Group, group.Topics = p.group, append(group.Topics, topic)
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Groups = append(req.Groups, group)
-	err := kafka.Persist(ctx, func() error {
-		resp, err := req.RequestWith(ctx, t.producer)
-		if terms = nil; err != nil {
-			return err
-		}
-		for _, group := range resp.Groups {
-			err = errors.Join(err, kerr.ErrorForCode(group.ErrorCode))
-			for _, topic := range group.Topics {
-				for _, partition := range topic.Partitions {
-					if err = errors.Join(err, kerr.ErrorForCode(partition.ErrorCode)); partition.Metadata == nil {
-						partition.Metadata = new("")
-					}
-					terms = append(terms, *partition.Metadata)
-				}
-			}
-		}
-		if err == nil && len(terms) != p.slots {
-			err = errors.New("the coordinator's reply leaves out a partition")
-		}
-		return err
-	})
-	return terms, p.classify(err)
+	maps.DeleteFunc(offsets, func(_ int32, offset kafka.Offset) bool { return offset.Metadata != t.ID })
+	return len(offsets) == t.pipeline.slots, nil
 }
 
 // Meet returns once every slot's owner has called it in this term. No transaction may be open.
 func (t *Term) Meet(ctx context.Context) error {
-	t.met = true
+	t.met = t.ID
 	// A transaction needs a record, and a delete of nothing is one.
 	if err := errors.Join(t.Append(t.Slots[0], storage.Write{Key: []byte{0}, Deleted: true}), t.Commit()); err != nil {
 		return err
 	}
 	for {
-		terms, err := t.metIn(ctx)
-		if err != nil || !slices.ContainsFunc(terms, func(term string) bool { return term != t.ID }) {
+		if met, err := t.allMet(ctx); met || err != nil {
 			return err
 		}
 		select {
@@ -226,59 +183,18 @@ func (t *Term) OpenFor() time.Duration { return t.producer.openFor() }
 // Commit implements storage.Changelog.
 func (t *Term) Commit() error {
 	offsets := t.Offsets()
-	err := t.commit(func(ctx context.Context, id int64, epoch int16) error {
-		if err := kafka.Persist(ctx, func() error { return t.addGroup(ctx, id, epoch) }); err != nil {
-			return err
+	err := t.commit(func(ctx context.Context, transaction kafka.Transaction) error {
+		read := make(map[int32]kafka.Offset, len(t.Slots))
+		for _, slot := range t.Slots {
+			read[int32(slot)] = kafka.Offset{At: offsets[slot], Metadata: t.met}
 		}
-		return kafka.Persist(ctx, func() error { return t.addOffsets(ctx, id, epoch, offsets) })
+		return transaction.AddOffsets(ctx, t.group, read)
 	})
 	if err == nil && time.Since(t.trimmed) >= trimInterval {
 		t.trimmed = time.Now()
 		go t.trim(offsets)
 	}
 	return err
-}
-
-func (t *Term) addGroup(ctx context.Context, id int64, epoch int16) error {
-	req := kmsg.NewPtrAddOffsetsToTxnRequest()
-	req.TransactionalID, req.Group, req.ProducerID, req.ProducerEpoch = t.producer.name, t.pipeline.group, id, epoch
-	resp, err := req.RequestWith(ctx, t.producer)
-	if err != nil {
-		return err
-	}
-	return kerr.ErrorForCode(resp.ErrorCode)
-}
-
-func (t *Term) addOffsets(ctx context.Context, id int64, epoch int16, offsets map[int]int64) error {
-	metadata := ""
-	if t.met {
-		metadata = t.ID
-	}
-	topic := kmsg.TxnOffsetCommitRequestTopic{Topic: t.pipeline.shuffle.name}
-	for _, slot := range t.Slots {
-		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		partition.Partition, partition.Offset, partition.Metadata = int32(slot), offsets[slot], &metadata
-		topic.Partitions = append(topic.Partitions, partition)
-	}
-	req := kmsg.NewPtrTxnOffsetCommitRequest()
-	req.TransactionalID, req.Group, req.ProducerID, req.ProducerEpoch = t.producer.name, t.pipeline.group, id, epoch
-	req.MemberID, req.Generation, req.Topics = t.memberID, t.generation, append(req.Topics, topic)
-	resp, err := req.RequestWith(ctx, t.producer)
-	if err != nil {
-		return err
-	}
-	answered := 0
-	for _, topic := range resp.Topics {
-		for _, partition := range topic.Partitions {
-			if answered++; partition.ErrorCode != 0 {
-				return kerr.ErrorForCode(partition.ErrorCode)
-			}
-		}
-	}
-	if answered != len(t.Slots) {
-		return errors.New("the coordinator's reply leaves out a partition")
-	}
-	return nil
 }
 
 const trimInterval = 10 * time.Second
@@ -311,7 +227,7 @@ func (t *Term) Confirm(ctx context.Context) error {
 	defer cancel()
 	p := t.member.pipeline
 	req := kmsg.NewPtrHeartbeatRequest()
-	req.Group, req.MemberID, req.Generation = p.group, t.memberID, t.generation
+	req.Group, req.MemberID, req.Generation = p.group, t.group.Member, t.group.Generation
 	resp, err := req.RequestWith(ctx, p.cluster.client)
 	if err == nil && resp.ErrorCode != kerr.RebalanceInProgress.Code {
 		err = kerr.ErrorForCode(resp.ErrorCode)

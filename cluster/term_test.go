@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"braid/connectors"
+	"braid/connectors/kafka"
 	"braid/internal/localkafka"
 	"braid/internal/localkafka/kafkatest"
 	"braid/storage"
@@ -172,7 +173,7 @@ func TestNextOwnerAwaitsACommitUnderWay(t *testing.T) {
 		must(t, err)
 		defer store.Close()
 		restored := make(chan []*storage.Replica, 1)
-		must(t, old.commit(func(context.Context, int64, int16) error {
+		must(t, old.commit(func(context.Context, kafka.Transaction) error {
 			go func() {
 				replicas, err := (&changelog{pipeline: p}).restore(t.Context(), store, []int{0}, func(_, _ int64) {})
 				if restored <- replicas; err != nil {
@@ -197,7 +198,7 @@ func TestNextOwnerAwaitsACommitUnderWay(t *testing.T) {
 // leaveAs has the coordinator forget a member, as when its session runs out.
 func leaveAs(ctx context.Context, term *Term) error {
 	req := kmsg.NewPtrLeaveGroupRequest()
-	req.Group, req.Members = term.pipeline.group, []kmsg.LeaveGroupRequestMember{{MemberID: term.memberID}}
+	req.Group, req.Members = term.pipeline.group, []kmsg.LeaveGroupRequestMember{{MemberID: term.group.Member}}
 	resp, err := req.RequestWith(ctx, term.pipeline.cluster.client)
 	if err != nil {
 		return err

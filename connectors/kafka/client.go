@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Client is a franz-go client that signs in, and words its failures, as sources and sinks do.
@@ -33,6 +35,24 @@ func (c *Client) Another(opts ...kgo.Opt) (*Client, error) {
 	return &Client{other.client, c.route}, nil
 }
 
+// NewProducer returns once earlier producers of the same name are fenced.
+func (c *Client) NewProducer(ctx context.Context, name string, timeout time.Duration, opts ...kgo.Opt) (*Producer, error) {
+	return c.route.openProducer(ctx, append(opts, kgo.TransactionalID(name), kgo.TransactionTimeout(timeout))...)
+}
+
+// Fence puts an end to the producers of a name, and completes or aborts what they left open.
+func (c *Client) Fence(ctx context.Context, name string) error {
+	req := kmsg.NewPtrInitProducerIDRequest()
+	req.TransactionalID, req.TransactionTimeoutMillis = &name, int32(transactionTimeout.Milliseconds())
+	return persist(ctx, func() error {
+		resp, err := req.RequestWith(ctx, c)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
+}
+
 // Classify words a failure to do something, and marks it retryable unless Kafka refused for
 // good or the caller gave up. It passes nil through.
 func (c *Client) Classify(err error, doing string, args ...any) error {
@@ -47,6 +67,3 @@ func IsFenced(err error) bool {
 	return slices.ContainsFunc(slices.Concat(staleProducer, []error{kerr.IllegalGeneration, kerr.UnknownMemberID, kerr.RebalanceInProgress}),
 		func(stale error) bool { return errors.Is(err, stale) })
 }
-
-// Persist repeats a request for as long as a coordinator says that it is not ready.
-func Persist(ctx context.Context, request func() error) error { return persist(ctx, request) }

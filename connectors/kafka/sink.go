@@ -89,24 +89,24 @@ func (s *Sink) Deliver(ctx context.Context, block connectors.Block) error {
 		if err != nil {
 			return s.classify(err)
 		}
-		if !s.cfg.Shared && found.token != "" && found.token != s.receipt.token && found.token != block.Token {
+		if !s.cfg.Shared && found.Metadata != "" && found.Metadata != s.receipt.Metadata && found.Metadata != block.Token {
 			return fmt.Errorf("another process has written to topic %q as %q, so a copy of this pipeline's state is running; stop one of the two", s.cfg.Topic, s.cfg.name())
 		}
 		s.receipt = found
 	}
 	// The last block of changes can be repeated, as each record only sets its key again.
-	if block.InDoubt && s.cfg.Delivered && s.receipt.token == "" && !s.cfg.AtLeastOnce && !s.cfg.Changes {
+	if block.InDoubt && s.cfg.Delivered && s.receipt.Metadata == "" && !s.cfg.AtLeastOnce && !s.cfg.Changes {
 		return &connectors.StuckBlock{MaybeWritten: true, Withheld: true, Cause: fmt.Errorf(
 			"a block is in doubt, and the group %q that would say whether topic %q has it has expired or was deleted, so sending it could write its rows twice",
 			s.cfg.name(), s.cfg.Topic)}
 	}
 	if s.cfg.AtLeastOnce {
 		err = s.producer.write(ctx, records)
-	} else if block.Token != s.receipt.token && (!s.cfg.Shared || block.Token > s.receipt.token) {
+	} else if block.Token != s.receipt.Metadata && (!s.cfg.Shared || block.Token > s.receipt.Metadata) {
 		err = s.producer.transact(ctx, records, block.Token, &s.receipt)
 	}
-	if err != nil || s.producer.shaken.Load() {
-		s.producer.close()
+	if err != nil || s.producer.Shaken() {
+		s.producer.Close()
 		s.producer, s.unpacker = nil, unpacker{}
 	}
 	switch {
@@ -137,7 +137,7 @@ func (s *Sink) takeOver(ctx context.Context) (last receipt, err error) {
 	}
 	if !s.cfg.AtLeastOnce {
 		if last, err = p.lastReceipt(ctx); err != nil {
-			p.close()
+			p.Close()
 			return last, err
 		}
 	}
@@ -195,7 +195,7 @@ func (s *Sink) Close() error {
 		s.producer, _ = newProducer(ctx, s.route, s.cfg, s.batchBytes)
 	}
 	if s.producer != nil {
-		s.producer.close()
+		s.producer.Close()
 	}
 	return nil
 }
@@ -217,6 +217,6 @@ func ClearSink(ctx context.Context, cfg SinkConfig) error {
 	if err != nil {
 		return refusal(c.classify(err, "end the transactions of %q", cfg.name()))
 	}
-	p.close()
+	p.Close()
 	return c.deleteGroup(ctx, cfg.name())
 }
