@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"braid/connectors"
-	"braid/connectors/kafka"
 	"braid/storage"
 )
 
@@ -24,7 +22,7 @@ type Board struct {
 
 	mu      sync.Mutex
 	entries map[string]Entry
-	// next is the offset that has been read to, and failure what has ended the reading.
+	// next is the offset that has been read to, and failure what keeps it from going on.
 	next    int64
 	failure error
 	// moved and changed are each closed and replaced: one when next moves, and the other
@@ -42,28 +40,14 @@ type Entry struct {
 
 func (c *Cluster) follow(ctx context.Context, topic string) (*Board, error) {
 	wake := make(chan struct{}, 1)
-	source, err := kafka.Open(ctx, c.reading(topic, wake))
+	source, err := openTopic(ctx, c.reading(topic, wake))
 	if err != nil {
 		return nil, err
 	}
 	b := &Board{cluster: c, topic: topic, done: make(chan struct{}), entries: map[string]Entry{}, moved: make(chan struct{}), changed: make(chan struct{})}
 	following, stop := context.WithCancel(context.Background())
 	b.stop = stop
-	go func() {
-		defer close(b.done)
-		defer source.Close()
-		var values assembler
-		live := false
-		err := drain(following, source, wake, func(error) {}, func(chunk *connectors.Chunk) (bool, error) {
-			b.take(chunk, &values, live)
-			live = chunk.CaughtUp
-			return false, nil
-		})
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.failure = err
-		close(b.moved)
-	}()
+	go b.keepReading(following, source, wake)
 	if err := b.Sync(ctx); err != nil {
 		b.close()
 		return nil, err
@@ -71,38 +55,41 @@ func (c *Cluster) follow(ctx context.Context, topic string) (*Board, error) {
 	return b, nil
 }
 
-// reading is how one of the cluster's own topics is read.
-func (c *Cluster) reading(topic string, wake chan struct{}) kafka.Config {
-	return kafka.Config{Brokers: c.cfg.Brokers, Security: c.cfg.Security, Topic: topic, BufferBytes: c.cfg.BufferBytes(), Wake: func() {
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
-	}}
-}
+// reopenInterval spaces the attempts at a board that Kafka has refused.
+const reopenInterval = 2 * time.Second
 
-// drain visits a source's chunks until the visitor is through, and tells of failures that may pass.
-func drain(ctx context.Context, source connectors.Source, wake <-chan struct{}, trouble func(error), visit func(*connectors.Chunk) (through bool, err error)) error {
-	for ctx.Err() == nil {
-		chunks, err := source.Poll()
-		if errors.Is(err, connectors.ErrRetryable) {
-			trouble(err)
-		} else if err != nil {
-			return err
+// keepReading outlasts even a refusal, since no command would start a board again.
+func (b *Board) keepReading(ctx context.Context, source connectors.Source, wake chan struct{}) {
+	defer close(b.done)
+	config := b.cluster.reading(b.topic, wake)
+	config.Resume = map[int32]connectors.Position{}
+	var values assembler
+	for err := error(nil); ; source, err = openTopic(ctx, config) {
+		if live := false; err == nil {
+			err = drain(ctx, source, wake, func(error) {}, func(chunk *connectors.Chunk) (bool, error) {
+				b.take(chunk, &values, live)
+				live, config.Resume[chunk.Partition] = chunk.CaughtUp, chunk.Next
+				return false, nil
+			})
+			err = errors.Join(err, source.Close())
 		}
-		for i := range chunks {
-			if through, err := visit(&chunks[i]); through || err != nil {
-				return err
-			}
+		if b.fail(err); ctx.Err() != nil {
+			return
 		}
-		if len(chunks) == 0 {
-			select {
-			case <-wake:
-			case <-ctx.Done():
-			}
+		b.cluster.cfg.Warn(fmt.Errorf("this worker does not hear from the others, and keeps trying: %w", err))
+		select {
+		case <-time.After(reopenInterval):
+		case <-ctx.Done():
+			return
 		}
 	}
-	return context.Cause(ctx)
+}
+
+func (b *Board) fail(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	close(b.moved)
+	b.failure, b.moved = err, make(chan struct{})
 }
 
 func (b *Board) take(chunk *connectors.Chunk, values *assembler, live bool) {
@@ -120,7 +107,7 @@ func (b *Board) take(chunk *connectors.Chunk, values *assembler, live bool) {
 		b.changed = make(chan struct{})
 	}
 	close(b.moved)
-	b.next, b.moved = chunk.Next.Offset, make(chan struct{})
+	b.next, b.failure, b.moved = chunk.Next.Offset, nil, make(chan struct{})
 }
 
 func (b *Board) set(w storage.Write, parts int, at time.Time) {
@@ -181,8 +168,10 @@ func (b *Board) Sync(ctx context.Context) error {
 	return b.cluster.client.Classify(err, "read topic %q", b.topic)
 }
 
-// lostBoard is the failure of a board that will not be read any further.
+// lostBoard is the failure of a board's source, which has its words already.
 type lostBoard struct{ error }
+
+func (l lostBoard) Unwrap() error { return l.error }
 
 func (b *Board) sync(ctx context.Context) error {
 	ends, err := b.cluster.ends(ctx, b.topic)
@@ -200,25 +189,6 @@ func (b *Board) sync(ctx context.Context) error {
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
-	}
-	return err
-}
-
-// ends gives the offset after the last record of each partition, committed or not.
-func (c *Cluster) ends(ctx context.Context, topic string) (map[int32]int64, error) {
-	listed, err := kadm.NewClient(c.client.Client).ListEndOffsets(ctx, topic)
-	if err == nil {
-		err = listed.Error()
-	}
-	ends := map[int32]int64{}
-	listed.Each(func(o kadm.ListedOffset) { ends[o.Partition] = o.Offset })
-	return ends, cause(err)
-}
-
-// cause takes the first of kadm's errors for several brokers.
-func cause(err error) error {
-	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok {
-		return shards.Errs[0].Err
 	}
 	return err
 }

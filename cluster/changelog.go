@@ -113,7 +113,10 @@ func (c *changelog) commit(last func(context.Context, kafka.Transaction) error) 
 }
 
 // Mark implements storage.Changelog.
-func (c *changelog) Mark(slot int) []byte {
+func (c *changelog) Mark(slot int) []byte { return c.written(slot).encode() }
+
+// written moves a slot's mark past the records that Kafka has taken.
+func (c *changelog) written(slot int) *mark {
 	s := c.slots[slot]
 	state, letters := c.pipeline.lanes(slot)
 	c.producer.mu.Lock()
@@ -122,7 +125,7 @@ func (c *changelog) Mark(slot int) []byte {
 		s.Next[partition] = max(s.Next[partition], c.producer.next[partition])
 	}
 	s.At = time.Now().Unix()
-	return s.encode()
+	return s.mark
 }
 
 // restore brings the copies of some slots up to date.
@@ -179,15 +182,14 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 	for partition, r := range copies {
 		next := r.mark.Next[partition]
 		if next > ends[partition] {
-			return fmt.Errorf("topic %q partition %d ends at offset %d, and this worker has its records up to %d, so Kafka has lost state that was committed; reset the pipeline",
-				p.changelog.name, partition, ends[partition], next)
+			return p.cutShort(partition, ends[partition], next)
 		}
 		if total, unfinished[partition] = total+ends[partition]-next, new(assembler); next == 0 {
 			next = kafka.Oldest
 		}
 		config.Resume[partition] = connectors.Position{Offset: next, LeaderEpoch: -1}
 	}
-	source, err := kafka.Open(ctx, config)
+	source, err := openTopic(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -226,6 +228,12 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 		}
 	}
 	return err
+}
+
+// cutShort is retryable, since a leader that has been deposed may give an old end.
+func (p *Pipeline) cutShort(partition int32, end, committed int64) error {
+	return connectors.Retryable(fmt.Errorf("topic %q partition %d ends at offset %d, and state was committed up to %d; if that lasts, Kafka has lost it, so reset the pipeline",
+		p.changelog.name, partition, end, committed))
 }
 
 // Letters copies the dead letters of every slot to this machine, as far as it lacks them.

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"braid/connectors"
+	"braid/connectors/kafka"
 )
 
 // Pipeline is what Kafka holds for one state of a pipeline: two topics and a group.
@@ -47,7 +48,7 @@ func (p *Pipeline) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, t := range []topic{p.shuffle, p.changelog} {
-		if err := p.cluster.checkTopic(ctx, t); errors.Is(err, errNoTopic) {
+		if err := onceKnown(ctx, func() error { return p.cluster.checkTopic(ctx, t) }); errors.Is(err, kafka.ErrNoTopic) {
 			return fmt.Errorf("%w, and with it the pipeline's state is lost; restore the topic, or reset the pipeline", err)
 		} else if err != nil {
 			return err

@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -25,7 +25,7 @@ import (
 //  1. It takes the transactional id of each. Every worker writes under that of its first
 //     slot, so between them they fence all of the last term, and abort what those left open.
 //  2. It replays their changelog to the end that it has by now, waiting for the outcome of
-//     any transaction that is open there.
+//     any transaction that is open there. The group's receipts show an end that falls short.
 //
 // Once Kafka has all of a transaction's records, the worker adds its offsets in the shuffle,
 // under its generation of the group, and the coordinator refuses an earlier generation. So a
@@ -66,7 +66,7 @@ type Term struct {
 	// confirmed is when the coordinator was last asked, if it then knew this worker.
 	confirmed atomic.Pointer[time.Time]
 	trimmed   time.Time
-	// met is the metadata of the offsets: the term's ID, once Meet has been called.
+	// met is for the receipts.
 	met string
 }
 
@@ -91,9 +91,20 @@ func (t *Term) Open(ctx context.Context, progress func(done, total int64)) (*sto
 	if t.changelog, err = p.takeOver(ctx, t.Lost, t.Slots); err != nil {
 		return nil, err
 	}
+	receipts, err := t.receipts(ctx)
+	if err != nil {
+		return nil, err
+	}
 	replicas, err := t.restore(ctx, t.member.store, t.Slots, progress)
 	if err != nil {
 		return nil, err
+	}
+	for _, slot := range t.Slots {
+		for partition, committed := range receipts[slot].Next {
+			if end := t.slots[slot].Next[partition]; end < committed {
+				return nil, p.cutShort(partition, end, committed)
+			}
+		}
 	}
 	return storage.OpenSlots(replicas, t)
 }
@@ -126,16 +137,27 @@ func (p *Pipeline) classify(cause error) error {
 	return err
 }
 
-// allMet reports whether the owner of every slot has called Meet in this term.
-func (t *Term) allMet(ctx context.Context) (bool, error) {
+// receipt is the metadata of a slot's offset, as JSON.
+type receipt struct {
+	// Met is the ID of the term, once the slot's owner has called Meet.
+	Met string `json:",omitempty"`
+	// Next has the offsets to which the slot's partitions of the changelog are committed.
+	Next map[int32]int64
+}
+
+// receipts gives the latest, by slot. A slot that has never committed has an empty one.
+func (t *Term) receipts(ctx context.Context) ([]receipt, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	offsets, err := t.producer.Offsets(ctx, t.group, t.pipeline.slots, false)
 	if err != nil {
-		return false, t.pipeline.classify(err)
+		return nil, t.pipeline.classify(err)
 	}
-	maps.DeleteFunc(offsets, func(_ int32, offset kafka.Offset) bool { return offset.Metadata != t.ID })
-	return len(offsets) == t.pipeline.slots, nil
+	receipts := make([]receipt, t.pipeline.slots)
+	for slot := range receipts {
+		_ = json.Unmarshal([]byte(offsets[int32(slot)].Metadata), &receipts[slot]) // a tool that moves offsets leaves none
+	}
+	return receipts, nil
 }
 
 // Meet returns once every slot's owner has called it in this term. No transaction may be open.
@@ -146,7 +168,8 @@ func (t *Term) Meet(ctx context.Context) error {
 		return err
 	}
 	for {
-		if met, err := t.allMet(ctx); met || err != nil {
+		receipts, err := t.receipts(ctx)
+		if err != nil || !slices.ContainsFunc(receipts, func(r receipt) bool { return r.Met != t.ID }) {
 			return err
 		}
 		select {
@@ -170,11 +193,7 @@ func (t *Term) ReadShuffle(ctx context.Context, wake func()) (connectors.Source,
 		config.Resume[int32(slot)] = connectors.Position{Offset: offset, LeaderEpoch: -1}
 	}
 	config.Owns = func(partition int32) bool { return slices.Contains(t.Slots, int(partition)) }
-	source, err := kafka.Open(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	return source, nil
+	return openTopic(ctx, config)
 }
 
 // OpenFor is the age of the open transaction, which holds up the shuffle's readers, or zero.
@@ -186,7 +205,8 @@ func (t *Term) Commit() error {
 	err := t.commit(func(ctx context.Context, transaction kafka.Transaction) error {
 		read := make(map[int32]kafka.Offset, len(t.Slots))
 		for _, slot := range t.Slots {
-			read[int32(slot)] = kafka.Offset{At: offsets[slot], Metadata: t.met}
+			metadata, _ := json.Marshal(receipt{t.met, t.written(slot).Next}) // numbers and strings always marshal
+			read[int32(slot)] = kafka.Offset{At: offsets[slot], Metadata: string(metadata)}
 		}
 		return transaction.AddOffsets(ctx, t.group, read)
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"braid/connectors"
+	"braid/connectors/kafka"
 )
 
 // topic is one of the cluster's own. Its replication is the brokers' default.
@@ -55,7 +56,7 @@ func (c *Cluster) create(ctx context.Context, topics ...topic) error {
 	defer cancel()
 	for _, t := range topics {
 		err := c.checkTopic(ctx, t)
-		if errors.Is(err, errNoTopic) {
+		if errors.Is(err, kafka.ErrNoTopic) {
 			err = c.createTopic(ctx, t)
 		}
 		if err != nil {
@@ -81,7 +82,7 @@ func (c *Cluster) createTopic(ctx context.Context, t topic) error {
 	}
 	// Brokers learn of a topic a moment after it is made.
 	for {
-		if err = c.checkTopic(ctx, t); !errors.Is(err, errNoTopic) && !errors.Is(err, connectors.ErrRetryable) {
+		if err = c.checkTopic(ctx, t); !errors.Is(err, kafka.ErrNoTopic) && !errors.Is(err, connectors.ErrRetryable) {
 			return err
 		}
 		select {
@@ -92,7 +93,22 @@ func (c *Cluster) createTopic(ctx context.Context, t topic) error {
 	}
 }
 
-var errNoTopic = errors.New("does not exist")
+// spreadTimeout is how long a broker may take to hear of a topic that another has listed.
+const spreadTimeout = 10 * time.Second
+
+// onceKnown repeats a step for a while, if it finds no topic where there should be one.
+func onceKnown(ctx context.Context, step func() error) error {
+	for began := time.Now(); ; {
+		if err := step(); !errors.Is(err, kafka.ErrNoTopic) || time.Since(began) >= spreadTimeout {
+			return err
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
 
 // checkTopic refuses a topic that could lose what braid keeps in it.
 func (c *Cluster) checkTopic(ctx context.Context, t topic) error {
@@ -103,7 +119,7 @@ func (c *Cluster) checkTopic(ctx context.Context, t topic) error {
 		found, err = described.On(t.name, func(r *kadm.ResourceConfig) error { return r.Err })
 	}
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return fmt.Errorf("topic %q %w", t.name, errNoTopic)
+		return fmt.Errorf("topic %q %w", t.name, kafka.ErrNoTopic)
 	}
 	var ends map[int32]int64
 	if err == nil {

@@ -47,7 +47,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 			stopping = append(stopping, o)
 		}
 	}
-	if len(starting)+len(stopping) == 0 && sameJSON(old.all(), d.all()) {
+	if len(starting)+len(stopping)+len(d.wiped) == 0 && sameJSON(old.all(), d.all()) {
 		return nil
 	}
 

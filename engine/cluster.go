@@ -71,6 +71,8 @@ type peers struct {
 	config  ClusterConfig
 	store   *storage.Store
 	decoded atomic.Pointer[shared]
+	// followed has the pipelines as of the last reconcile.
+	followed map[string]*rollout
 	// ended is raised whenever a stored pipeline has.
 	ended signal
 	// stop ends the goroutines of background.

@@ -120,3 +120,22 @@ func (c *peers) bringIn(ctx context.Context, d *rollout, state *storage.Pipeline
 		return nil, nil
 	})
 }
+
+// dropUnadopted removes the states whose pipelines were dropped before they had moved in. A
+// later pipeline of the same name would take them up.
+func (c *peers) dropUnadopted(ctx context.Context, s *shared) error {
+	for name, d := range c.followed {
+		if !d.AwaitsState || s.Pipelines[name] != nil {
+			continue
+		}
+		id, err := c.store.StateID(name)
+		if err == nil && id == d.Mark {
+			err = c.store.DropPipeline(ctx, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	c.followed = s.Pipelines
+	return nil
+}

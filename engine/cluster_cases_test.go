@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"braid/cluster"
+	"braid/connectors"
 	"braid/exec"
 	"braid/storage"
 )
@@ -63,6 +65,25 @@ func (noChangelog) Append(int, storage.Write) error { return nil }
 func (noChangelog) Commit() error                   { return nil }
 func (noChangelog) Mark(int) []byte                 { return []byte("mark") }
 
+// openAsWorker gives the rig the one slot of a cluster, and returns the records that it sends.
+func (r *rig) openAsWorker() (shuffle *[][]byte) {
+	r.open()
+	replica, err := r.store.Replica("0000000000000001", 0)
+	r.must(err)
+	slots, err := storage.OpenSlots([]*storage.Replica{replica}, noChangelog{})
+	r.must(err)
+	r.state, r.result.state = slots.All()[0], slots.All()[0]
+	shuffle = new([][]byte)
+	r.dataflow, err = exec.Open(r.plan, r.state, exec.Config{Workers: 1, Memory: r.share, Result: r.result, Cluster: &exec.Cluster{
+		Slots: slots.All(), Send: func(_ int, record []byte) error {
+			*shuffle = append(*shuffle, record)
+			return nil
+		},
+	}}, r.now)
+	r.must(err)
+	return shuffle
+}
+
 // TestRowsThatEndASilenceWait has the shuffle bring one record at a time, as when another
 // worker's open transaction hides the report that follows a block.
 func TestRowsThatEndASilenceWait(t *testing.T) {
@@ -71,20 +92,7 @@ func TestRowsThatEndASilenceWait(t *testing.T) {
 		CREATE PIPELINE p AS SELECT k, v FROM a LEFT JOIN b WITHIN 2 SECONDS ON k INTO discard WITH (shards = 1)`, 1)
 	r.createTopic("a", 1)
 	r.createTopic("b", 1)
-	r.open()
-	replica, err := r.store.Replica("0000000000000001", 0)
-	r.must(err)
-	slots, err := storage.OpenSlots([]*storage.Replica{replica}, noChangelog{})
-	r.must(err)
-	r.state, r.result.state = slots.All()[0], slots.All()[0]
-	var shuffle [][]byte
-	r.dataflow, err = exec.Open(r.plan, r.state, exec.Config{Workers: 1, Memory: r.share, Result: r.result, Cluster: &exec.Cluster{
-		Slots: slots.All(), Send: func(_ int, record []byte) error {
-			shuffle = append(shuffle, record)
-			return nil
-		},
-	}}, r.now)
-	r.must(err)
+	shuffle := r.openAsWorker()
 	r.dataflow.Partition(0, 0)
 	r.dataflow.Partition(1, 0)
 	pass := func(seconds int) {
@@ -92,8 +100,8 @@ func TestRowsThatEndASilenceWait(t *testing.T) {
 			r.now = r.now.Add(time.Second)
 			r.round()
 			r.must(errors.Join(r.advance(), r.commit(), r.drain()))
-			for ; len(shuffle) > 0; shuffle = shuffle[1:] {
-				r.must(r.dataflow.Receive(0, 0, shuffle[0]))
+			for ; len(*shuffle) > 0; *shuffle = (*shuffle)[1:] {
+				r.must(r.dataflow.Receive(0, 0, (*shuffle)[0]))
 				r.dataflow.ObserveOthers()
 				r.must(r.advance())
 			}
@@ -110,4 +118,35 @@ func TestRowsThatEndASilenceWait(t *testing.T) {
 	send("b", 2)
 	pass(2)
 	r.must(difference("rows", []string{`{"k":1,"v":null}`, `{"k":2,"v":2}`}, r.target.take()))
+}
+
+// lagging is a shuffle that brings nothing but news of its length.
+type lagging struct {
+	elsewhere
+	lag int64
+}
+
+func (l lagging) Poll() ([]connectors.Chunk, error) { return []connectors.Chunk{{Lag: l.lag}}, nil }
+
+func TestWorkerThatFallsBehindStopsTheReading(t *testing.T) {
+	r := newRig(t, `CREATE STREAM a (k INT); CREATE PIPELINE p AS SELECT k FROM a DEDUPLICATE BY (k) WITHIN 1 MINUTE INTO discard WITH (shards = 1)`, 1)
+	r.createTopic("a", 1)
+	shuffle := r.openAsWorker()
+	r.dataflow.Partition(0, 0)
+	r.shift = &shift{Term: new(cluster.Term), behind: map[int32]bool{}}
+	for _, step := range []struct {
+		lag   int64
+		reads bool
+	}{{longestLag - 1, true}, {longestLag, false}, {bearableLag + 1, false}, {bearableLag, true}} {
+		r.shift.shuffle = lagging{lag: step.lag}
+		_, err := r.receive()
+		r.dataflow.Stuck = r.isStuck()
+		r.must(errors.Join(err, r.dataflow.Advance(), r.dataflow.Commit(r.encodePosition)))
+		for ; len(*shuffle) > 0; *shuffle = (*shuffle)[1:] {
+			r.must(r.dataflow.Receive(0, 0, (*shuffle)[0]))
+		}
+		if r.dataflow.ObserveOthers(); r.dataflow.MayRead(0) != step.reads {
+			t.Errorf("at a lag of %d, reading should be %t", step.lag, step.reads)
+		}
+	}
 }

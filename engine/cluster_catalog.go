@@ -95,7 +95,7 @@ func (e *Engine) reconcile(ctx context.Context) error {
 	}
 	e.publish(next)
 	e.agreed = s.Catalog
-	return nil
+	return e.peers.dropUnadopted(ctx, s)
 }
 
 func (s *supervised) hasEnded() bool {
@@ -129,6 +129,9 @@ func (e *Engine) share(ctx context.Context, d *draft, encoded []byte, changed []
 			if s.deploy(o.plan, o.Owner, orders); d.resumed[name] {
 				s.Pipelines[name].Resumes++
 			}
+			if err := s.Pipelines[name].checkTargets(d.names); err != nil {
+				return nil, d.placeOf(o.Name).Errorf("%v", err).Hintf("drop the connection in a later script")
+			}
 			if d.orders[name] != noOrders {
 				notes = append(notes, api.Notice{Pipeline: o.Name, Text: "each worker does that for its own slots, once the pipeline runs, and logs what came of it"})
 			}
@@ -160,6 +163,17 @@ func (e *Engine) share(ctx context.Context, d *draft, encoded []byte, changed []
 }
 
 var noOrders orders
+
+// dropUnlisted drops a pipeline that the cluster has from braid run, and so no catalog lists.
+func (d *draft) dropUnlisted(c *parser.Command) (dropped bool) {
+	name := stateName(c.Name.Text)
+	if c.Verb != parser.Drop || c.Kind != parser.PipelineKind || d.rollouts[name] == nil || d.wiped[name] || d.find(c.Kind, name) != nil {
+		return false
+	}
+	d.wiped[name], d.redefined = true, true
+	d.note(&object{Kind: c.Kind, Name: d.rollouts[name].Plan.Name}, "dropped")
+	return true
+}
 
 // sweepWith waits a while for the other workers to let go of what a script has dropped, since
 // the connections that it needs to clear its groups may have gone too.
@@ -233,9 +247,10 @@ func (e *Engine) bringCatalog(ctx context.Context) error {
 		return err
 	}
 	err = c.update(ctx, func(s *shared) ([]storage.Write, error) {
+		taken := func(o object) bool { return s.Pipelines[stateName(o.Name)] != nil } // by braid run
 		if bytes.Equal(s.Catalog, encoded) {
 			return nil, nil
-		} else if len(s.Catalog) > len("null") {
+		} else if len(s.Catalog) > len("null") || slices.ContainsFunc(own.ofKind(parser.PipelineKind), taken) {
 			return nil, connectors.Misconfigured(fmt.Errorf("the state folder has pipelines or sources from outside the cluster, and the cluster %s has its own; "+
 				"give this worker an empty --state, or another cluster", c.config.Name))
 		}
@@ -243,6 +258,9 @@ func (e *Engine) bringCatalog(ctx context.Context) error {
 			id, err := c.store.StateID(stateName(o.Name))
 			if err != nil {
 				return nil, err
+			} else if o.Paused && id != "" {
+				return nil, connectors.Misconfigured(fmt.Errorf("the pipeline %q is paused, and a state moves into a cluster only by running; "+
+					"start without --cluster, and resume or drop it first", o.Name))
 			}
 			d := s.create(definition{Plan: o.plan, Owner: o.Owner})
 			if d.AwaitsState, d.WasReset = id != "", id == "" && o.WasReset; d.AwaitsState {

@@ -109,6 +109,9 @@ func (s *shared) assess(plan *planner.Plan, by owner) planner.Change {
 		return planner.Change{Reset: reason}
 	} else if !d.started() {
 		return planner.Change{}
+	} else if was, is := d.Plan.Options.Shards, plan.Options.Shards; was != is {
+		// One machine minds only where there is a stage, but the slots also hold the positions.
+		return planner.Change{Reset: fmt.Sprintf("its state is split into %d shards, not %d", was, is)}
 	}
 	return planner.Compare(withFoldersOf(plan, d.running().Plan), plan)
 }
@@ -138,6 +141,7 @@ func (s *shared) deploy(plan *planner.Plan, by owner, o orders) (change planner.
 		base := d.running()
 		d.Plan, d.History, d.Previous, d.Changes = plan, base.History.After(change), nil, d.Changes+1
 		if !sameTraffic(base, d.definition) {
+			base.Plan = withToleranceOf(plan, base.Plan)
 			d.Previous = &base
 		}
 	}
@@ -169,6 +173,28 @@ func sameTraffic(a, b definition) bool {
 		same = same && a.History.RereadsOf(i) == b.History.RereadsOf(i)
 	}
 	return same
+}
+
+// withToleranceOf gives an old plan the new one's limits on bad rows. A row that it has stopped
+// at may be in the shuffle, where no change of the SQL could get past it otherwise.
+func withToleranceOf(next, old *planner.Plan) *planner.Plan {
+	plan := *old
+	plan.Sources, plan.Options.MaxErrorRate = slices.Clone(old.Sources), next.Options.MaxErrorRate
+	for i := range plan.Sources {
+		plan.Sources[i].FailOnError = next.Sources[i].FailOnError
+	}
+	return &plan
+}
+
+// checkTargets refuses connections that lack one to which the workers have yet to deliver.
+func (d *rollout) checkTargets(names *planner.Catalog) error {
+	for _, to := range destinationsOf(d.running().Plan) {
+		if _, defined := names.Connection(to.Connection); to.Connection != "" && !defined {
+			return connectors.Misconfigured(fmt.Errorf("the pipeline %q has rows to deliver through the connection %s; keep that defined until they have gone out",
+				d.Plan.Name, to.Connection))
+		}
+	}
+	return nil
 }
 
 // withFoldersOf gives a plan whose relative paths start where this machine's own plan has
@@ -213,8 +239,10 @@ func (c *peers) deployFor(ctx context.Context, p *pipeline, connections *connect
 	var change planner.Change
 	err = p.retry(ctx, "the cluster", func() error {
 		return c.update(ctx, func(s *shared) ([]storage.Write, error) {
-			change = s.deploy(p.plan, by, p.orders)
-			return nil, nil
+			if change = s.deploy(p.plan, by, p.orders); change.Reset != "" {
+				return nil, nil
+			}
+			return nil, s.Pipelines[stateName(p.plan.Name)].checkTargets(connections.catalog)
 		})
 	})
 	if err == nil && change.Reset != "" {
@@ -240,7 +268,9 @@ func (c *peers) sweep(ctx context.Context, connections *connections, name string
 		}
 		// The group goes only once its workers have, so none of them writes anything after.
 		errDrop := c.topicsOf(d).Drop(ctx)
-		if errDrop == nil && d.started() {
+		next := s.Pipelines[stateName(d.Plan.Name)]
+		neverMovedIn := d.AwaitsState && (next == nil || next.Mark != d.Mark)
+		if errDrop == nil && (d.started() || neverMovedIn) {
 			errDrop = connections.clearSlots(ctx, d)
 		}
 		if errDrop == nil {

@@ -31,6 +31,8 @@ type shift struct {
 	// received is set if the last round brought records of the shuffle, and flooded if it
 	// brought so many that more must be waiting.
 	received, flooded bool
+	// behind has the slots whose part of the shuffle has grown too long.
+	behind map[int32]bool
 	// readAt is when the sources were last asked.
 	readAt time.Time
 	// waitingFor is the outbox's count of delivered rows, since the last time that it moved
@@ -179,6 +181,18 @@ func (s *shift) owns(plan *planner.Plan, source int, partition int32) bool {
 // move their backlog to the shuffle.
 const floodBytes = 1 << 20
 
+// Once a slot is longestLag records behind in the shuffle, all workers stop reading until it is
+// within bearableLag. A slow worker would otherwise fill the brokers' disks.
+const longestLag, bearableLag = 1000, 250
+
+func (s *shift) noteLag(chunk *connectors.Chunk) {
+	if chunk.Lag >= longestLag {
+		s.behind[chunk.Partition] = true
+	} else if chunk.Lag <= bearableLag {
+		delete(s.behind, chunk.Partition)
+	}
+}
+
 // receive takes one round of the shuffle through the stages, and returns its size.
 func (p *pipeline) receive() (bytes int, _ error) {
 	s := p.shift
@@ -192,6 +206,7 @@ func (p *pipeline) receive() (bytes int, _ error) {
 		if len(chunks[i].Records) > 0 || chunks[i].Supply != connectors.More {
 			p.monitor.clearTrouble("the shuffle", true)
 		}
+		s.noteLag(&chunks[i])
 		for j := range chunks[i].Records {
 			bytes += len(chunks[i].Records[j].Value)
 		}
@@ -237,7 +252,7 @@ func (p *pipeline) isStuck() bool {
 	if outbox.PendingBlocks == 0 || outbox.DeliveredRows != s.waitingFor || s.waitingSince.IsZero() {
 		s.waitingFor, s.waitingSince = outbox.DeliveredRows, time.Now()
 	}
-	return time.Since(s.waitingSince) >= stuckAfter
+	return time.Since(s.waitingSince) >= stuckAfter || len(s.behind) > 0
 }
 
 // sayStuck tells a cluster's other workers, while this one waits between two epochs.

@@ -42,6 +42,9 @@ func (c *peers) work(stop context.Context, p *pipeline, connections *connections
 	p.monitor.speakFor(w.status)
 	close(p.loaded)
 	if p.paused {
+		if d := w.rollout(); d != nil && d.AwaitsState {
+			p.monitor.notify(true, "its state has not moved into the cluster, and stays on one worker's disk until it is resumed")
+		}
 		return nil
 	}
 	stopReporting := w.startReporting()
@@ -149,11 +152,14 @@ func (w *clusterWork) serveTerm(serving context.Context, id string, term *cluste
 	}
 	d := s.withID(id)
 	w.whole.attempted = d.attempt()
+	if err := d.checkTargets(w.connections.catalog); err != nil {
+		return false, err
+	}
 	go w.watch(stop, func(s *shared) bool { return s.withID(id).course() != d.course() }, end)
 
 	p := newPipeline(withFoldersOf(w.whole.plan, d.running().Plan), w.whole.config, w.connections)
 	p.history = d.running().History
-	p.shift = &shift{Term: term, rollout: d, monitor: p.monitor}
+	p.shift = &shift{Term: term, rollout: d, monitor: p.monitor, behind: map[int32]bool{}}
 	w.whole.monitor.clearTrouble("the cluster", true)
 	w.shift.Store(p.shift)
 	defer w.endShift()
@@ -170,6 +176,8 @@ func (w *clusterWork) serveTerm(serving context.Context, id string, term *cluste
 		return false, nil
 	case term.Lost.Err() != nil:
 		return false, context.Cause(term.Lost)
+	case ignoreCancel(stop, err) != nil && d.Previous != nil:
+		return false, fmt.Errorf("the SQL from before its last change still has rows to deliver: %w", err)
 	case err != nil || !finished || d.Previous == nil:
 		return finished, ignoreCancel(stop, err)
 	}

@@ -26,6 +26,8 @@ type draft struct {
 	wiped, resumed map[string]bool
 	orders         map[string]orders
 	inference      *inference
+	// rollouts has a cluster's pipelines, or is nil.
+	rollouts map[string]*rollout
 	// defined and redefined say whether the script has a definition, and one that is new.
 	defined, redefined bool
 	// started lists the runs that apply has started.
@@ -52,6 +54,11 @@ func (e *Engine) newDraft(ctx context.Context, preview bool) *draft {
 	}
 	d.inference = e.newInference(ctx, true, func() *connections { return e.connections(d.names) })
 	d.names.Infer = d.inference.infer
+	if e.peers != nil {
+		if s, err := e.peers.read(); err == nil { // or else nothing is applied
+			d.rollouts = s.Pipelines
+		}
+	}
 	return d
 }
 
@@ -182,7 +189,7 @@ func redefine(names *planner.Catalog, definition parser.Definition) (*planner.Ca
 }
 
 func (d *draft) control(c *parser.Command) error {
-	if dropped, err := d.dropUnplanned(c); dropped || err != nil {
+	if dropped, err := d.dropUnplanned(c); dropped || err != nil || d.dropUnlisted(c) {
 		return err
 	}
 	if c.IfExists && d.find(c.Kind, c.Name.Text) == nil {

@@ -51,7 +51,7 @@ type Dataflow struct {
 	// stays a letter, even under on_error = 'fail'.
 	Retrying bool
 	// Busy keeps a cluster from finishing while this worker has letters to try again, and
-	// Stuck keeps it from reading while this worker's rows cannot go out.
+	// Stuck keeps it from reading while this worker cannot keep up with its rows.
 	Busy, Stuck bool
 
 	plan    *planner.Plan

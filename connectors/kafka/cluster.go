@@ -30,6 +30,9 @@ const (
 
 var errNoAnswer = errors.New("the broker's reply leaves it out")
 
+// ErrNoTopic is in the error for a topic that a broker does not know.
+var ErrNoTopic = errors.New("does not exist")
+
 // A cluster puts questions to Kafka.
 type cluster struct {
 	*route
@@ -89,7 +92,7 @@ func (c *cluster) missing(ctx context.Context, topic, hint string) error {
 	if nearest >= 0 {
 		hint = fmt.Sprintf("the nearest name is %q; if it is not that, %s", other, hint)
 	}
-	return connectors.Misconfigured(fmt.Errorf("topic %q does not exist in Kafka at %s; %s", topic, c.name, hint))
+	return connectors.Misconfigured(fmt.Errorf("topic %q %w in Kafka at %s; %s", topic, ErrNoTopic, c.name, hint))
 }
 
 // An extent is the offsets that a partition's log spans. From stable to end it
