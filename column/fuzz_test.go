@@ -56,7 +56,7 @@ func FuzzNestedValues(f *testing.F) {
 				continue
 			}
 			kept := v.Format(nil, 0)
-			if !json.Valid(kept) || v.AppendText(kept) != nil || !v.Equal(0, v, 1) {
+			if !json.Valid(kept) || !typ.AdmitsBytes(kept) || v.AppendText(kept) != nil || !v.Equal(0, v, 1) {
 				t.Fatalf("%q as %s does not survive as %q", text, typ, kept)
 			}
 		}

@@ -68,19 +68,20 @@ func (c *jsonChecker) quoted() bool {
 	if !c.take('"') {
 		return false
 	}
-	for !c.take('"') {
-		size := 1
-		if next := peek(c.text, c.at); next < ' ' {
-			size = 0
-		} else if next == '\\' {
-			_, size = readEscape(c.text[c.at:])
+	for {
+		text, i := c.text, c.at
+		for i < len(text) && text[i] >= ' ' && text[i] != '"' && text[i] != '\\' {
+			i++
 		}
+		if c.at = i; peek(text, i) != '\\' {
+			return c.take('"')
+		}
+		_, size := readEscape(text[i:])
 		if size == 0 {
 			return false
 		}
 		c.at += size
 	}
-	return true
 }
 
 func (c *jsonChecker) number() bool {

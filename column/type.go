@@ -115,6 +115,22 @@ func (t Type) Element() Type {
 	return Type{Kind: Kind(e[0] - 'A'), Precision: e[1] - '0', Scale: e[2] - '0', Elements: e[3:]}
 }
 
+// IsValid reports whether braid can have made t. A stored type is asked before any other use.
+func (t Type) IsValid() bool {
+	for ; t.Kind == Array || t.Kind == Map; t = t.Element() {
+		if t.Precision != 0 || t.Scale != 0 || len(t.Elements) < 3 {
+			return false
+		}
+	}
+	switch t.Kind {
+	case Decimal:
+		return t == DecimalOf(t.Precision, t.Scale) && max(1, t.Scale) <= t.Precision && t.Precision <= MaxDecimalPrecision
+	case Timestamp:
+		return t == TimestampOf(t.Scale) && t.Scale <= MaxTimestampPrecision
+	}
+	return t == Of(t.Kind) && t.Kind <= JSON
+}
+
 // String spells the type as users do.
 func (t Type) String() string {
 	switch {

@@ -107,6 +107,9 @@ func (c *peers) bringIn(ctx context.Context, d *rollout, state *storage.Pipeline
 		return slots.Adopt(state,
 			func(task storage.TaskID) int { return exec.SlotOfTask(plan, task) },
 			func(letter storage.DeadLetter) int {
+				if letter.SourceIndex < 0 || letter.SourceIndex >= len(plan.Sources) {
+					return -1
+				}
 				return exec.SlotOfPartition(plan, letter.SourceIndex, letter.Partition)
 			})
 	})

@@ -38,10 +38,13 @@ func SlotOfPartition(plan *planner.Plan, source int, partition int32) int {
 	return int(partition) % plan.Options.Shards
 }
 
-// SlotOfTask gives the slot that a task of one machine's state belongs to.
+// SlotOfTask gives the slot that a task of one machine's state belongs to. That of a
+// damaged one may be out of range.
 func SlotOfTask(plan *planner.Plan, task storage.TaskID) int {
 	if task.Group >= firstStageGroup {
 		return int(task.Index)
+	} else if int(task.Group) >= len(plan.Sources) {
+		return -1
 	}
 	return SlotOfPartition(plan, int(task.Group), int32(task.Index))
 }
@@ -109,6 +112,8 @@ func openWorker(plan *planner.Plan, config Config) (*worker, error) {
 		}
 		if err := s.store.LoadSummary(&s.summary); err != nil {
 			return nil, err
+		} else if s.summary.Parts == nil || s.summary.LoadedAt == nil {
+			return nil, fmt.Errorf("%w: the summary of slot %d", storage.ErrCorrupt, s.number)
 		}
 		s.next = s.summary.Next
 		w.slots, w.byNumber[s.number] = append(w.slots, s), s

@@ -143,7 +143,9 @@ func (d *Dataflow) Receive(worker, number int, record []byte) error {
 	case endRecord:
 		whole := slices.Concat(s.summary.Parts[numbers[0]], rest)
 		delete(s.summary.Parts, numbers[0])
-		return d.Receive(worker, number, whole)
+		if len(whole) > 0 && (whole[0] == blockRecord || whole[0] == reportRecord) {
+			return d.Receive(worker, number, whole)
+		}
 	}
 	return errShuffle
 }

@@ -133,5 +133,17 @@ func (c shuffleColumn) read(v *column.Vector, rows int) (ok bool) {
 		c.nulls = c.nulls[n:]
 		v.MarkNull(int(row))
 	}
-	return len(c.numbers) == 0
+	return len(c.numbers) == 0 && admitsAll(v, rows)
+}
+
+func admitsAll(v *column.Vector, rows int) bool {
+	if v.Offsets == nil {
+		return !v.Type.Kind.IsFloat() || !slices.ContainsFunc(v.Words, func(word int64) bool { return !v.Type.AdmitsWord(word) })
+	}
+	for row := 0; row < rows && v.Type.Kind != column.String; row++ {
+		if value := v.Bytes(row); (len(value) > 0 || !v.IsNull(row)) && !v.Type.AdmitsBytes(value) {
+			return false
+		}
+	}
+	return true
 }

@@ -28,7 +28,11 @@ func (s *Slots) Adopt(from *Pipeline, slotOfTask func(TaskID) int, slotOfLetter 
 			if len(key) < 6 {
 				return fmt.Errorf("%w: the key of a task", ErrCorrupt)
 			}
-			to := s.all[slotOfTask(TaskID{binary.BigEndian.Uint16(key), binary.BigEndian.Uint32(key[2:])})]
+			slot := slotOfTask(TaskID{binary.BigEndian.Uint16(key), binary.BigEndian.Uint32(key[2:])})
+			if slot < 0 || slot >= len(s.all) {
+				return fmt.Errorf("%w: a task belongs to no slot", ErrCorrupt)
+			}
+			to := s.all[slot]
 			return paced(len(key)+len(value), to.ahead.Set(to.space.with(space).with(key...), value, nil))
 		})
 		if err != nil {
@@ -40,7 +44,11 @@ func (s *Slots) Adopt(from *Pipeline, slotOfTask func(TaskID) int, slotOfLetter 
 	gone := letters.mark.Next - letters.mark.Count
 	first.staged.Letters = letterMark{First: gone, Next: gone, Dropped: letters.mark.Dropped}
 	err := letters.From(0, func(letter DeadLetter) error {
-		return paced(letter.size, s.all[slotOfLetter(letter)].AddDeadLetter(letter))
+		slot := slotOfLetter(letter)
+		if slot < 0 || slot >= len(s.all) {
+			return fmt.Errorf("%w: dead letter %d belongs to no slot", ErrCorrupt, letter.Number)
+		}
+		return paced(letter.size, s.all[slot].AddDeadLetter(letter))
 	})
 	if err != nil {
 		return err

@@ -231,3 +231,14 @@ func TestDropLeavesNothing(t *testing.T) {
 		must(t, store.scan(prefix{space}, nil, func(key, _ []byte) error { return fmt.Errorf("%c %x was left", space, key) }))
 	}
 }
+
+func TestValueThatItsTypeCannotHoldIsDamage(t *testing.T) {
+	for encoded, typ := range map[string]column.Type{
+		"\x021": column.DecimalOf(9, 2), "\x03ab": column.Of(column.UUID), "\x01": column.Of(column.JSON), "\x03[[": column.ArrayOf(column.Of(column.Int32)),
+		string(AppendWord(nil, 0x7ff8<<48)): column.Of(column.Float64),
+	} {
+		if err := ReadValues([]byte(encoded), []*column.Vector{column.NewVector(typ)}); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("%q as %s: %v", encoded, typ, err)
+		}
+	}
+}

@@ -65,19 +65,24 @@ func WordOf(value []byte) int64 {
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
-// ReadValue is CutValue into a vector.
+// ReadValue is CutValue into a vector. A value that its type does not admit counts as no
+// whole one.
 func ReadValue(encoded []byte, v *column.Vector) (rest []byte) {
 	switch value, rest := CutValue(encoded); {
 	case value == nil:
 		v.AppendNull()
 		return rest
 	case v.Offsets == nil:
-		v.AppendWord(WordOf(value))
-		return rest
-	default:
+		if word := WordOf(value); v.Type.AdmitsWord(word) {
+			v.AppendWord(word)
+			return rest
+		}
+	case v.Type.AdmitsBytes(value):
 		v.AppendBytes(value)
 		return rest
 	}
+	v.AppendNull()
+	return nil
 }
 
 // ReadValues appends to each vector one of the values, of which there are just as many.

@@ -137,6 +137,9 @@ func FuzzDecode(f *testing.F) {
 			}
 			for row := range got.Rows {
 				for i, f := range fields {
+					if v := got.Columns[i]; !f.Type.Kind.InWords() && !v.IsNull(row) && !f.Type.AdmitsBytes(v.Bytes(row)) {
+						t.Fatalf("%q: %v could not be stored and read back", record, f)
+					}
 					if a, b := got.Columns[i].AppendJSON(nil, row), want.Columns[i].AppendJSON(nil, row); !bytes.Equal(a, b) {
 						t.Fatalf("%q: %v is %s, want %s", record, f, a, b)
 					}
