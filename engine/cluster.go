@@ -162,7 +162,7 @@ func (c *peers) read() (*shared, error) {
 	if last := c.decoded.Load(); last != nil && bytes.Equal(last.encoded, encoded) {
 		return last, nil
 	}
-	s, err := c.decode(encoded)
+	s, err := c.decodeChecked(encoded)
 	c.decoded.Store(s)
 	return s, err
 }
@@ -177,9 +177,41 @@ func (c *peers) decode(encoded []byte) (*shared, error) {
 		return nil, fmt.Errorf("the cluster %s has formats %d and %d, and this braid reads up to %d and %d: run the newer braid that wrote it",
 			c.config.Name, s.Format, s.StateFormat, clusterFormat, storage.FormatVersion)
 	} else if err != nil {
-		return nil, fmt.Errorf("the catalog of cluster %s is damaged: %w", c.config.Name, err)
+		return nil, c.damaged(err)
 	}
 	return s, nil
+}
+
+// decodeChecked refuses what has the right fields, but would not be safe to run.
+func (c *peers) decodeChecked(encoded []byte) (*shared, error) {
+	s, err := c.decode(encoded)
+	if err != nil {
+		return nil, err
+	} else if err := s.check(); err != nil {
+		return nil, c.damaged(err)
+	}
+	return s, nil
+}
+
+func (c *peers) damaged(err error) error {
+	return fmt.Errorf("the catalog of cluster %s is damaged: %w", c.config.Name, err)
+}
+
+func (s *shared) check() error {
+	if s.Pipelines == nil {
+		return errors.New("it has no list of pipelines")
+	}
+	for name, d := range s.Pipelines {
+		if err := d.check(); err != nil {
+			return fmt.Errorf("the plan of %q: %w", name, err)
+		}
+	}
+	for _, d := range s.Dropped {
+		if err := d.check(); err != nil {
+			return fmt.Errorf("a plan that was dropped: %w", err)
+		}
+	}
+	return nil
 }
 
 // latest is read, once this worker has heard all that there is.
@@ -195,7 +227,7 @@ func (c *peers) latest(ctx context.Context) (*shared, error) {
 func (c *peers) update(ctx context.Context, change func(*shared) ([]storage.Write, error)) error {
 	stamp := rand.Text()
 	return c.Update(ctx, func() (writes []storage.Write, _ error) {
-		s, err := c.decode(c.Catalog.Get(sharedKey))
+		s, err := c.decodeChecked(c.Catalog.Get(sharedKey))
 		if err != nil || s.Stamp == stamp {
 			return nil, err
 		}
@@ -203,6 +235,9 @@ func (c *peers) update(ctx context.Context, change func(*shared) ([]storage.Writ
 		others, err := change(s)
 		if after, errEncode := json.Marshal(s); err != nil || errEncode != nil || string(before) == string(after) && len(others) == 0 {
 			return nil, errors.Join(err, errEncode)
+		}
+		if err := s.check(); err != nil {
+			return nil, unreadable(err)
 		}
 		s.Format, s.StateFormat, s.Stamp = clusterFormat, storage.FormatVersion, stamp
 		encoded, err := json.Marshal(s)

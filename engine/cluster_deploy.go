@@ -51,6 +51,17 @@ type orderCounts struct{ Purges, Retries, Blocks int }
 
 func (d *rollout) started() bool { return d.Starts != nil }
 
+func (d *rollout) check() error {
+	if d == nil {
+		return errors.New("it is missing")
+	} else if err := cmp.Or(d.definition.check(), d.running().check()); err != nil {
+		return err
+	} else if sources := len(d.Plan.Sources); len(d.running().Plan.Sources) != sources || d.started() && len(d.Starts) != sources {
+		return errors.New("its sources are not those that it started with")
+	}
+	return nil
+}
+
 // running is what the workers run now.
 func (d *rollout) running() definition {
 	if d.Previous != nil {

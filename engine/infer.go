@@ -80,13 +80,22 @@ func (n *inference) load() error {
 		return err
 	}
 	encoded, err := store.Inferred()
-	if encoded != nil && json.Unmarshal(encoded, &n.known) != nil {
-		return fmt.Errorf("%w: the inferred columns", storage.ErrCorrupt)
+	if err := n.decode(encoded); err != nil {
+		return err
 	}
 	if c := n.engine.peers; c != nil && err == nil {
 		return c.readInferred(n.known)
 	}
 	return err
+}
+
+func (n *inference) decode(encoded []byte) error {
+	var stored map[string]inferred
+	if encoded != nil && json.Unmarshal(encoded, &stored) != nil {
+		return fmt.Errorf("%w: the inferred columns", storage.ErrCorrupt)
+	}
+	maps.Copy(n.known, stored)
+	return nil
 }
 
 // infer is a planner.Catalog's Infer.

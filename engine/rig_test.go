@@ -61,6 +61,7 @@ func newRig(t testing.TB, sql string, seed uint64) *rig {
 		t: t, plan: jobs[0].plan, now: rigStart, random: rand.New(rand.NewPCG(seed, 1)),
 		topics: map[string][]*fakePartition{}, chunkSize: func() int { return 1000 }, files: vfs.NewCrashableMem(),
 	}
+	r.must(r.plan.Check())
 	r.config = New(Config{Workers: 1, Now: func() time.Time { return r.now }}).config
 	r.target.Sink = stdout.New(nil, r.plan.Output.Columns)
 	t.Cleanup(func() {

@@ -24,6 +24,19 @@ type definition struct {
 	Owner owner `json:",omitzero"`
 }
 
+// check goes before any use of a definition that was stored.
+func (d definition) check() error {
+	if err := d.Plan.Check(); err != nil {
+		return err
+	}
+	return d.History.Check(d.Plan)
+}
+
+// unreadable refuses to store a plan that would fail its check at the next start.
+func unreadable(err error) error {
+	return fmt.Errorf("a fault in braid, which we would like to hear of: it could not read its own plan back: %w", err)
+}
+
 // foreignTo gives a reason why a project may not go on from the state, or nothing.
 func (d definition) foreignTo(by owner) (reason string) {
 	if d.Owner == by || d.Owner == (owner{}) || by == (owner{}) {
@@ -38,11 +51,18 @@ func stateName(pipeline string) string { return strings.ToLower(pipeline) }
 func loadDefinition(store *storage.Store, name string) (stored definition, found bool, err error) {
 	encoded, found, err := store.Definition(name)
 	if found {
-		if err := json.Unmarshal(encoded, &stored); err != nil || stored.Plan == nil {
-			return stored, false, fmt.Errorf("%w: the plan of %s", storage.ErrCorrupt, name)
+		if stored, err = decodeDefinition(encoded); err != nil {
+			return stored, false, fmt.Errorf("%w: the plan of %s: %w", storage.ErrCorrupt, name, err)
 		}
 	}
 	return stored, found, err
+}
+
+func decodeDefinition(encoded []byte) (stored definition, _ error) {
+	if err := json.Unmarshal(encoded, &stored); err != nil {
+		return stored, err
+	}
+	return stored, stored.check()
 }
 
 // orders are what a pipeline is to do once, as it starts.
@@ -114,6 +134,9 @@ func (e *Engine) resume(ctx context.Context, p *pipeline, connections *connectio
 
 // openStateFor is openState that refuses another project's state, and marks it as this one's.
 func (p *pipeline) openStateFor(ctx context.Context, store *storage.Store, by owner) (*storage.Pipeline, error) {
+	if err := p.plan.Check(); err != nil {
+		return nil, unreadable(err)
+	}
 	name := stateName(p.plan.Name)
 	stored, _, err := loadDefinition(store, name)
 	if err != nil {

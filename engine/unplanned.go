@@ -69,6 +69,9 @@ func (c *catalog) restore(o *object) (err error) {
 			return errors.New("it has no definition")
 		}
 	}
+	if o.definition.Kind() != o.Kind || !sameName(o.definition.Head().Name.Text, o.Name) {
+		return errors.New("its SQL defines something else")
+	}
 	if err := c.checkUses(c.names, o); err != nil {
 		return err
 	}

@@ -25,15 +25,18 @@ func convertTo(e *Expr, t column.Type) *Expr {
 	return &Expr{Op: OpCast, Type: t, Args: []*Expr{e}}
 }
 
+func canCast(from, to column.Kind) bool {
+	return from == to || from == column.Null || from == column.String || to == column.String || from == column.JSON || to == column.JSON ||
+		(from.IsNumber() || from == column.Bool) && (to.IsNumber() || to == column.Bool) ||
+		isTimeKind(from) && isTimeKind(to) || from.IsNumber() && to == column.Timestamp
+}
+
 func bindCast(at parser.Pos, value *Expr, t column.Type, try bool) (*Expr, error) {
 	from, to := value.Type.Kind, t.Kind
 	switch {
 	case value.isStringLiteral() && to.IsNested() && !try:
 		return readLiteral(at, value.Text, t)
-	case from == to, from == column.Null, from == column.String, to == column.String, from == column.JSON, to == column.JSON:
-	case (from.IsNumber() || from == column.Bool) && (to.IsNumber() || to == column.Bool):
-	case isTimeKind(from) && isTimeKind(to), from.IsNumber() && to == column.Timestamp:
-	default:
+	case !canCast(from, to):
 		problem := at.Errorf("cannot cast %s to %s", value.Type, t)
 		switch {
 		case isTimeKind(from) && to.IsNumber():

@@ -47,6 +47,9 @@ func (c *Catalog) infer(d *sourceDef) ([]column.Field, error) {
 	}
 	spellings := map[string]string{}
 	for _, f := range found.Fields {
+		if !f.Type.IsValid() {
+			return nil, fmt.Errorf("the type that is stored for its field %q is damaged", f.Name)
+		}
 		if other, taken := spellings[nameKey(f.Name)]; taken {
 			return nil, fmt.Errorf("its fields %q and %q would be one column, as names ignore letter case", other, f.Name)
 		}

@@ -148,6 +148,9 @@ func checkRoundTrip(t *testing.T, plan *planner.Plan) {
 // show: that every position is in range and has the type and name it claims.
 func checkShape(t *testing.T, plan *planner.Plan) {
 	t.Helper()
+	if err := plan.Check(); err != nil {
+		t.Fatalf("%v in\n%s", err, plan)
+	}
 	c := shapeChecker{T: t, plan: plan, reads: make([]int, len(plan.Stages))}
 	for _, s := range plan.Sources {
 		fields := s.Fields

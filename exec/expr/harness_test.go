@@ -34,6 +34,7 @@ func (tab table) plan(t testing.TB, sql string) (*planner.Expr, *column.Batch, e
 	if err != nil {
 		return nil, nil, err
 	}
+	must(t, plan.Check())
 	fields := plan.Sources[0].Fields
 	in := column.NewBatch(column.Types(fields))
 	for _, values := range tab.values {
@@ -87,6 +88,9 @@ func (tab table) eval(t testing.TB, sql string) (*planner.Expr, []string) {
 	for row := range texts {
 		switch {
 		case !out.IsNull(row):
+			if words := e.Type.Kind.InWords(); words && !e.Type.AdmitsWord(out.Words[row]) || !words && !e.Type.AdmitsBytes(out.Bytes(row)) {
+				t.Errorf("%s: row %d could not be stored and read back", sql, row)
+			}
 			texts[row] = string(out.Format(nil, row))
 		case e.Type.Kind.InWords() && out.Words[row] != 0, !e.Type.Kind.InWords() && len(out.Bytes(row)) > 0:
 			t.Errorf("%s: the NULL in row %d holds a value", sql, row)
