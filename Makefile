@@ -35,6 +35,8 @@ SOAK_FLAGS := -run 'Soak|KillsUnderLoad|Restarts|Outage|BrokenConnections|ClockJ
 
 FUZZTIME := 20s
 FUZZ_PACKAGES := ./...
+# By default go test may spend a minute on shrinking each new input, which is all of FUZZTIME.
+FUZZ_SHRINK := 20x
 
 .DEFAULT_GOAL := help
 .PHONY: help build dist fuzz test race soak test-programs lint demo bench
@@ -66,7 +68,7 @@ fuzz: ## Run each fuzzer of FUZZ_PACKAGES for FUZZTIME
 	for package in $$packages; do \
 		for name in $$(sed -nE 's/^func (Fuzz[[:alnum:]_]*)\(.*/\1/p' "$$package"/*_test.go 2>/dev/null); do \
 			echo "$$name in $$package"; \
-			go test "$$package" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZ_FLAGS) || failed="$$failed $$name"; \
+			go test "$$package" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime $(FUZZ_SHRINK) $(FUZZ_FLAGS) || failed="$$failed $$name"; \
 		done; \
 	done; \
 	[ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }

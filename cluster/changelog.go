@@ -28,10 +28,21 @@ type mark struct {
 
 func parseMark(stored []byte) *mark {
 	m := &mark{Next: map[int32]int64{}, At: time.Now().Unix(), Parts: map[string]int{}}
-	if json.Unmarshal(stored, m) != nil || m.Next == nil || m.Parts == nil {
+	if json.Unmarshal(stored, m) != nil || m.Next == nil || m.Parts == nil || m.hasTooManyParts() {
 		return &mark{Next: map[int32]int64{}, At: time.Now().Unix(), Parts: map[string]int{}}
 	}
 	return m
+}
+
+// hasTooManyParts is true of a count that no value can reach. Each would get a tombstone.
+func (m *mark) hasTooManyParts() bool {
+	const mostParts = (4 << 30) / maxPart // Pebble takes no larger value
+	for _, parts := range m.Parts {
+		if parts > mostParts {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *mark) encode() []byte {

@@ -127,7 +127,7 @@ func readBackup(r io.Reader, keep func(name string, content io.Reader) error) (l
 			return label, badBackup("it lacks %s", formatFile)
 		case name == sumsFile:
 			return label, checkEnd(archive, sums)
-		case entry.Typeflag != tar.TypeReg || !isStateFile(name) || seen[name]:
+		case entry.Typeflag != tar.TypeReg || !isStateFile(name) || seen[name] || isSparse(entry):
 			err = badBackup("its entry %q has no place in one", name)
 		default:
 			err = keep(name, content)
@@ -161,6 +161,16 @@ func isStateFile(name string) bool {
 	folder, _, nested := strings.Cut(name, "/")
 	return name == formatFile || nested && fs.ValidPath(name) && !strings.ContainsRune(name, 0) &&
 		slices.Contains([]string{pebbleDir, spoolDir, indexDir, FilesDir}, folder)
+}
+
+// isSparse is true of an entry whose few bytes may stand for a file of any size.
+func isSparse(entry *tar.Header) bool {
+	for name := range entry.PAXRecords {
+		if strings.HasPrefix(name, "GNU.sparse.") {
+			return true
+		}
+	}
+	return false
 }
 
 // checkEnd compares the archive's checksums with those of what has been read.
