@@ -41,8 +41,15 @@ func DefaultWorker() string {
 	return fmt.Sprintf("%s:%d", host, os.Getpid())
 }
 
-// clusterFormat covers the catalog topic and the shuffle. The changelog has storage's keys.
+// clusterFormat covers all that a cluster keeps in Kafka, but for the changelog's keys and
+// values, which are those of storage.FormatVersion.
+//
+// The catalog is stamped with both, and a worker reads them before each term. So every format
+// must leave them in the same record and fields, and raise them before it joins a group.
 const clusterFormat = 1
+
+// ClusterFormat is the one that this build writes.
+const ClusterFormat = clusterFormat
 
 // The keys of the catalog topic.
 const (

@@ -44,7 +44,7 @@ var (
 
 func TestDamagedStateGivesTheRightRowsOrAClearStop(t *testing.T) {
 	sound := newKeptJob(t)
-	sound.writeState().kill()
+	sound.writeState(keptBulk).kill()
 	state := filepath.Join(sound.dir, ".braid")
 	sound.must(os.Remove(filepath.Join(state, "backup.sock")))
 	seed := rand.Uint64()
@@ -70,7 +70,7 @@ func TestDamagedStateGivesTheRightRowsOrAClearStop(t *testing.T) {
 				path := filepath.Join(j.dir, ".braid", name)
 				content, err := os.ReadFile(path)
 				j.must(errors.Join(err, harm.do(path, content, random)))
-				j.goOn()
+				j.feedUpTo(4)
 				stop := j.outcome()
 				t.Log(name+":", stop)
 				j.followAdvice(stop)

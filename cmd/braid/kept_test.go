@@ -25,7 +25,7 @@ import (
 	"braid/storage"
 )
 
-var keepState = flag.Bool("keep-state", false, "write the archive in testdata/state for a format version that has none")
+var keepState = flag.Bool("keep-state", false, "write the archives in testdata/state for a format version that has none")
 
 // The archives in testdata/state were written from this project and input, and are never
 // written again. So neither may change; a later format may only add to them.
@@ -46,13 +46,15 @@ CREATE PIPELINE versioned AS SELECT id, note FROM rights JOIN versions ON id INT
 CREATE PIPELINE changing AS SELECT id, note FROM notes JOIN seen ON id INTO clickhouse.changing $options;
 `
 
+var keptStart = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+
 // changedProject gives rows that are already held a column.
 var changedProject = strings.Replace(keptProject, "'none' AS note", "note", 1)
 
 const keptBulk = "CREATE PIPELINE bulk AS SELECT id FROM lines INTO clickhouse.bulk WITH (flush_interval = '1 MINUTE')"
 
 // keptRows has, for each pipeline, what its table must give once the outbox and the last
-// phase are in it: the rows, their distinct ids, and how many of them are right.
+// phases are in it: the rows, their distinct ids, and how many of them are right.
 var keptRows = map[string]struct{ from, right, want string }{
 	"windowed":     {"windowed", "ifNull(note, '') = if(id < 300, '', concat('note ', toString(id)))", "600"},
 	"deduplicated": {"deduplicated", "id BETWEEN 600 AND 699", "100"},
@@ -75,23 +77,24 @@ type keptJob struct {
 // newKeptJob has a broker that gives its topics no ids, so that new ones can stand for them.
 func newKeptJob(t *testing.T) *keptJob {
 	j := &keptJob{workspace: newWorkspace(t), records: map[string]int64{}}
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(kversion.V2_7_0()), kfake.SeedTopics(1, "lefts", "rights", "repeats"))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(kversion.V2_7_0()),
+		kfake.GroupMinSessionTimeout(time.Second), kfake.SeedTopics(1, "lefts", "rights", "repeats"))
 	j.must(err)
 	t.Cleanup(cluster.Close)
 	j.broker, err = localkafka.Connect(cluster.ListenAddrs()[0])
 	j.must(err)
 	t.Cleanup(j.broker.Close)
+	j.broker.Cluster = cluster
 	j.useKafka(j.broker)
 	j.query, j.proxy = j.useClickHouse()
 	return j
 }
 
-// feed adds one phase of the input. The archive has read all but the last.
+// feed adds one phase of the input. The folders have read up to phase 2, and the clusters up to 3.
 func (j *keptJob) feed(phase int) {
 	var records []*kgo.Record
-	start := time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 	send := func(topic string, minute, from, to, step int) {
-		for id, at := from, start.Add(time.Duration(minute)*time.Minute); id < to; id += step {
+		for id, at := from, keptStart.Add(time.Duration(minute)*time.Minute); id < to; id += step {
 			value := fmt.Appendf(nil, `{"ts":%q,"id":%d,"note":"note %[2]d"}`, at.Format(time.RFC3339), id)
 			records = append(records, &kgo.Record{Topic: topic, Timestamp: at, Value: value})
 		}
@@ -112,16 +115,19 @@ func (j *keptJob) feed(phase int) {
 	case 1:
 		send("lefts", 2, 300, 600, 1)
 		send("repeats", 2, 300, 600, 1)
-		records = append(records, &kgo.Record{Topic: "repeats", Timestamp: start, Value: []byte(`{"id":"bad"}`)})
+		records = append(records, &kgo.Record{Topic: "repeats", Timestamp: keptStart, Value: []byte(`{"id":"bad"}`)})
 	case 2:
 		send("rights", 3, 0, 600, 2)
 		send("repeats", 3, 590, 650, 1)
 		writeLines(36_000)
 	case 3:
-		send("rights", 4, 1, 600, 2)
-		send("lefts", 9, -1, 0, 1)
-		send("repeats", 4, 0, 700, 1)
+		send("rights", 4, 1, 300, 2)
+		send("repeats", 4, 0, 675, 1)
 		writeLines(36_010)
+	case 4:
+		send("rights", 4, 301, 600, 2)
+		send("lefts", 9, -1, 0, 1)
+		send("repeats", 4, 675, 700, 1)
 	}
 	for _, record := range records {
 		j.records[record.Topic]++
@@ -165,15 +171,16 @@ func (s *served) awaitAll(what string, holds func(api.Pipeline) bool) {
 }
 
 // writeState leaves a server with every kind of state, and blocks that its target refuses.
-func (j *keptJob) writeState() *served {
+// lines is the pipeline that reads the file.
+func (j *keptJob) writeState(lines string, flags ...string) *served {
 	// With the least memory, rows turn cold and journals spill.
 	j.feed(0)
-	s := j.serve("--files", ".", "--memory", "1MiB")
+	s := j.serve(append(flags, "--files", ".", "--memory", "1MiB")...)
 	j.apply(s, keptProject)
 	s.awaitAll("the first phase", j.hasReadAll)
 	s.stop(syscall.SIGTERM)
 
-	s = j.serve("--files", ".", "--memory", "1GiB")
+	s = j.serve(append(flags, "--files", ".", "--memory", "1GiB")...)
 	j.apply(s, changedProject)
 	j.feed(1)
 	s.awaitAll("the second phase", j.hasReadAll)
@@ -181,15 +188,15 @@ func (j *keptJob) writeState() *served {
 
 	j.proxy.Refuse(1 << 30)
 	j.feed(2)
-	s.post(keptBulk, http.StatusOK)
-	pending := map[string]int64{"windowed": 300, "deduplicated": 50, "looked_up": 300, "changing": 300, "bulk": 36_000}
+	s.post(lines, http.StatusOK)
+	pending := map[string]int64{"windowed": 300, "deduplicated": 50, "looked_up": 300, "changing": 300, "bulk": 36_000, "sampled": 36}
 	s.awaitAll("the outbox", func(p api.Pipeline) bool { return j.hasReadAll(p) && p.Target.OutboxRows == pending[p.Name] })
 	return s
 }
 
-// goOn gives the last phase to a state that has read the others.
-func (j *keptJob) goOn() {
-	for phase := range 4 {
+// feedUpTo gives new topics the input, as far as a phase.
+func (j *keptJob) feedUpTo(last int) {
+	for phase := range last + 1 {
 		j.feed(phase)
 	}
 }
@@ -212,44 +219,60 @@ func TestKeptStateFoldersGoOn(t *testing.T) {
 	for version := 1; version <= storage.FormatVersion; version++ {
 		t.Run(fmt.Sprint("format ", version), func(t *testing.T) {
 			j := newKeptJob(t)
-			file, err := os.Open(path(version))
-			if err != nil {
-				t.Fatalf("%v; -keep-state writes one for a new format", err)
-			}
-			defer file.Close()
-			unzipped, err := gzip.NewReader(file)
-			j.must(err)
-			archive, err := io.ReadAll(unzipped)
-			j.must(err)
-			j.write("kept.tar", string(archive))
-			j.goOn()
+			j.write("kept.tar", string(j.readKept(path(version))))
+			j.feedUpTo(4)
 			j.run(exitDone, "state", "restore", "kept.tar")
 
 			s := j.serve("--files", ".")
 			s.awaitAll("the right rows", j.isRight)
-			s.post("SHOW PIPELINES", http.StatusOK, "windowed", "deduplicated", "looked_up", "versioned", "changing", "bulk")
-			s.post("SHOW DEAD LETTERS FOR deduplicated", http.StatusOK, `\"bad\"`)
-			if strings.Contains(s.stderr.String(), "inferred the columns") {
-				t.Error(&s.stderr)
-			}
+			checkKept(s, "bulk")
 		})
 	}
 }
 
+// checkKept looks for what is kept beside the rows.
+func checkKept(s *served, pipelines ...string) {
+	s.t.Helper()
+	s.post("SHOW PIPELINES", http.StatusOK, append(pipelines, "windowed", "deduplicated", "looked_up", "versioned", "changing")...)
+	s.post("SHOW DEAD LETTERS FOR deduplicated", http.StatusOK, `\"bad\"`)
+	if strings.Contains(s.stderr.String(), "inferred the columns") {
+		s.t.Error(&s.stderr)
+	}
+}
+
+func (j *keptJob) readKept(path string) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		j.t.Fatalf("%v; -keep-state writes one for a new format", err)
+	}
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	j.must(err)
+	archive, err := io.ReadAll(unzipped)
+	j.must(err)
+	return archive
+}
+
 func keep(j *keptJob, path string) {
-	var archive, zipped bytes.Buffer
-	j.must(j.writeState().client.Backup(j.t.Context(), &archive))
-	for _, part := range []string{"db/MANIFEST", ".sst", ".blob", ".log", "outbox/", "index/", "files/", `"History"`} {
-		if !bytes.Contains(archive.Bytes(), []byte(part)) {
-			j.t.Fatalf("the archive lacks %s", part)
+	var archive bytes.Buffer
+	j.must(j.writeState(keptBulk).client.Backup(j.t.Context(), &archive))
+	j.writeKept(path, archive.Bytes(), "db/MANIFEST", ".sst", ".blob", ".log", "outbox/", "index/", "files/", `"History"`)
+}
+
+// writeKept stores an archive that has some parts, and nothing of this machine.
+func (j *keptJob) writeKept(path string, archive []byte, parts ...string) {
+	for _, part := range parts {
+		if !bytes.Contains(archive, []byte(part)) {
+			j.t.Fatalf("the archive lacks %q", part)
 		}
 	}
 	for _, local := range []string{j.dir, "127.0.0.1"} {
-		if bytes.Contains(archive.Bytes(), []byte(local)) {
+		if bytes.Contains(archive, []byte(local)) {
 			j.t.Fatalf("the archive names %s", local)
 		}
 	}
+	var zipped bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&zipped, gzip.BestCompression) // the level is valid
-	_, err := archive.WriteTo(zipper)
+	_, err := zipper.Write(archive)
 	j.must(errors.Join(err, zipper.Close(), os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, zipped.Bytes(), 0o644)))
 }
