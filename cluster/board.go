@@ -25,6 +25,8 @@ type Board struct {
 	// next is the offset that has been read to, and failure what keeps it from going on.
 	next    int64
 	failure error
+	// unreadable names a record that was passed over.
+	unreadable error
 	// moved and changed are each closed and replaced: one when next moves, and the other
 	// when an entry changes.
 	moved, changed chan struct{}
@@ -96,7 +98,9 @@ func (b *Board) take(chunk *connectors.Chunk, values *assembler, live bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range chunk.Records {
-		if w, parts, complete := values.take(&chunk.Records[i]); complete && live {
+		if !isReadable(&chunk.Records[i]) {
+			b.unreadable = unreadable(b.topic, chunk.Partition, &chunk.Records[i])
+		} else if w, parts, complete := values.take(&chunk.Records[i]); complete && live {
 			b.set(w, parts, time.Now())
 		} else if complete {
 			b.set(w, parts, time.UnixMilli(chunk.Records[i].Time))
@@ -148,6 +152,13 @@ func (b *Board) Under(prefix string) map[string]Entry {
 		}
 	}
 	return found
+}
+
+// Unreadable is an error if the topic has a record that the copy lacks for its form.
+func (b *Board) Unreadable() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.unreadable
 }
 
 // Changed returns a channel that is closed at the next change.

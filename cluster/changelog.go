@@ -213,6 +213,9 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 			return false, nil
 		}
 		for i := range chunk.Records {
+			if !isReadable(&chunk.Records[i]) {
+				return false, unreadable(p.changelog.name, chunk.Partition, &chunk.Records[i])
+			}
 			if w, parts, complete := values.take(&chunk.Records[i]); complete {
 				r.mark.swapParts(w.Key, parts)
 				if err := r.Replay(w); err != nil {

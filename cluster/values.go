@@ -42,6 +42,13 @@ func encode(w storage.Write, had int, record func(key, value []byte)) (parts int
 	return parts
 }
 
+// isReadable reports whether a record has one of those forms.
+func isReadable(record *connectors.Record) bool {
+	key := record.Key
+	_, n := binary.Uvarint(record.Value)
+	return len(key) > 5 && key[0] == partKey || len(key) > 1 && key[0] == valueKey && (n > 0 || record.Value == nil)
+}
+
 // assembler turns one partition's records back into writes.
 type assembler struct {
 	key, value []byte

@@ -165,7 +165,10 @@ func (c *peers) leave() {
 
 // read gives what this worker has last heard, which must not be changed.
 func (c *peers) read() (*shared, error) {
-	encoded := c.Catalog.Get(sharedKey)
+	encoded, err := c.stored()
+	if err != nil {
+		return nil, err
+	}
 	if last := c.decoded.Load(); last != nil && bytes.Equal(last.encoded, encoded) {
 		return last, nil
 	}
@@ -174,17 +177,28 @@ func (c *peers) read() (*shared, error) {
 	return s, err
 }
 
+// stored gives the agreement's bytes, or nil in a new cluster. One whose records cannot be
+// read must not pass for that.
+func (c *peers) stored() ([]byte, error) {
+	if encoded := c.Catalog.Get(sharedKey); encoded != nil {
+		return encoded, nil
+	}
+	return nil, c.Catalog.Unreadable()
+}
+
 func (c *peers) decode(encoded []byte) (*shared, error) {
 	s := &shared{Pipelines: map[string]*rollout{}, encoded: encoded}
 	if encoded == nil {
 		return s, nil
 	}
-	err := json.Unmarshal(encoded, s)
-	if s.Format > clusterFormat || s.StateFormat > storage.FormatVersion {
-		return nil, fmt.Errorf("the cluster %s has formats %d and %d, and this braid reads up to %d and %d: run the newer braid that wrote it",
+	switch err := json.Unmarshal(encoded, s); {
+	case s.Format > clusterFormat || s.StateFormat > storage.FormatVersion:
+		return nil, fmt.Errorf("the cluster %s has cluster format %d and state format %d, and this braid reads up to %d and %d: run the newer braid that wrote it",
 			c.config.Name, s.Format, s.StateFormat, clusterFormat, storage.FormatVersion)
-	} else if err != nil {
+	case err != nil:
 		return nil, c.damaged(err)
+	case s.Format < 1:
+		return nil, fmt.Errorf("the catalog of cluster %s does not say its formats: if a newer braid wrote it, run that one", c.config.Name)
 	}
 	return s, nil
 }
@@ -234,7 +248,11 @@ func (c *peers) latest(ctx context.Context) (*shared, error) {
 func (c *peers) update(ctx context.Context, change func(*shared) ([]storage.Write, error)) error {
 	stamp := rand.Text()
 	return c.Update(ctx, func() (writes []storage.Write, _ error) {
-		s, err := c.decodeChecked(c.Catalog.Get(sharedKey))
+		stored, err := c.stored()
+		if err != nil {
+			return nil, err
+		}
+		s, err := c.decodeChecked(stored)
 		if err != nil || s.Stamp == stamp {
 			return nil, err
 		}

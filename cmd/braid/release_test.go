@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"braid/engine"
 	"braid/internal/localkafka/kafkatest"
 	"braid/internal/release"
 	"braid/storage"
@@ -79,8 +80,8 @@ func TestArchiveRunsTheMainJob(t *testing.T) {
 func TestVersion(t *testing.T) {
 	w := newWorkspace(t)
 	said := w.run(exitDone, "version").stdout.String()
-	want := fmt.Sprintf(`^braid \S+\ncommit: ([0-9a-f]{40,}|unknown)\ngo: %s\nplatform: %s/%s\nstate format: %d\n$`,
-		regexp.QuoteMeta(runtime.Version()), runtime.GOOS, runtime.GOARCH, storage.FormatVersion)
+	want := fmt.Sprintf(`^braid \S+\ncommit: ([0-9a-f]{40,}|unknown)\ngo: %s\nplatform: %s/%s\nstate format: %d\ncluster format: %d\n$`,
+		regexp.QuoteMeta(runtime.Version()), runtime.GOOS, runtime.GOARCH, storage.FormatVersion, engine.ClusterFormat)
 	if !regexp.MustCompile(want).MatchString(said) {
 		t.Errorf("braid version says\n%s", said)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"braid/engine"
 	"braid/storage"
 )
 
@@ -19,7 +20,7 @@ func addVersion(root *cobra.Command) {
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
-		Short: "Show this build's version, and the format of the state that it writes",
+		Short: "Show this build's version, and the formats of the state that it writes",
 		Args:  cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprint(cmd.OutOrStdout(), root.Version)
@@ -38,7 +39,7 @@ func describeBuild() string {
 			}
 		}
 	}
-	return fmt.Sprintf("braid %s\ncommit: %s\ngo: %s\nplatform: %s/%s\nstate format: %d\n",
+	return fmt.Sprintf("braid %s\ncommit: %s\ngo: %s\nplatform: %s/%s\nstate format: %d\ncluster format: %d\n",
 		cmp.Or(version, recordedVersion, "(devel)"), cmp.Or(commit, recordedCommit, "unknown"),
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, storage.FormatVersion)
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, storage.FormatVersion, engine.ClusterFormat)
 }
