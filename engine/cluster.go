@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -141,20 +142,27 @@ func clusterConnection(file *parser.File) (name string, _ *planner.Catalog, _ er
 	if file == nil {
 		return string(planner.KafkaSystem), catalog, nil
 	}
-	statements, err := parser.Parse(file)
-	if err != nil {
-		return "", nil, err
+	misfit := func(at parser.Pos) error {
+		return at.Errorf("--cluster-connection needs a file with one CREATE CONNECTION to Kafka, and nothing else").
+			Hintf("write CREATE CONNECTION home TO KAFKA WITH (brokers = 'host1:9092,host2:9092')")
 	}
-	if len(statements) == 1 {
-		if definition, ok := statements[0].(*parser.CreateConnection); ok {
-			if err := catalog.Define(definition); err != nil {
-				return "", nil, err
-			} else if connection, _ := catalog.Connection(definition.Name.Text); connection.System == planner.KafkaSystem {
-				return connection.Name, catalog, nil
-			}
+	statements, err := parser.Parse(file)
+	switch {
+	case !strings.Contains(strings.ToUpper(file.Text), "CREATE"), err == nil && len(statements) == 0:
+		return "", nil, misfit(parser.Pos{File: file}) // such as a Kafka client's properties
+	case err != nil:
+		return "", nil, err
+	case len(statements) > 1:
+		return "", nil, misfit(statements[1].Position())
+	}
+	if definition, ok := statements[0].(*parser.CreateConnection); ok {
+		if err := catalog.Define(definition); err != nil {
+			return "", nil, err
+		} else if connection, _ := catalog.Connection(definition.Name.Text); connection.System == planner.KafkaSystem {
+			return connection.Name, catalog, nil
 		}
 	}
-	return "", nil, parser.Pos{File: file}.Errorf("--cluster-connection needs a file with one CREATE CONNECTION to Kafka, and nothing else")
+	return "", nil, misfit(statements[0].Position())
 }
 
 func (c *peers) leave() {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
@@ -35,11 +37,23 @@ func (f *clusterFlags) config(cmd *cobra.Command) (_ *engine.ClusterConfig, err 
 	if err = cluster.CheckName(f.name); f.sessionTimeout < time.Second {
 		err = errors.New("--session-timeout must be at least 1s, and brokers ask for 6s by default")
 	}
-	if err == nil && f.connection != "" {
-		config.Connection, err = parser.Load(f.connection, os.LookupEnv)
+	if err == nil && cmd.Flags().Changed("cluster-connection") {
+		config.Connection, err = loadConnection(f.connection)
 	}
 	if err != nil {
 		return nil, usageError{err}
 	}
 	return config, nil
+}
+
+func loadConnection(path string) (*parser.File, error) {
+	if path == "" {
+		// It is a variable that is not set, and the default would start a new cluster in another Kafka.
+		return nil, errors.New("--cluster-connection is empty: name a file, or leave the flag out")
+	}
+	file, err := parser.Load(path, os.LookupEnv)
+	if _, unread := errors.AsType[*fs.PathError](err); unread {
+		return nil, fmt.Errorf("--cluster-connection: %w", err)
+	}
+	return file, err
 }
