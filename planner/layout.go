@@ -234,6 +234,9 @@ func changesNothing(exprs []*Expr, width int) bool {
 }
 
 func (f *flowBuilder) finish() Flow {
+	if len(f.flow.Steps) == 0 {
+		f.flow.Steps = nil // as it is once it has been stored
+	}
 	f.flow.Columns = mapSlice(f.slots, func(s slot) column.Field { return s.Field })
 	return f.flow
 }
