@@ -104,12 +104,18 @@ func (d *documents) cut(out *batch, limit int) error {
 	return nil
 }
 
+// longestBraced is the most lines, in bytes, that are believed to be one object.
+const longestBraced = 2 * maxLineSize
+
 // cutObject goes on with an object, and adds it if its end is buffered.
 func (d *documents) cutObject(out *batch) (whole bool, _ error) {
 	text, object, passed := d.lines.rest(), &d.object, d.passed()
 	whole = object.scan(text[object.size-passed:])
 	if !whole && d.lines.ended {
 		return false, fmt.Errorf("the object at line %d has no end: a brace or a quote in it is never closed", d.line)
+	}
+	if object.size > longestBraced && object.breaks > 0 {
+		return false, fmt.Errorf("the object at line %d runs past %d MiB, so it may hide others; close its braces and quotes, or remove it", d.line, longestBraced>>20)
 	}
 	text = text[: object.size-passed : object.size-passed]
 	if object.size > maxLineSize {

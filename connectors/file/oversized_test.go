@@ -109,6 +109,21 @@ func TestOversizedObjectWithNoEndStops(t *testing.T) {
 	expectFailure(t, Config{Path: fileOf(t, content)}, "the object at line 3 has no end")
 }
 
+func TestRecordThatMayHideManyOthersStops(t *testing.T) {
+	quoted := "name\n\"stray\n" + filler(longestQuoted) + "12\"\nz\n"
+	expectFailure(t, Config{Path: fileOf(t, quoted), CSV: names}, "line 2: a quote opens a value that runs past 64 MiB, to line 65539")
+	expectFailure(t, Config{Path: fileOf(t, "[\n{},\n{\n"+filler(longestBraced)+"}]")}, "the object at line 3 runs past 128 MiB")
+}
+
+func TestRowThatOutgrowsItsLimitAsUTF8(t *testing.T) {
+	western := *names
+	western.Encoding = "windows-1252"
+	got, _ := outline(t, startWith(t, Config{Path: fileOf(t, "name\n"+strings.Repeat("x", maxRowSize-1)+"\x80\nz\n"), CSV: &western}, nil), 3*maxRowSize)
+	if want := []string{"2:xxxxxxxxxxxx:the row is longer than 16 MiB", `3:{"name":"z"}`}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 // FuzzBraces wants an object to end at the same place, however it is cut into pieces.
 func FuzzBraces(f *testing.F) {
 	f.Add([]byte("\"a\\\"}\\\\\":{\n}}\n{}"), uint8(0))

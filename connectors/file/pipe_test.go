@@ -64,4 +64,5 @@ func TestOversizedRowsInAPipe(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	expectFailure(t, piped(start), "line 2: a quote opens a value, and none closes it; the rows after it have been taken for that value, and a pipe cannot be read again")
+	expectFailure(t, piped(start+filler(longestQuoted)), "line 2: a quote opens a value that runs past 64 MiB")
 }

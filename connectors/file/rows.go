@@ -45,11 +45,18 @@ func (r *rows) cut(out *batch, limit int) error {
 	return nil
 }
 
+// longestQuoted is the most lines, in bytes, that are believed to be one row.
+const longestQuoted = 64 << 20
+
 // cutLong goes on with the oversized row, and adds it if its end is buffered.
 func (r *rows) cutLong(out *batch) (ended bool, _ error) {
 	text, passed := r.lines.rest(), r.passed()
 	end, ended := r.long.Scan(text, r.lines.ended)
-	if !ended {
+	// Only a quote that proves stray, in an input that can be read again, gives such lines back.
+	if _, piped := r.input.(*pipe); errors.Is(end.Fault, csv.ErrTooLong) && end.Lines > 1 && end.Size > longestQuoted && (ended || piped) {
+		return false, fmt.Errorf("line %d: a quote opens a value that runs past %d MiB, to line %d or further, so it may hide other rows; remove the quote or the value",
+			r.line, longestQuoted>>20, r.line+end.Lines-1)
+	} else if !ended {
 		r.passOver(len(text))
 		return false, nil
 	}

@@ -134,7 +134,7 @@ func (r *Reader) cut(data []byte, atEnd bool) Row {
 	case row.Fault != nil || utf8.Valid(row.Text):
 	case r.western && looksWestern(row.Text):
 		r.decoded = appendWestern(r.decoded[:0], row.Text)
-		r.split(r.decoded, true)
+		row.Fault = r.split(r.decoded, true).Fault // it has grown, perhaps past the limit
 	default:
 		row.Fault = errEncoding
 	}
