@@ -140,7 +140,7 @@ func (c *changelog) written(slot int) *mark {
 }
 
 // restore brings the copies of some slots up to date.
-func (c *changelog) restore(ctx context.Context, store *storage.Store, slots []int, progress func(done, total int64)) (replicas []*storage.Replica, _ error) {
+func (c *changelog) restore(ctx context.Context, store *storage.Store, slots []int, receipts []receipt, progress func(done, total int64)) (replicas []*storage.Replica, _ error) {
 	c.slots = map[int]*slotLog{}
 	copies := map[int32]*replica{}
 	for _, slot := range slots {
@@ -148,7 +148,7 @@ func (c *changelog) restore(ctx context.Context, store *storage.Store, slots []i
 		if err != nil {
 			return nil, err
 		}
-		r := &replica{stored, parseMark(stored.Mark)}
+		r := &replica{stored, parseMark(stored.Mark), receipts[slot]}
 		state, letters := c.pipeline.lanes(slot)
 		copies[state], copies[letters], c.slots[slot] = r, r, &slotLog{mark: r.mark}
 		replicas = append(replicas, stored)
@@ -156,10 +156,11 @@ func (c *changelog) restore(ctx context.Context, store *storage.Store, slots []i
 	return replicas, c.pipeline.replay(ctx, copies, true, progress)
 }
 
-// replica is a copy with its mark.
+// replica is a copy with its mark, and the receipt that it must reach.
 type replica struct {
 	*storage.Replica
 	mark *mark
+	due  receipt
 }
 
 // replay gives copies what they lack of their partitions, up to the present end.
@@ -192,8 +193,8 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 	unfinished := map[int32]*assembler{}
 	for partition, r := range copies {
 		next := r.mark.Next[partition]
-		if next > ends[partition] {
-			return p.cutShort(partition, ends[partition], next)
+		if committed := max(next, r.due.Next[partition]); committed > ends[partition] {
+			return p.cutShort(partition, ends[partition], committed)
 		}
 		if total, unfinished[partition] = total+ends[partition]-next, new(assembler); next == 0 {
 			next = kafka.Oldest
@@ -207,6 +208,10 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 	defer source.Close()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
+	stalled := time.AfterFunc(p.patience, func() {
+		giveUp(connectors.Retryable(fmt.Errorf("the replay of topic %q stands still; if that lasts, look for a transaction that hangs with kafka-transactions find-hanging", p.changelog.name)))
+	})
+	defer stalled.Stop()
 	err = drain(ctx, source, wake, giveUp, func(chunk *connectors.Chunk) (bool, error) {
 		r, values := copies[chunk.Partition], unfinished[chunk.Partition]
 		if values == nil {
@@ -232,11 +237,14 @@ func (p *Pipeline) replay(ctx context.Context, copies map[int32]*replica, awaitO
 		}
 		if len(chunk.Records) > 0 {
 			progress(min(done, total), total)
+			stalled.Reset(p.patience)
 		}
 		return len(unfinished) == 0, r.Save(r.mark.encode())
 	})
-	for _, r := range copies {
-		if err == nil {
+	for partition, r := range copies {
+		if end, committed := r.mark.Next[partition], r.due.Next[partition]; err == nil && end < committed {
+			err = p.cutShort(partition, end, committed)
+		} else if err == nil {
 			r.mark.At = began
 			err = r.Save(r.mark.encode())
 		}
@@ -260,7 +268,7 @@ func (p *Pipeline) Letters(ctx context.Context, store *storage.Store) (letters [
 		if err != nil {
 			return nil, err
 		}
-		copies[partition], letters = &replica{stored, parseMark(stored.Mark)}, append(letters, stored.Letters())
+		copies[partition], letters = &replica{Replica: stored, mark: parseMark(stored.Mark)}, append(letters, stored.Letters())
 	}
 	return letters, p.replay(ctx, copies, false, func(_, _ int64) {})
 }
@@ -276,7 +284,7 @@ func (p *Pipeline) Seed(ctx context.Context, store *storage.Store, fill func(*st
 		return err
 	}
 	defer log.producer.Close()
-	replicas, err := log.restore(ctx, store, all, func(_, _ int64) {})
+	replicas, err := log.restore(ctx, store, all, make([]receipt, p.slots), func(_, _ int64) {})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -117,5 +118,24 @@ func TestReplayThatFallsShort(t *testing.T) {
 	defer term.Close()
 	if _, err := term.Open(t.Context(), func(_, _ int64) {}); !errors.Is(err, connectors.ErrRetryable) || !strings.Contains(err.Error(), "ends at offset 0, and state was committed up to") {
 		t.Errorf("the next owner got %v", err)
+	}
+}
+
+func TestReplayBehindATransactionThatHangs(t *testing.T) {
+	broker := kafkatest.Fake(t)
+	p := connect(t, broker, kafkatest.Topic(t, broker, 1), "a").Pipeline("p", "0000000000000001", 1)
+	must(t, p.Create(t.Context()))
+	hanging := takeSlot(t, p)
+	must(t, errors.Join(hanging.Append(0, storage.Write{Key: []byte("k"), Value: []byte("v")}), hanging.producer.Flush(t.Context())))
+
+	store, err := storage.Open(t.TempDir(), 64<<20)
+	must(t, err)
+	defer store.Close()
+	p.patience = time.Millisecond
+	for committed, want := range map[int64]string{1: "stands still", 2: "ends at offset 1, and state was committed up to 2"} {
+		_, err := (&changelog{pipeline: p}).restore(t.Context(), store, []int{0}, []receipt{{Next: map[int32]int64{0: committed}}}, func(_, _ int64) {})
+		if !errors.Is(err, connectors.ErrRetryable) || !strings.Contains(err.Error(), want) {
+			t.Errorf("with a receipt of %d, the replay gave %v", committed, err)
+		}
 	}
 }

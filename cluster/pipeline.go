@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -24,6 +25,8 @@ type Pipeline struct {
 	// group begins the names of the topics and transactions too.
 	group              string
 	shuffle, changelog topic
+	// patience is how long a replay may stand still.
+	patience time.Duration
 }
 
 var notInTopics = regexp.MustCompile(`[^a-z0-9_-]+`)
@@ -33,7 +36,7 @@ func (c *Cluster) Pipeline(name, id string, slots int) *Pipeline {
 	name = notInTopics.ReplaceAllString(strings.ToLower(name), "_")
 	group := c.name(name[:min(len(name), 100)] + "." + id)
 	return &Pipeline{
-		cluster: c, id: id, slots: slots, group: group,
+		cluster: c, id: id, slots: slots, group: group, patience: time.Minute,
 		shuffle: topic{group + ".shuffle", slots, trimmed}, changelog: topic{group + ".state", 2 * slots, compacted},
 	}
 }

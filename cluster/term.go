@@ -95,16 +95,9 @@ func (t *Term) Open(ctx context.Context, progress func(done, total int64)) (*sto
 	if err != nil {
 		return nil, err
 	}
-	replicas, err := t.restore(ctx, t.member.store, t.Slots, progress)
+	replicas, err := t.restore(ctx, t.member.store, t.Slots, receipts, progress)
 	if err != nil {
 		return nil, err
-	}
-	for _, slot := range t.Slots {
-		for partition, committed := range receipts[slot].Next {
-			if end := t.slots[slot].Next[partition]; end < committed {
-				return nil, p.cutShort(partition, end, committed)
-			}
-		}
 	}
 	return storage.OpenSlots(replicas, t)
 }

@@ -175,7 +175,7 @@ func TestNextOwnerAwaitsACommitUnderWay(t *testing.T) {
 		restored := make(chan []*storage.Replica, 1)
 		must(t, old.commit(func(context.Context, kafka.Transaction) error {
 			go func() {
-				replicas, err := (&changelog{pipeline: p}).restore(t.Context(), store, []int{0}, func(_, _ int64) {})
+				replicas, err := (&changelog{pipeline: p}).restore(t.Context(), store, []int{0}, []receipt{{}}, func(_, _ int64) {})
 				if restored <- replicas; err != nil {
 					t.Error(err)
 				}

@@ -170,21 +170,27 @@ func (e *Engine) checkEmptied(ctx context.Context, d *draft, starting []object) 
 
 // wiring is all that a running pipeline was started with.
 func (c *catalog) wiring(plan *planner.Plan) any {
-	var names []string
-	for _, to := range destinationsOf(plan) {
-		names = append(names, to.Connection)
-	}
-	for _, source := range plan.Sources {
-		if source.Kafka != nil {
-			names = append(names, source.Kafka.Connection)
-		}
-	}
 	wiring := []any{plan}
-	for _, name := range names {
+	for _, name := range connectionsOf(plan) {
 		connection, _ := c.names.Connection(name)
 		wiring = append(wiring, connection)
 	}
 	return wiring
+}
+
+// connectionsOf names, once each, those that a plan reads or writes through.
+func connectionsOf(plan *planner.Plan) []string {
+	names := map[string]bool{}
+	for _, to := range destinationsOf(plan) {
+		names[to.Connection] = true
+	}
+	for _, source := range plan.Sources {
+		if source.Kafka != nil {
+			names[source.Kafka.Connection] = true
+		}
+	}
+	delete(names, "")
+	return slices.Sorted(maps.Keys(names))
 }
 
 // probe refuses a script whose topics, files or tables do not fit its new pipelines

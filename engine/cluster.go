@@ -69,6 +69,8 @@ type shared struct {
 	Pipelines map[string]*rollout
 	// Dropped lists the states that Kafka may still hold something of.
 	Dropped []*rollout `json:",omitempty"`
+	// Discarded has, by their ids, the names of states that were dropped before they had moved in.
+	Discarded map[string]string `json:",omitempty"`
 
 	encoded []byte
 }
@@ -79,8 +81,6 @@ type peers struct {
 	config  ClusterConfig
 	store   *storage.Store
 	decoded atomic.Pointer[shared]
-	// followed has the pipelines as of the last reconcile.
-	followed map[string]*rollout
 	// ended is raised whenever a stored pipeline has.
 	ended signal
 	// stop ends the goroutines of background.
@@ -195,7 +195,7 @@ func (c *peers) stored() ([]byte, error) {
 }
 
 func (c *peers) decode(encoded []byte) (*shared, error) {
-	s := &shared{Pipelines: map[string]*rollout{}, encoded: encoded}
+	s := &shared{Pipelines: map[string]*rollout{}, Discarded: map[string]string{}, encoded: encoded}
 	if encoded == nil {
 		return s, nil
 	}

@@ -24,8 +24,9 @@ import (
 // A crash before 4 leaves the old state whole, and the next attempt begins at 1.
 
 // adopt moves a state in if there is one, and reports whether the catalog has changed.
-func (c *peers) adopt(ctx context.Context, p *pipeline, connections *connections, d *rollout) (moved bool, _ error) {
+func (c *peers) adopt(ctx context.Context, p *pipeline, connections *connections, s *shared) (moved bool, _ error) {
 	name := stateName(p.plan.Name)
+	d := s.Pipelines[name]
 	stored, found, err := loadDefinition(c.store, name)
 	if !found {
 		return false, err
@@ -35,7 +36,7 @@ func (c *peers) adopt(ctx context.Context, p *pipeline, connections *connections
 	switch err := errors.Join(errID, errEpoch); {
 	case err != nil:
 		return false, err
-	case d.started() && d.Mark == id, p.orders.reset, d.WasReset && !d.started(), isDispensable(stored.Plan, epoch) && !d.AwaitsState:
+	case d.started() && d.Mark == id, s.Discarded[id] != "", p.orders.reset, d.WasReset && !d.started(), isDispensable(stored.Plan, epoch) && !d.AwaitsState:
 		return false, c.store.DropPipeline(ctx, name)
 	case d.started() || d.AwaitsState && d.Mark != id:
 		return false, connectors.Misconfigured(errors.New("the state folder has a state of this pipeline from outside the cluster, and the cluster has another; " +
@@ -124,21 +125,16 @@ func (c *peers) bringIn(ctx context.Context, d *rollout, state *storage.Pipeline
 	})
 }
 
-// dropUnadopted removes the states whose pipelines were dropped before they had moved in. A
-// later pipeline of the same name would take them up.
-func (c *peers) dropUnadopted(ctx context.Context, s *shared) error {
-	for name, d := range c.followed {
-		if !d.AwaitsState || s.Pipelines[name] != nil {
-			continue
-		}
+// dropDiscarded removes the discarded states that no pipeline may have open. adopt sees to the others.
+func (c *peers) dropDiscarded(ctx context.Context, s *shared) error {
+	for discarded, name := range s.Discarded {
 		id, err := c.store.StateID(name)
-		if err == nil && id == d.Mark {
+		if err == nil && id == discarded && s.Pipelines[name] == nil {
 			err = c.store.DropPipeline(ctx, name)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	c.followed = s.Pipelines
 	return nil
 }

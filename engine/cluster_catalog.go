@@ -95,7 +95,7 @@ func (e *Engine) reconcile(ctx context.Context) error {
 	}
 	e.publish(next)
 	e.agreed = s.Catalog
-	return e.peers.dropUnadopted(ctx, s)
+	return e.peers.dropDiscarded(ctx, s)
 }
 
 func (s *supervised) hasEnded() bool {
@@ -120,6 +120,9 @@ func (e *Engine) share(ctx context.Context, d *draft, encoded []byte, changed []
 			return nil, err
 		}
 		for name := range d.wiped {
+			if r := s.Pipelines[name]; r != nil && r.AwaitsState {
+				s.Discarded[r.Mark] = name
+			}
 			s.drop(name)
 		}
 		for _, o := range d.ofKind(parser.PipelineKind) {
@@ -171,7 +174,14 @@ func (d *draft) dropUnlisted(c *parser.Command) (dropped bool) {
 		return false
 	}
 	d.wiped[name], d.redefined = true, true
-	d.note(&object{Kind: c.Kind, Name: d.rollouts[name].Plan.Name}, "dropped")
+	plan := d.rollouts[name].Plan
+	d.note(&object{Kind: c.Kind, Name: plan.Name}, "dropped")
+	for _, connection := range connectionsOf(plan) {
+		if _, defined := d.names.Connection(connection); !defined {
+			d.notices = append(d.notices, api.Notice{Pipeline: plan.Name, Warning: true,
+				Text: fmt.Sprintf("the connection %s is not defined here, so the groups that it has there stay; to run it again, give --reset", connection)})
+		}
+	}
 	return true
 }
 

@@ -186,13 +186,16 @@ func sameTraffic(a, b definition) bool {
 	return same
 }
 
-// withToleranceOf gives an old plan the new one's limits on bad rows. A row that it has stopped
+// withToleranceOf lets an old plan bear the bad rows that the new one would. A row that it has stopped
 // at may be in the shuffle, where no change of the SQL could get past it otherwise.
 func withToleranceOf(next, old *planner.Plan) *planner.Plan {
 	plan := *old
-	plan.Sources, plan.Options.MaxErrorRate = slices.Clone(old.Sources), next.Options.MaxErrorRate
+	if limit := next.Options.MaxErrorRate; limit == 0 || old.Options.MaxErrorRate > 0 && limit > old.Options.MaxErrorRate {
+		plan.Options.MaxErrorRate = limit
+	}
+	plan.Sources = slices.Clone(old.Sources)
 	for i := range plan.Sources {
-		plan.Sources[i].FailOnError = next.Sources[i].FailOnError
+		plan.Sources[i].FailOnError = old.Sources[i].FailOnError && next.Sources[i].FailOnError
 	}
 	return &plan
 }
@@ -322,7 +325,7 @@ func (c *peers) ready(ctx context.Context, p *pipeline, connections *connections
 		if p.attempted = d.attempt(); d == nil {
 			return nil, errDropped
 		}
-		if moved, err := c.adopt(ctx, p, connections, d); err != nil {
+		if moved, err := c.adopt(ctx, p, connections, s); err != nil {
 			return nil, err
 		} else if moved {
 			continue

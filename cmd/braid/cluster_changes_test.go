@@ -44,6 +44,12 @@ func TestServerMeetsAPipelineOfRun(t *testing.T) {
 	a.post("DROP PIPELINE p", http.StatusBadRequest, "unknown")
 	run(exitDone)
 	equal(t, query("SELECT count() FROM $db.t"), "2")
+
+	w.write("p.sql", fmt.Sprintf("CREATE CONNECTION own TO KAFKA WITH (brokers = '%s'); CREATE STREAM logs (id INT) WITH (connection = 'own');", broker.Addr)+
+		"CREATE PIPELINE q AS SELECT id FROM logs INTO clickhouse.q WITH (shards = 1)")
+	run(exitDone)
+	a.post("DROP PIPELINE q", http.StatusOK)
+	a.awaitSaying("the connection own is not defined here")
 }
 
 func TestStateThatDoesNotMoveIn(t *testing.T) {
@@ -71,8 +77,12 @@ func TestStateThatDoesNotMoveIn(t *testing.T) {
 	a := w.worker("a")
 	a.post("PAUSE PIPELINE p", http.StatusOK)
 	a.awaitSaying("has not moved into the cluster")
-	a.post("DROP PIPELINE p", http.StatusOK)
+	a.stop(syscall.SIGTERM)
+	b := w.worker("b")
+	b.post("DROP PIPELINE p", http.StatusOK)
+	b.stop(syscall.SIGTERM)
 	proxy.Down(false)
+	a = w.worker("a")
 	a.post(strings.Replace(copyLogs, "clickhouse.t", "clickhouse.again", 1), http.StatusOK)
 	a.awaitShared("p", 1, 2)
 	equal(t, query("SELECT (SELECT count() FROM $db.t), (SELECT count() FROM $db.again)"), "1\t2")
