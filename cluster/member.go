@@ -5,9 +5,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -85,7 +87,11 @@ func (m *Member) end(lost bool) {
 
 // OnGroupManageError implements kgo.HookGroupManageError.
 func (m *Member) OnGroupManageError(err error) {
-	if !kafka.IsFenced(err) && !errors.Is(err, context.Canceled) {
+	if errors.Is(err, kerr.InconsistentGroupProtocol) {
+		m.tell(func() {
+			m.failure = fmt.Errorf("the group %q has members that this braid cannot work with: if they are a newer braid, run that one here too, and otherwise stop them", m.pipeline.group)
+		})
+	} else if !kafka.IsFenced(err) && !errors.Is(err, context.Canceled) {
 		m.tell(func() { m.failure = m.client.Classify(err, "join group %q", m.pipeline.group) })
 	}
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -73,4 +74,9 @@ func cause(err error) error {
 		return shards.Errs[0].Err
 	}
 	return err
+}
+
+// unreadable refuses a record that may be state in a form that this braid does not know.
+func unreadable(topic string, partition int32, record *connectors.Record) error {
+	return fmt.Errorf("topic %q partition %d has a record at offset %d that this braid cannot read: if a newer braid wrote it, run that one", topic, partition, record.Offset)
 }

@@ -73,7 +73,7 @@ func FuzzClusterCatalog(f *testing.F) {
 	samples := sampleDefinitions(f)
 	for i, sample := range samples {
 		d := sampleRollout(sample)
-		s := shared{Format: clusterFormat, Pipelines: map[string]*rollout{"p": d}}
+		s := shared{Format: ClusterFormat, Pipelines: map[string]*rollout{"p": d}}
 		if i == 0 {
 			d.Previous, s.Dropped = &sample, []*rollout{{definition: sample}}
 		}

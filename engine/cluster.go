@@ -42,15 +42,12 @@ func DefaultWorker() string {
 	return fmt.Sprintf("%s:%d", host, os.Getpid())
 }
 
-// clusterFormat covers all that a cluster keeps in Kafka, but for the changelog's keys and
+// ClusterFormat covers all that a cluster keeps in Kafka, but for the changelog's keys and
 // values, which are those of storage.FormatVersion.
 //
 // The catalog is stamped with both, and a worker reads them before each term. So every format
 // must leave them in the same record and fields, and raise them before it joins a group.
-const clusterFormat = 1
-
-// ClusterFormat is the one that this build writes.
-const ClusterFormat = clusterFormat
+const ClusterFormat = 1
 
 // The keys of the catalog topic.
 const (
@@ -200,9 +197,9 @@ func (c *peers) decode(encoded []byte) (*shared, error) {
 		return s, nil
 	}
 	switch err := json.Unmarshal(encoded, s); {
-	case s.Format > clusterFormat || s.StateFormat > storage.FormatVersion:
+	case s.Format > ClusterFormat || s.StateFormat > storage.FormatVersion:
 		return nil, fmt.Errorf("the cluster %s has cluster format %d and state format %d, and this braid reads up to %d and %d: run the newer braid that wrote it",
-			c.config.Name, s.Format, s.StateFormat, clusterFormat, storage.FormatVersion)
+			c.config.Name, s.Format, s.StateFormat, ClusterFormat, storage.FormatVersion)
 	case err != nil:
 		return nil, c.damaged(err)
 	case s.Format < 1:
@@ -272,7 +269,7 @@ func (c *peers) update(ctx context.Context, change func(*shared) ([]storage.Writ
 		if err := s.check(); err != nil {
 			return nil, unreadable(err)
 		}
-		s.Format, s.StateFormat, s.Stamp = clusterFormat, storage.FormatVersion, stamp
+		s.Format, s.StateFormat, s.Stamp = ClusterFormat, storage.FormatVersion, stamp
 		encoded, err := json.Marshal(s)
 		writes = []storage.Write{{Key: []byte(sharedKey), Value: encoded}}
 		for _, w := range others {

@@ -94,7 +94,7 @@ func (w *clusterWork) serve(stop context.Context, d *rollout) (finished bool, er
 		err = w.whole.retry(serving, "the cluster", func() error {
 			term, err := member.Next(serving)
 			if err != nil {
-				return topics.ExplainJoin(err)
+				return err
 			}
 			began := time.Now()
 			finished, err = w.serveTerm(serving, id, term)
