@@ -30,8 +30,9 @@ TEST_PROGRAMS := cc:gcc java:default-jre-headless mvn:maven npm:npm kcat:kcat ch
 PGO := cmd/braid/cpu.pgo
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-SOAK_FLAGS := -run 'Soak|KillsUnderLoad|Restarts|Outage|BrokenConnections|ClockJumps|DamagedState|ClusterThroughFaults' \
-	-soak 1h -crashes 200 -restarts 10 -outage 10m -cuts 30 -abandons 2 -jumps 5 -damage 1 -cluster-rounds 3 -cluster-session 10s
+SOAK_FLAGS := -run 'Soak|KillsUnderLoad|Restarts|Outage|BrokenConnections|ClockJumps|DamagedState|ClusterThroughFaults|ReplicatedKafka' \
+	-soak 1h -crashes 200 -restarts 10 -outage 10m -cuts 30 -abandons 2 -jumps 5 -damage 1 -cluster-rounds 3 -cluster-session 10s \
+	-replicated-rounds 2
 
 FUZZTIME := 20s
 FUZZ_PACKAGES := ./...

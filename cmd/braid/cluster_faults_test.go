@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"braid/api"
+	"braid/internal/localch"
 	"braid/internal/localkafka"
 	"braid/internal/localkafka/kafkatest"
 	"braid/internal/localproxy"
@@ -29,6 +30,7 @@ func clusterName() string { return "test-" + rand.Text()[:8] }
 // for the status. Each of the others has its own lines to Kafka and ClickHouse.
 type fleet struct {
 	*workload
+	name       string
 	flags      []string
 	clickHouse string
 	others     map[string]*member
@@ -48,16 +50,23 @@ func TestClusterThroughFaultsOnKfake(t *testing.T) {
 // TestClusterThroughFaults is not parallel, since it restarts the broker that others share.
 func TestClusterThroughFaults(t *testing.T) { testClusterFaults(t, kafkatest.Apache(t)) }
 
+// startFleet starts the worker a and the feed. The workspace must have its Kafka already.
+func (w *workspace) startFleet(broker *localkafka.Broker, flush time.Duration) (*fleet, *localch.Proxy) {
+	query, proxy := w.useClickHouse()
+	name := clusterName()
+	f := &fleet{
+		name: name, flags: []string{"--cluster", name, "--session-timeout", clusterSession.String()},
+		clickHouse: strings.TrimPrefix(w.env[len(w.env)-1], "BRAID_CLICKHOUSE="), others: map[string]*member{},
+	}
+	f.workload = w.startWorkload(broker, query, flush, append(f.flags, "--worker", "a")...)
+	f.awaitWorkers("a")
+	return f, proxy
+}
+
 func testClusterFaults(t *testing.T, broker *localkafka.Broker) {
 	w := newWorkspace(t)
 	w.useKafka(broker)
-	query, proxy := w.useClickHouse()
-	f := &fleet{
-		flags:      []string{"--cluster", clusterName(), "--session-timeout", clusterSession.String()},
-		clickHouse: strings.TrimPrefix(w.env[len(w.env)-1], "BRAID_CLICKHOUSE="), others: map[string]*member{},
-	}
-	f.workload = w.startWorkload(broker, query, 200*time.Millisecond, append(f.flags, "--worker", "a")...)
-	f.awaitWorkers("a")
+	f, proxy := w.startFleet(broker, 200*time.Millisecond)
 	for range *clusterRounds {
 		f.join("b")
 		f.join("c", "--memory", "1MiB") // all its rows turn cold
@@ -105,9 +114,9 @@ func (f *fleet) join(name string, flags ...string) {
 	f.t.Helper()
 	address, database, _ := strings.Cut(strings.TrimPrefix(f.clickHouse, "http://"), "/")
 	m := &member{toKafka: kafkatest.NewProxy(f.t, f.broker), toClickHouse: localproxy.New(f.t, address)}
-	m.served = f.w.serve(slices.Concat(f.flags, flags, []string{
+	m.served = f.w.serve(slices.Concat(f.flags, []string{
 		"--worker", name, "--state", name, "--kafka", m.toKafka.Addr, "--clickhouse", "http://" + m.toClickHouse.Addr + "/" + database,
-	})...)
+	}, flags)...)
 	f.others[name] = m
 	f.t.Cleanup(func() {
 		if f.t.Failed() {

@@ -9,9 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"braid/internal/cache"
 )
@@ -20,59 +24,95 @@ import (
 var pom []byte
 
 const (
-	startTimeout = 2 * time.Minute
+	// A node that recovers its logs on a busy machine takes minutes.
+	startTimeout = 5 * time.Minute
 	clusterID    = "YnJhaWQtbG9jYWxrYWZrYQ"
+	// The listeners are the broker's, the controller's and three secure ones.
+	listenersPerNode = 5
 )
 
-// serverProperties takes the broker's address, the controller's, the data folder and the
-// secure listeners.
+// serverProperties takes the node's id, its broker's address, its controller's, its secure
+// listeners, its data folder, the voters, the number of nodes, and a majority of those.
 const serverProperties = `
 process.roles=broker,controller
-node.id=1
-listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s,%[4]s
-advertised.listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s,%[4]s
+node.id=%[1]d
+listeners=PLAINTEXT://%[2]s,CONTROLLER://%[3]s,%[4]s
+advertised.listeners=PLAINTEXT://%[2]s,CONTROLLER://%[3]s,%[4]s
 controller.listener.names=CONTROLLER
-controller.quorum.voters=1@%[2]s
-log.dirs=%[3]s
+log.dirs=%[5]s
+controller.quorum.voters=%[6]s
 auto.create.topics.enable=false
 
 # Records may carry any timestamp, and stay.
 log.retention.ms=-1
 log.message.timestamp.after.max.ms=9223372036854775807
 
-# One node, and few internal partitions so that groups and transactions start quickly.
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-transaction.state.log.num.partitions=1
+# Every node has every partition. Few are internal, so that groups and transactions start quickly.
+default.replication.factor=%[7]d
+min.insync.replicas=%[8]d
+offsets.topic.replication.factor=%[7]d
+offsets.topic.num.partitions=%[7]d
+transaction.state.log.replication.factor=%[7]d
+transaction.state.log.min.isr=%[8]d
+transaction.state.log.num.partitions=%[7]d
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 log.cleaner.dedupe.buffer.size=8388608
-
-# A busy machine must not make the node give up on itself.
-broker.session.timeout.ms=120000
 `
+
+const (
+	// A busy machine must not make the only node give up on itself.
+	aloneProperties = "broker.session.timeout.ms=120000\n"
+	// A node that is back soon leads its partitions again.
+	replicatedProperties = "leader.imbalance.check.interval.seconds=5\n"
+)
 
 // StartApache starts one node of Apache Kafka, which runs until Close or the end
 // of this process; ctx bounds only the start. It needs Java, and Maven the first time.
 func StartApache(ctx context.Context) (*Broker, error) {
+	brokers, err := StartReplicated(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	return brokers[0], nil
+}
+
+// StartReplicated is StartApache for a cluster, in which each node is a broker and a
+// controller and has its index as its id. A write needs a majority of them.
+func StartReplicated(ctx context.Context, nodes int) ([]*Broker, error) {
 	jars, err := cache.Jars(ctx, "kafka", pom)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "braid-kafka-")
+	addrs, err := freeAddrs(nodes * listenersPerNode)
 	if err != nil {
 		return nil, err
 	}
-	b, err := (&node{jars: jars, dir: dir}).create(ctx)
-	if err != nil {
-		os.RemoveAll(dir)
+	brokers := make([]*Broker, nodes)
+	starting, ctx := errgroup.WithContext(ctx)
+	for id := range brokers {
+		starting.Go(func() error {
+			dir, err := os.MkdirTemp("", "braid-kafka-")
+			if err != nil {
+				return err
+			}
+			if brokers[id], err = (&node{jars: jars, dir: dir}).create(ctx, id, slices.Collect(slices.Chunk(addrs, listenersPerNode))); err != nil {
+				os.RemoveAll(dir)
+			}
+			return err
+		})
+	}
+	if err := starting.Wait(); err != nil {
+		for _, b := range brokers {
+			if b != nil {
+				b.Close()
+			}
+		}
 		return nil, fmt.Errorf("start Apache Kafka: %w", err)
 	}
-	return b, nil
+	return brokers, nil
 }
 
 // node is where a broker's jars are, the folder for all that it writes, and its last process.
@@ -80,23 +120,34 @@ type node struct {
 	jars, dir string
 	process   *process
 	killed    bool
+	// options are for the broker's JVM.
+	options []string
 }
 
 func (n *node) config() string { return filepath.Join(n.dir, "server.properties") }
 
-func (n *node) create(ctx context.Context) (*Broker, error) {
+// create takes the addresses of every node's listeners.
+func (n *node) create(ctx context.Context, id int, nodes [][]string) (*Broker, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	addrs, err := freeAddrs(5)
-	if err != nil {
-		return nil, err
-	}
+	addrs := nodes[id]
 	secure, err := newSecure(addrs[2], addrs[3], addrs[4])
 	if err != nil {
 		return nil, err
 	}
-	properties := fmt.Appendf(nil, serverProperties, addrs[0], addrs[1], filepath.Join(n.dir, "data"), secure.listeners())
-	if err := os.WriteFile(n.config(), append(properties, secure.properties()...), 0o600); err != nil {
+	var voters []string
+	for id, addrs := range nodes {
+		voters = append(voters, fmt.Sprintf("%d@%s", id, addrs[1]))
+	}
+	properties := fmt.Sprintf(serverProperties, id, addrs[0], addrs[1], secure.listeners(), filepath.Join(n.dir, "data"),
+		strings.Join(voters, ","), len(nodes), len(nodes)/2+1)
+	if len(nodes) == 1 {
+		properties += aloneProperties
+	} else {
+		// Java's optimizing compiler would take most of the CPU that the nodes share.
+		properties, n.options = properties+replicatedProperties, []string{"-Xmx512m", "-XX:TieredStopAtLevel=1"}
+	}
+	if err := os.WriteFile(n.config(), []byte(properties+secure.properties()), 0o600); err != nil {
 		return nil, err
 	}
 	format := n.java(ctx, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.config())
@@ -123,7 +174,7 @@ func (n *node) end() {
 	}
 }
 
-var errNotApache = errors.New("only a broker from StartApache can be stopped and started")
+var errNotApache = errors.New("only a broker from StartApache or StartReplicated can be stopped and started")
 
 // Stop sends Apache Kafka a signal, SIGTERM to shut it down or SIGKILL to crash it, and
 // waits until it has ended. Its data stays.
@@ -168,8 +219,12 @@ func (b *Broker) Start(ctx context.Context) error {
 		<-p.exited
 		fail(fmt.Errorf("the broker exited:\n%s", &p.log))
 	}()
-	// The group coordinator is the last part to come up, and does so on demand.
 	return await(ctx, func() error {
+		// Other nodes would answer in its place.
+		if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, b.client.SeedBrokers()[0]); err != nil {
+			return err
+		}
+		// The group coordinator is the last part to come up, and does so on demand.
 		_, err := b.Admin().FetchOffsets(ctx, "braid-probe")
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
@@ -186,7 +241,7 @@ func (n *node) java(ctx context.Context, args ...string) *exec.Cmd {
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 		"-cp", filepath.Join(n.jars, "*"),
 	}
-	return exec.CommandContext(ctx, "java", append(options, args...)...)
+	return exec.CommandContext(ctx, "java", slices.Concat(options, n.options, args)...)
 }
 
 // freeAddrs returns n different loopback addresses that nothing listens on.

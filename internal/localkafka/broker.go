@@ -26,7 +26,7 @@ type Broker struct {
 	PID int
 	// Cluster lets a test inject faults. It is nil except after StartFake.
 	Cluster *kfake.Cluster
-	// Secure has further ways in. It is nil except after StartApache.
+	// Secure has further ways in. It is nil except for Apache Kafka that was started here.
 	Secure *Secure
 
 	client *kgo.Client
