@@ -62,7 +62,8 @@ type Cluster struct {
 // Connect makes one attempt to reach the cluster, which it creates if it is new.
 func Connect(ctx context.Context, cfg Config) (_ *Cluster, err error) {
 	c := &Cluster{cfg: cfg}
-	if c.client, err = kafka.Connect(ctx, cfg.Brokers, cfg.Security, producing()...); err != nil {
+	c.cfg.Security.Rights = fmt.Sprintf("A cluster needs all rights on the topics, groups and transactional ids that begin with %q", c.name(""))
+	if c.client, err = kafka.Connect(ctx, cfg.Brokers, c.cfg.Security, producing()...); err != nil {
 		return nil, err
 	}
 	catalog, status := topic{c.name("catalog"), 1, compacted}, topic{c.name("status"), 1, quicklyCompacted}

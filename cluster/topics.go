@@ -75,10 +75,7 @@ func (c *Cluster) createTopic(ctx context.Context, t topic) error {
 	}
 	_, err := c.admin().CreateTopic(ctx, int32(t.partitions), -1, configs, t.name)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		if err = c.client.Classify(err, "create topic %q", t.name); !errors.Is(err, connectors.ErrRetryable) && ctx.Err() == nil {
-			err = connectors.Misconfigured(fmt.Errorf("%w A cluster needs all rights on the topics, groups and transactional ids that begin with %q", err, c.name("")))
-		}
-		return err
+		return c.refusal(err, "create topic %q", t.name)
 	}
 	// Brokers learn of a topic a moment after it is made.
 	for {
@@ -110,6 +107,15 @@ func onceKnown(ctx context.Context, step func() error) error {
 	}
 }
 
+// refusal is Classify for a step that comes before any row moves, when what Kafka refuses for
+// good is the user's to mend.
+func (c *Cluster) refusal(err error, doing, topic string) error {
+	if err = c.client.Classify(err, doing, topic); errors.Is(err, connectors.ErrRetryable) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return connectors.Misconfigured(err)
+}
+
 // checkTopic refuses a topic that could lose what braid keeps in it.
 func (c *Cluster) checkTopic(ctx context.Context, t topic) error {
 	c.client.PurgeTopicsFromClient(t.name) // or the answer may be one that was remembered
@@ -126,7 +132,7 @@ func (c *Cluster) checkTopic(ctx context.Context, t topic) error {
 		ends, err = c.ends(ctx, t.name)
 	}
 	if err != nil {
-		return c.client.Classify(cause(err), "look up topic %q", t.name)
+		return c.refusal(cause(err), "look up topic %q", t.name)
 	} else if len(ends) != t.partitions {
 		return connectors.Misconfigured(fmt.Errorf("topic %q has %d partitions, and braid made it with %d; it cannot be used", t.name, len(ends), t.partitions))
 	}

@@ -171,6 +171,10 @@ func (r *route) describe(err error, what string) error {
 	switch code {
 	case kerr.UnknownServerError, kerr.FencedLeaderEpoch, kerr.InconsistentTopicID, kerr.BrokerNotAvailable:
 		return connectors.Retryable(err) // a restart or a fresh layout mends these
+	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed:
+		if r.security.Rights != "" {
+			return fmt.Errorf("%w %s", err, r.security.Rights)
+		}
 	}
 	if code.Retriable {
 		return connectors.Retryable(err)

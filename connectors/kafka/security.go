@@ -32,6 +32,9 @@ type Security struct {
 	Token, TokenURL, ClientID, ClientSecret, Scope string
 	// Region is for aws-msk-iam, where the brokers' names do not tell it.
 	Region string
+
+	// Rights, if set, is the advice for a request that Kafka's ACLs refuse.
+	Rights string
 }
 
 // A denial is a failure to connect that only a change of settings can mend. It is
