@@ -191,7 +191,7 @@ func shortReason(err error) string {
 	reason := err.Error()
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		reason = call.Err.Error()
-	} else if timedOut(err) {
+	} else if unanswered(err) {
 		reason = "no answer in time"
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		reason = "the broker closed the connection"

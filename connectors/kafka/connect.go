@@ -63,15 +63,13 @@ func (r *route) dial(opts ...kgo.Opt) (*cluster, error) {
 	opts = append(opts,
 		kgo.SeedBrokers(r.brokers...),
 		kgo.ClientID(clientID),
-		kgo.DialTimeout(dialTimeout),
+		kgo.Dialer(r.open),
+		kgo.WithHooks(r),
 		kgo.RetryTimeout(5*time.Second),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*50*time.Millisecond, maxBackoff) }),
 		kgo.MetadataMinAge(minLayoutInterval),
 		kgo.DisableClientMetrics(),
 	)
-	if r.tls != nil {
-		opts = append(opts, kgo.DialTLSConfig(r.tls))
-	}
 	if r.sasl != nil {
 		opts = append(opts, kgo.SASL(r.sasl))
 	}
@@ -89,6 +87,11 @@ func (c *cluster) knock(ctx context.Context) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
 	_, err := req.RequestWith(ctx, c.client)
+	for range c.brokers[1:] {
+		if unanswered(err) && ctx.Err() == nil { // that one is now known to be silent
+			_, err = req.RequestWith(ctx, c.client)
+		}
+	}
 	return err
 }
 
