@@ -49,7 +49,7 @@ func (r replicated) killBrokerAndWorker(id int) {
 		r.w.must(r.brokers[id].Stop(syscall.SIGKILL))
 		r.others["c"].wait(-1)
 		r.w.must(os.RemoveAll(filepath.Join(r.w.dir, "c")))
-		r.join("c", r.direct, "--memory", "1MiB")
+		r.join("c", r.direct)
 	})
 	r.others["c"].says("has replayed")
 	r.w.must(r.brokers[id].Start(r.t.Context()))
@@ -76,7 +76,7 @@ func onEachReplica(t *testing.T, fault func(r replicated, id int)) {
 	// Each replica is compacted by itself, so a rebuild meets another log at each leader.
 	r.changelog.set("segment.ms=30000", "min.cleanable.dirty.ratio=0.1")
 	r.join("b", r.direct)
-	r.join("c", r.direct, "--memory", "1MiB")
+	r.join("c", r.direct)
 	for turn := range *replicatedRounds * len(brokers) {
 		fault(r, turn%len(brokers))
 	}
