@@ -64,12 +64,16 @@ func FuzzStandings(f *testing.F) {
 	const slots = 4
 	sample, _ := json.Marshal(standing{Worker: "a", Held: map[int]int64{0: 5, 3: 1}, Loads: []int{1, 0, 2, 1}})
 	f.Add(sample, []byte(`{"Held":{"-1":-9223372036854775808,"0":9223372036854775807,"9":1},"Loads":[-1,9223372036854775807,0,0,0]}`))
+	f.Add((&kmsg.ConsumerMemberAssignment{UserData: []byte("{}"), Topics: []kmsg.ConsumerMemberAssignmentTopic{{Partitions: []int32{slots}}}}).AppendTo(nil), sample)
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		var members []kmsg.JoinGroupResponseMember
 		for _, said := range [][]byte{first, second, sample} {
 			members = append(members, kmsg.JoinGroupResponseMember{ProtocolMetadata: (&kmsg.ConsumerMemberMetadata{UserData: said}).AppendTo(nil)})
 		}
 		b := balancer{&Member{pipeline: &Pipeline{slots: slots}}}
+		if _, err := b.ParseSyncAssignment(first); err == nil && slices.ContainsFunc(b.slots, func(slot int) bool { return slot < 0 || slot >= slots }) {
+			t.Errorf("it has taken the slots %v", b.slots)
+		}
 		assignments, _, err := b.MemberBalancer(members)
 		if err != nil {
 			return

@@ -172,6 +172,9 @@ func (b balancer) ParseSyncAssignment(assignment []byte) (map[string][]int32, er
 	b.slots = nil
 	for _, topic := range assigned.Topics {
 		for _, partition := range topic.Partitions {
+			if partition < 0 || int(partition) >= b.pipeline.slots {
+				return nil, fmt.Errorf("the group's leader has dealt slot %d, of %d", partition, b.pipeline.slots)
+			}
 			b.slots = append(b.slots, int(partition))
 		}
 	}

@@ -128,6 +128,7 @@ func (f *fleet) join(name string, flags ...string) {
 // awaitWorkers waits until just those have slots, as evenly as can be, and rows flow.
 func (f *fleet) awaitWorkers(names ...string) {
 	f.t.Helper()
+	defer f.dumpIfFailed()
 	f.await(fmt.Sprint("the workers ", names), func() bool {
 		p := f.status()
 		owners := slices.DeleteFunc(p.Workers, func(w api.Worker) bool { return len(w.Slots) == 0 })
@@ -136,6 +137,15 @@ func (f *fleet) awaitWorkers(names ...string) {
 		})
 	})
 	f.awaitRows()
+}
+
+// dumpIfFailed has the workers add their goroutines to their logs, since one that hangs says nothing.
+func (f *fleet) dumpIfFailed() {
+	for _, m := range f.others {
+		if f.t.Failed() && m.ProcessState == nil {
+			_, _, _ = m.Process.Signal(syscall.SIGQUIT), m.Process.Signal(syscall.SIGCONT), m.Wait()
+		}
+	}
 }
 
 func (f *fleet) timed(what string, fault func(), left ...string) {
