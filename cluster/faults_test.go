@@ -139,3 +139,30 @@ func TestReplayBehindATransactionThatHangs(t *testing.T) {
 		}
 	}
 }
+
+func TestLeavingEndsARequestToJoin(t *testing.T) {
+	broker := ownFake(t)
+	p := connect(t, broker, "c", "a").Pipeline("p", "0000000000000001", 1)
+	must(t, p.Create(t.Context()))
+	store, err := storage.Open(t.TempDir(), 64<<20)
+	must(t, err)
+	defer store.Close()
+	joining := make(chan struct{})
+	broker.Cluster.ControlKey(kmsg.JoinGroup.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		close(joining)
+		return nil, nil, true // it is never answered
+	})
+	member, err := p.Join(store, func() []int { return nil })
+	must(t, err)
+	<-joining
+	left := make(chan struct{})
+	go func() {
+		member.Leave()
+		close(left)
+	}()
+	select {
+	case <-left:
+	case <-time.After(handoverTimeout / 2):
+		t.Error("it waits for the coordinator")
+	}
+}

@@ -24,6 +24,8 @@ type Member struct {
 	store    *storage.Store
 	loads    func() []int
 	client   *kafka.Client
+	// hangUp ends a request to join, which closing the client would wait for.
+	hangUp context.CancelFunc
 	// news is raised for a term or a failure.
 	news chan struct{}
 
@@ -52,8 +54,10 @@ func (p *Pipeline) Join(store *storage.Store, loads func() []int) (_ *Member, er
 	session := p.cluster.cfg.SessionTimeout
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var joined context.Context
+	joined, m.hangUp = context.WithCancel(context.Background())
 	m.client, err = p.cluster.client.Another(
-		kgo.ConsumerGroup(p.group), kgo.ConsumeTopics(p.shuffle.name), kgo.Balancers(balancer{m}), kgo.DisableAutoCommit(),
+		kgo.WithContext(joined), kgo.ConsumerGroup(p.group), kgo.ConsumeTopics(p.shuffle.name), kgo.Balancers(balancer{m}), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(session), kgo.HeartbeatInterval(min(session/6, time.Second)), kgo.RebalanceTimeout(handoverTimeout),
 		kgo.WithHooks(m), kgo.OnPartitionsAssigned(m.begin),
 		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { m.end(false) }),
@@ -81,6 +85,9 @@ func (m *Member) end(lost bool) {
 		term.lose(ErrReplaced)
 	}
 	if term.end(); taken {
+		defer time.AfterFunc(requestTimeout, func() {
+			m.pipeline.cluster.cfg.Warn(fmt.Errorf("this worker is slow to let go of its slots in the group %q, and takes none until it has; check its disk", m.pipeline.group))
+		}).Stop()
 		<-term.closed
 	}
 }
@@ -141,6 +148,7 @@ func (m *Member) Leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	_ = m.client.LeaveGroupContext(ctx) // then the session runs out
+	m.hangUp()
 	m.client.Close()
 }
 

@@ -141,9 +141,10 @@ func (f *fleet) awaitWorkers(names ...string) {
 
 // dumpIfFailed has the workers add their goroutines to their logs, since one that hangs says nothing.
 func (f *fleet) dumpIfFailed() {
-	for _, m := range f.others {
+	for name, m := range f.others {
 		if f.t.Failed() && m.ProcessState == nil {
 			_, _, _ = m.Process.Signal(syscall.SIGQUIT), m.Process.Signal(syscall.SIGCONT), m.Wait()
+			f.t.Logf("worker %s has ended with %v", name, m.ProcessState)
 		}
 	}
 }

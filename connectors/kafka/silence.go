@@ -28,6 +28,12 @@ var errSilent = errors.New("the broker is silent")
 
 func unanswered(err error) bool { return timedOut(err) || errors.Is(err, errSilent) }
 
+// isSilence leaves out a name server's, or the connections that work would be closed too.
+func isSilence(err error) bool {
+	_, inLookup := errors.AsType[*net.DNSError](err)
+	return timedOut(err) && !inLookup
+}
+
 // open connects to a broker, unless it is silent.
 func (r *route) open(ctx context.Context, network, addr string) (net.Conn, error) {
 	if _, known := silent.Load(addr); known {
@@ -66,7 +72,7 @@ func (r *route) probe(addr string) {
 			_, err = exchange(conn, kmsg.NewPtrApiVersionsRequest())
 		}
 	}
-	if !timedOut(err) {
+	if !isSilence(err) {
 		silent.Delete(addr)
 		return
 	}
@@ -90,7 +96,7 @@ func (r *route) OnBrokerE2E(broker kgo.BrokerMetadata, _ int16, request kgo.Brok
 
 // suspect takes a timeout for silence, where there is another seed to turn to.
 func (r *route) suspect(broker kgo.BrokerMetadata, err error) {
-	if len(r.brokers) > 1 && timedOut(err) {
+	if len(r.brokers) > 1 && isSilence(err) {
 		addr := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
 		silent.Store(addr, true)
 		go r.probe(addr)

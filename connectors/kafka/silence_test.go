@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"net"
 	"os"
 	"testing"
 	"time"
@@ -61,5 +62,12 @@ func TestSilenceEndsALongRequest(t *testing.T) {
 	req.RebalanceTimeoutMillis = int32(time.Hour.Milliseconds())
 	if _, err = broker.Request(ctx, req); err == nil || ctx.Err() != nil {
 		t.Fatalf("the request gave %v", err)
+	}
+}
+
+func TestSilentNameServerIsNoSilentBroker(t *testing.T) {
+	lookup := &net.OpError{Op: "dial", Err: &net.DNSError{UnwrapErr: context.DeadlineExceeded, IsTimeout: true}}
+	if !timedOut(lookup) || isSilence(lookup) || !isSilence(&net.OpError{Op: "dial", Err: context.DeadlineExceeded}) {
+		t.Error("a timeout is put down to the wrong server")
 	}
 }
