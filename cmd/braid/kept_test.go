@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -178,6 +179,10 @@ func (j *keptJob) writeState(lines string, flags ...string) *served {
 	s := j.serve(append(flags, "--files", ".", "--memory", "1MiB")...)
 	j.apply(s, keptProject)
 	s.awaitAll("the first phase", j.hasReadAll)
+	s.await("the index of the cold rows, which a later commit writes", func() bool {
+		runs, err := fs.Glob(os.DirFS(j.dir), "*/index/*/*")
+		return err == nil && len(runs) > 0
+	})
 	s.stop(syscall.SIGTERM)
 
 	s = j.serve(append(flags, "--files", ".", "--memory", "1GiB")...)
