@@ -100,7 +100,7 @@ func (e *Engine) apply(ctx context.Context, d *draft, notify func(api.Notice)) e
 	wiped := slices.DeleteFunc(stopping, func(o object) bool { return !d.wiped[stateName(o.Name)] })
 	for _, o := range wiped {
 		if target := e.find(o.Name).monitor.status().Target; target.OutboxRows > 0 {
-			notice := api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("%d rows that %s had not taken went with the state", target.OutboxRows, target.Name)}
+			notice := api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("%s that %s had not taken went with the state", rowCount(target.OutboxRows), target.Name)}
 			notify(notice)
 			e.config.Notify(notice)
 		}
@@ -143,8 +143,8 @@ func (e *Engine) checkDrained(d *draft, changed []object) error {
 			continue
 		}
 		if target := old.monitor.status().Target; target.OutboxRows > 0 {
-			return api.Errorf(api.Unavailable, "%s has not taken %d rows of the pipeline %q, which must go out before its columns or target change; "+
-				"nothing has changed, so send this again once it has", target.Name, target.OutboxRows, o.Name)
+			return api.Errorf(api.Unavailable, "%s has not taken %s of the pipeline %q, which must go out before its columns or target change; "+
+				"nothing has changed, so send this again once it has", target.Name, rowCount(target.OutboxRows), o.Name)
 		}
 	}
 	return nil

@@ -150,7 +150,7 @@ func (e *Engine) share(ctx context.Context, d *draft, encoded []byte, changed []
 	}
 	for _, o := range old.ofKind(parser.PipelineKind) {
 		if target := e.find(o.Name).monitor.status().Target; d.wiped[stateName(o.Name)] && target.OutboxRows > 0 {
-			notify(api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("%d rows that %s had not taken go with the state", target.OutboxRows, target.Name)})
+			notify(api.Notice{Pipeline: o.Name, Warning: true, Text: fmt.Sprintf("%s that %s had not taken will go with the state", rowCount(target.OutboxRows), target.Name)})
 		}
 	}
 	if err := e.reconcile(ctx); err != nil {

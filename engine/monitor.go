@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"braid/api"
 	"braid/exec"
 	"braid/planner"
@@ -295,7 +297,7 @@ func (m *monitor) statusLocked() api.Pipeline {
 	case m.failure != nil:
 		status.Reason = m.failure.Error()
 	case m.phase == api.Paused && status.Target.OutboxRows > 0:
-		status.Reason = fmt.Sprintf("%d rows could not be delivered before the pause, and go out first when it is resumed", status.Target.OutboxRows)
+		status.Reason = rowCount(status.Target.OutboxRows) + " could not be delivered before the pause, and will go out first when it is resumed"
 	case m.diskWait != "":
 		status.State, status.WaitingForDisk = api.Waiting, true
 		status.Reason = strings.Join(append([]string{m.diskWait}, reasons...), "; ")
@@ -312,3 +314,5 @@ func (m *monitor) statusLocked() api.Pipeline {
 	}
 	return status
 }
+
+func rowCount(rows int64) string { return english.Plural(int(rows), "row", "") }

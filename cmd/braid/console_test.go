@@ -273,6 +273,7 @@ func pipelinePage(r *consoleRig) {
 		r.t.Fatalf("lost the focus, or the selection %q", selected)
 	}
 	r.outage(false)
+	b.sees(titled("Where every row went"), "2 written")
 	b.await(`document.querySelectorAll(".chart path.line").length === 5`)
 
 	b.press("Pause")
