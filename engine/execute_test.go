@@ -260,7 +260,7 @@ func TestRowsThatStayUndeliveredAreNamed(t *testing.T) {
 	l.produce(`{"id":3}`)
 	await(t, l.Engine, "it waits", func(p api.Pipeline) bool { return p.State == api.Waiting })
 	l.want("PAUSE PIPELINE p", "paused")
-	await(t, l.Engine, "it says what is left", func(p api.Pipeline) bool { return strings.HasPrefix(p.Reason, "1 rows could not be delivered") })
+	await(t, l.Engine, "it says what is left", func(p api.Pipeline) bool { return strings.HasPrefix(p.Reason, "1 row could not be delivered") })
 	l.want("DROP PIPELINE p", "1 row that clickhouse.t had not taken")
 }
 
