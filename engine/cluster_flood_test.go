@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +52,9 @@ func TestFloodIsNoSilence(t *testing.T) {
 		stop()
 		return false, false
 	}
+	// The deliverer reads the clock too.
+	var passed atomic.Int64
+	r.config.Now = func() time.Time { return rigStart.Add(time.Duration(passed.Load())) }
 	p := r.soleWorker(ctx)
 
 	// The clock passes the idle timeout. Once that is heard, a flood takes an hour, and lasts
@@ -60,10 +64,11 @@ func TestFloodIsNoSilence(t *testing.T) {
 		floods bool
 		then   func()
 	}{
-		{heard: `"Spoken":1`, then: func() { r.now = r.now.Add(2 * time.Second) }},
+		{heard: `"Spoken":1`, then: func() { passed.Add(int64(2 * time.Second)) }},
 		{heard: `"Silent"`, floods: true, then: func() {
 			r.produce("replies", 0, rigStart, nil, []byte(`{"k":1,"code":200}`))
-			r.now, p.shift.readAt = r.now.Add(time.Hour), time.Now().Add(-noticeableStall)
+			passed.Add(int64(time.Hour))
+			p.shift.readAt = time.Now().Add(-noticeableStall)
 		}},
 		{heard: `"Term"`, then: func() {}},
 	}
