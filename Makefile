@@ -6,8 +6,11 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 CACHE := $(abspath $(or $(BRAID_CACHE),$(USER_CACHE)/braid))
 
-LINTER_VERSION := 2.14.0
-LINTER := $(CACHE)/bin/golangci-lint
+# The tests start the static binary, and share its build.
+export CGO_ENABLED := 0
+
+LINTER_VERSION := 2.12.2
+LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)
 
 TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := $(CACHE)/typescript-$(TYPESCRIPT_VERSION)
@@ -18,7 +21,11 @@ PARALLEL := 4
 # What has goroutines of its own is tested a second time, under the race detector and with the
 # costly checks of the invariants tag. Pebble's tag spares a build of zstd in C. The tests that
 # are left out take long, and run nothing at once that the others do not.
-RACE := -race -tags 'invariants pebblegozstd' -skip 'AtAndPast|Apache|/apache|//apache'
+RACE := -race -vet=off -tags 'invariants pebblegozstd' \
+	-skip 'AtAndPast|GiveDiskSpaceBack|SimulationCanFail|FuzzStoredState|Apache|/apache|//apache'
+# Optimizing takes longer than it saves, except where the tests spend their time.
+RACE += -gcflags='all=-dwarf=false -N -l' \
+	$(patsubst %,-gcflags=%=-dwarf=false,std braid/... github.com/cockroachdb/... github.com/klauspost/...)
 RACE_PACKAGES := ./exec ./storage ./server ./connectors/kafka ./cluster
 RACE_SEEDS := 20
 
@@ -46,13 +53,13 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the static binary bin/braid, guided by a profile; slow the first time
-	CGO_ENABLED=0 go build -pgo=$(PGO) -o bin/braid ./cmd/braid
+	go build -pgo=$(PGO) -o bin/braid ./cmd/braid
 
 dist: ## Build the archives of a release into dist/; PGO=off is much faster
 	go run ./internal/release/dist -version='$(VERSION)' -pgo=$(PGO) $(PLATFORMS)
 
 test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
-	go test -timeout 20m -parallel $(PARALLEL) ./...
+	go test -vet=off -timeout 20m -parallel $(PARALLEL) ./...
 	$(MAKE) race
 
 race: ## Run the concurrent packages' tests under the race detector, which needs a C compiler
@@ -91,17 +98,18 @@ test-programs:
 
 lint: ## Run go vet, golangci-lint with the import rules, and tsc on the console
 	go vet ./...
-	@[ "$$("$(LINTER)" version --short 2>/dev/null)" = $(LINTER_VERSION) ] || { \
-		echo "Installing golangci-lint $(LINTER_VERSION) into $(CACHE)/bin"; \
-		GOBIN="$(CACHE)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); }
-	"$(LINTER)" run
+	@[ -x "$(LINTER)/bin/golangci-lint" ] || { \
+		echo "Installing golangci-lint $(LINTER_VERSION) into $(LINTER)"; \
+		{ command -v micromamba >/dev/null && micromamba create -qy -p "$(LINTER)" -c conda-forge golangci-lint=$(LINTER_VERSION); } || \
+		GOBIN="$(LINTER)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); }
+	"$(LINTER)/bin/golangci-lint" run
 	@[ -x "$(TYPESCRIPT)/node_modules/.bin/tsc" ] || { \
 		echo "Installing TypeScript $(TYPESCRIPT_VERSION) into $(TYPESCRIPT)"; \
 		npm install --no-save --no-audit --no-fund --ignore-scripts --prefix "$(TYPESCRIPT)" typescript@$(TYPESCRIPT_VERSION); }
 	"$(TYPESCRIPT)/node_modules/.bin/tsc" --project server/console
 
 demo: ## Join two topics into a local ClickHouse and show the rows
-	CGO_ENABLED=0 go build -o bin/braid ./cmd/braid
+	go build -o bin/braid ./cmd/braid
 	go run ./internal/demo/stack bin/braid
 
 bench: ## Compare braid with Flink SQL and Kafka Streams; BENCH_FLAGS=-help lists the options

@@ -66,7 +66,7 @@ func (r *rig) open(ctx context.Context) (err error) {
 	}
 	r.registry = startRegistry()
 	log.Print("starting Kafka")
-	if r.broker, err = localkafka.StartApache(ctx); err != nil {
+	if r.broker, err = localkafka.StartApache(ctx, localkafka.FullSpeed); err != nil {
 		return err
 	}
 	for _, suite := range r.suites {

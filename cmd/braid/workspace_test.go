@@ -159,13 +159,13 @@ func (p *process) says(parts ...string) *process {
 	return p
 }
 
-// await polls until a condition holds.
+// await polls until a condition holds: ever less often, since a query takes CPU from the work
+// that it waits for.
 func (p *process) await(what string, holds func() bool) {
 	p.t.Helper()
-	ticker, deadline := time.NewTicker(10*time.Millisecond), time.Now().Add(patience)
-	defer ticker.Stop()
-	for !holds() {
-		if now := <-ticker.C; now.After(deadline) {
+	for began := time.Now(); !holds(); {
+		pause := min(10*time.Millisecond+time.Since(began)/10, 200*time.Millisecond)
+		if now := <-time.After(pause); now.Sub(began) > patience {
 			p.t.Fatalf("gave up waiting for %s\n%s", what, &p.stderr)
 		}
 	}

@@ -69,10 +69,13 @@ const (
 	replicatedProperties = "leader.imbalance.check.interval.seconds=5\n"
 )
 
+// FullSpeed is the option of the JVM for a broker in a benchmark.
+const FullSpeed = "-XX:TieredStopAtLevel=4"
+
 // StartApache starts one node of Apache Kafka, which runs until Close or the end
 // of this process; ctx bounds only the start. It needs Java, and Maven the first time.
-func StartApache(ctx context.Context) (*Broker, error) {
-	brokers, err := StartReplicated(ctx, 1)
+func StartApache(ctx context.Context, jvmOptions ...string) (*Broker, error) {
+	brokers, err := StartReplicated(ctx, 1, jvmOptions...)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +84,7 @@ func StartApache(ctx context.Context) (*Broker, error) {
 
 // StartReplicated is StartApache for a cluster, in which each node is a broker and a
 // controller and has its index as its id. A write needs a majority of them.
-func StartReplicated(ctx context.Context, nodes int) ([]*Broker, error) {
+func StartReplicated(ctx context.Context, nodes int, jvmOptions ...string) ([]*Broker, error) {
 	jars, err := cache.Jars(ctx, "kafka", pom)
 	if err != nil {
 		return nil, err
@@ -98,7 +101,7 @@ func StartReplicated(ctx context.Context, nodes int) ([]*Broker, error) {
 			if err != nil {
 				return err
 			}
-			if brokers[id], err = (&node{jars: jars, dir: dir}).create(ctx, id, slices.Collect(slices.Chunk(addrs, listenersPerNode))); err != nil {
+			if brokers[id], err = (&node{jars: jars, dir: dir, options: slices.Clone(jvmOptions)}).create(ctx, id, slices.Collect(slices.Chunk(addrs, listenersPerNode))); err != nil {
 				os.RemoveAll(dir)
 			}
 			return err
@@ -144,13 +147,12 @@ func (n *node) create(ctx context.Context, id int, nodes [][]string) (*Broker, e
 	if len(nodes) == 1 {
 		properties += aloneProperties
 	} else {
-		// Java's optimizing compiler would take most of the CPU that the nodes share.
-		properties, n.options = properties+replicatedProperties, []string{"-Xmx512m", "-XX:TieredStopAtLevel=1"}
+		properties, n.options = properties+replicatedProperties, append(n.options, "-Xmx512m")
 	}
 	if err := os.WriteFile(n.config(), []byte(properties+secure.properties()), 0o600); err != nil {
 		return nil, err
 	}
-	format := n.java(ctx, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.config())
+	format := n.java(ctx, "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.config())
 	format.Args = append(format.Args, secure.formatArguments()...)
 	if out, err := format.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("format its storage, which needs Java 17 or later: %w\n%s", err, out)
@@ -236,6 +238,8 @@ func (b *Broker) Start(ctx context.Context) error {
 func (n *node) java(ctx context.Context, args ...string) *exec.Cmd {
 	options := []string{
 		"-Xms256m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		// In a test, Java's optimizing compiler takes more CPU than it saves.
+		"-XX:TieredStopAtLevel=1",
 		"-Djava.io.tmpdir=" + n.dir,
 		"-Djava.net.preferIPv4Stack=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
