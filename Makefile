@@ -47,7 +47,7 @@ FUZZ_PACKAGES := ./...
 FUZZ_SHRINK := 20x
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist fuzz test race race-build soak test-programs lint demo bench
+.PHONY: help build dist fuzz test race soak test-programs lint demo bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -65,9 +65,6 @@ test: test-programs ## Run every test, starting Kafka and ClickHouse on loopback
 race: ## Run the concurrent packages' tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test $(RACE) $(RACE_PACKAGES)
 	CGO_ENABLED=1 go test $(RACE) ./engine -seeds $(RACE_SEEDS) -cluster-seeds 4
-
-race-build:
-	CGO_ENABLED=1 go test $(RACE) -exec true $(RACE_PACKAGES) ./engine >/dev/null
 
 soak: test-programs ## Run the long forms of the simulation and the faults, for about three hours
 	go test ./engine -v -timeout 0 -run 'TestSimulation$$|ClusterEqualsTheModel' -seeds 10000 -cluster-seeds 300
