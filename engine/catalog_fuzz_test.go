@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"os"
 	"testing"
 
 	"braid/api"
@@ -153,5 +154,33 @@ func FuzzClusterStatus(f *testing.F) {
 		}
 		sumUpWorkers(&status)
 		_, _ = status.Counts(), explainWithCounts(d.Plan, &status)
+	})
+}
+
+// FuzzSentFiles stores whatever is taken for a project's files in a cluster's catalog.
+func FuzzSentFiles(f *testing.F) {
+	for _, path := range []string{"a/b.csv", "a", "a/b.csv/c", ".", "../a", "a\x00"} {
+		stored, err := json.Marshal([]api.File{{Path: "a/b.csv", Data: []byte("1")}, {Path: path}})
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(stored)
+	}
+	f.Add([]byte(`[{"path":"a/b.csv","data":"MQ=="}]`))
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		files, ok := decodeSent(stored)
+		if !ok {
+			return
+		}
+		e := &Engine{config: Config{StateDir: t.TempDir()}}
+		if dir, err := e.writeSent(files); err == nil {
+			folder, _ := e.config.sentDir(dir)
+			if err := checkSent(folder); err != nil {
+				t.Error(err)
+			}
+		}
+		if entries, err := os.ReadDir(e.config.StateDir); err != nil || len(entries) > 1 || len(entries) == 1 && entries[0].Name() != sentFolder {
+			t.Errorf("the state folder has %v: %v", entries, err)
+		}
 	})
 }

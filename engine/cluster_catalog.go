@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -226,10 +225,11 @@ func (e *Engine) sentWrites(objects []object) (writes []storage.Write, _ error) 
 // fetchSent copies the files that a catalog names to the state folder.
 func (e *Engine) fetchSent(catalog []byte) error {
 	for dir, entry := range e.peers.Catalog.Under(filesKey) {
-		var files []api.File
 		if !bytes.Contains(catalog, []byte(dir)) {
 			continue
-		} else if err := json.Unmarshal(entry.Value, &files); err != nil || slices.ContainsFunc(files, func(f api.File) bool { return !fs.ValidPath(f.Path) }) {
+		}
+		files, ok := decodeSent(entry.Value)
+		if !ok {
 			return fmt.Errorf("the files %s in the catalog topic are damaged; apply the project again", strings.TrimPrefix(dir, sentPrefix))
 		}
 		if _, err := e.writeSent(files); err != nil {
@@ -237,6 +237,11 @@ func (e *Engine) fetchSent(catalog []byte) error {
 		}
 	}
 	return nil
+}
+
+func decodeSent(stored []byte) (files []api.File, ok bool) {
+	err := json.Unmarshal(stored, &files)
+	return files, err == nil && !slices.ContainsFunc(files, hasBadPath)
 }
 
 // bringCatalog makes the state folder's catalog that of a cluster that has none. Its

@@ -39,7 +39,7 @@ func (c *Config) sentDir(dir string) (string, bool) {
 func (e *Engine) keepSent(files []api.File, definitions []parser.Definition) error {
 	bySource, size := map[string][]api.File{}, 0
 	for _, file := range files {
-		if !fs.ValidPath(file.Path) || !filepath.IsLocal(file.Path) || file.Path == "." || strings.ContainsRune(file.Path, 0) {
+		if hasBadPath(file) {
 			return api.Errorf(api.Invalid, "a file's path must be relative, with no . or .. in it, and %q is not", file.Path)
 		}
 		bySource[stateName(file.Source)], size = append(bySource[stateName(file.Source)], file), size+len(file.Data)
@@ -64,6 +64,10 @@ func (e *Engine) keepSent(files []api.File, definitions []parser.Definition) err
 		return api.Errorf(api.Invalid, "the file %q is for %q, which is no source in the project's SQL", unclaimed[0].Path, unclaimed[0].Source)
 	}
 	return nil
+}
+
+func hasBadPath(file api.File) bool {
+	return !fs.ValidPath(file.Path) || !filepath.IsLocal(file.Path) || file.Path == "." || strings.ContainsRune(file.Path, 0)
 }
 
 func (e *Engine) writeSent(files []api.File) (dir string, err error) {
