@@ -17,7 +17,7 @@ func (d dataset) aggregates(s sizes) []workload {
 	many := d
 	many.logs = s.groups
 	return []workload{
-		{name: "tumble", query: "tumble", feeds: logs, columns: serviceColumns, peers: peers,
+		{name: "tumble", query: "tumble", feeds: logs, columns: serviceColumns, peers: []string{flinkName, clickHouseName},
 			want: sync.OnceValue(func() digest { return d.minuteCounts(time.Minute) })},
 		{name: "hop", query: "hop", feeds: logs, columns: serviceColumns, peers: peers,
 			want: sync.OnceValue(func() digest { return d.minuteCounts(time.Second) })},

@@ -36,19 +36,28 @@ func buildBraid(ctx context.Context, dir string) (string, error) {
 }
 
 func (b braid) command(j job) ([]string, error) {
-	var scripts []string
-	for name := range strings.SplitSeq(j.query, "+") {
-		scripts = append(scripts, "braid/"+name)
-	}
-	sql, err := j.writeSQL(scripts...)
+	sql, err := j.writeSQL(j.braidSQL())
 	command := append([]string{b.binary, "run", sql}, b.flags(j)...)
-	if j.rate == 0 {
+	switch {
+	case j.nexmark != nil:
+		command = append(command, "--drain")
+	case j.rate == 0:
 		command = append(command, "--until-end")
 	}
 	if j.cpus != "" {
 		command = append([]string{"taskset", "--cpu-list", j.cpus}, command...)
 	}
 	return command, err
+}
+
+func (w workload) braidSQL() (script string) {
+	if w.nexmark != nil {
+		return w.nexmark.Braid()
+	}
+	for name := range strings.SplitSeq(w.query, "+") {
+		script += readSQL("braid/" + name)
+	}
+	return script
 }
 
 // flags are those that "run" and "serve" share.
@@ -61,7 +70,7 @@ func (b braid) flags(j job) []string {
 }
 
 func (b braid) run(ctx context.Context, j job) (f figures, err error) {
-	defer func() { err = errors.Join(err, b.dropTables(ctx, j)) }()
+	defer func() { err = errors.Join(err, dropTables(ctx, b.clickhouse, j)) }()
 	if j.measure != nil {
 		return j.measure(b, ctx, j)
 	}
@@ -70,7 +79,7 @@ func (b braid) run(ctx context.Context, j job) (f figures, err error) {
 
 // runChecked does the job and checks its rows. A live feed starts after ready, which may be nil.
 func (b braid) runChecked(ctx context.Context, j job, ready func() error) (f figures, err error) {
-	before, err := b.clickHouseCPU()
+	before, err := serverCPU(ctx, b.clickhouse)
 	if err != nil {
 		return f, err
 	}
@@ -88,7 +97,7 @@ func (b braid) runChecked(ctx context.Context, j job, ready func() error) (f fig
 	if err != nil {
 		return f, err
 	}
-	after, err := b.clickHouseCPU()
+	after, err := serverCPU(ctx, b.clickhouse)
 	if err != nil {
 		return f, err
 	}
@@ -101,14 +110,6 @@ func (b braid) runChecked(ctx context.Context, j job, ready func() error) (f fig
 		return f, checkDiscarded(p, j.want().rows)
 	}
 	return f, b.check(ctx, j, p, j.want())
-}
-
-// clickHouseCPU gives the server's CPU time so far, or 0 for one that the benchmark did not start.
-func (b braid) clickHouseCPU() (time.Duration, error) {
-	if b.clickhouse.PID == 0 {
-		return 0, nil
-	}
-	return cpuSoFar(b.clickhouse.PID)
 }
 
 // followLive feeds braid once it is up, and stops it once the rows have arrived.
@@ -157,13 +158,8 @@ func (b braid) awaitRows(ctx context.Context, j job, p *process, want uint64, pa
 }
 
 func (b braid) check(ctx context.Context, j job, p *process, want digest) error {
-	var got digest
-	if err := b.scan(ctx, j.digestQuery(j.id), &got.rows, &got.checksum); err != nil {
-		return err
-	}
-	if got != want {
-		return fmt.Errorf("ClickHouse has %d rows with checksum %d, want %d with %d; braid's output ends:\n%s",
-			got.rows, got.checksum, want.rows, want.checksum, p.tail())
+	if err := j.check(ctx, b.clickhouse, want); err != nil {
+		return fmt.Errorf("%w; braid's output ends:\n%s", err, p.tail())
 	}
 	return nil
 }
@@ -176,18 +172,6 @@ func checkDiscarded(p *process, want uint64) error {
 		return fmt.Errorf("braid does not report %d rows written; its output ends:\n%s", want, p.tail())
 	}
 	return nil
-}
-
-// dropTables keeps a job's merges from taking CPU from the next.
-func (b braid) dropTables(ctx context.Context, j job) error {
-	ctx = context.WithoutCancel(ctx)
-	tables, err := b.clickhouse.Query(ctx, fmt.Sprintf(
-		"SELECT name FROM system.tables WHERE database = currentDatabase() AND startsWith(name || '_', '%s_')", j.id))
-	for table := range strings.FieldsSeq(tables) {
-		_, dropErr := b.clickhouse.Query(ctx, "DROP TABLE "+table+" SYNC")
-		err = errors.Join(err, dropErr)
-	}
-	return err
 }
 
 func (b braid) scan(ctx context.Context, query string, into ...any) error {

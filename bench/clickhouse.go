@@ -4,52 +4,89 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"braid/internal/localch"
 )
 
-// parser has ClickHouse parse the logs from files, and do nothing else with them.
-type parser struct{ clickhouse *localch.Server }
+// kafkaEngine has ClickHouse read the topics itself, through Kafka tables and materialized views.
+type kafkaEngine struct{ clickhouse *localch.Server }
 
-// parseQuery has a cheap use for every column, since ClickHouse skips those that have none.
-// It takes one thread, since handing chunks to others costs CPU time.
-const parseQuery = `SELECT count(), max(ts), sum(counter + user_id + length(level) + length(service) + length(trace_id) + length(msg))
-	FROM file({path}, JSONEachRow, 'ts DateTime64(3), counter Int64, level String, service String, trace_id String, user_id Int64, msg String')
-	SETTINGS max_threads = 1, input_format_parallel_parsing = 0, date_time_input_format = 'best_effort'`
-
-var sqlEscaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
-
-func (p parser) run(ctx context.Context, j job) (f figures, err error) {
-	if p.clickhouse.PID == 0 {
+// run follows the statements of sql/clickhouse. A SELECT among them is a condition to wait for.
+func (k kafkaEngine) run(ctx context.Context, j job) (f figures, err error) {
+	if k.clickhouse.PID == 0 {
 		return f, errors.New("only a ClickHouse that the benchmark started can be measured: unset BRAID_TEST_CLICKHOUSE")
 	}
-	before, err := cpuSoFar(p.clickhouse.PID)
+	script, err := j.expand(readSQL("clickhouse/logs", "clickhouse/"+j.query))
 	if err != nil {
 		return f, err
 	}
-	// The server reads no files but those under its folder user_files.
-	link := filepath.Join(p.clickhouse.Dir, "user_files", j.id)
-	folder, pattern := filepath.Split(j.topics[0].name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(folder, link)); err != nil {
+	defer func() { err = errors.Join(err, dropTables(ctx, k.clickhouse, j)) }()
+	before, err := serverCPU(ctx, k.clickhouse)
+	if err != nil {
 		return f, err
 	}
-	var rows uint64
 	began := time.Now()
-	query := strings.Replace(parseQuery, "{path}", "'"+sqlEscaper.Replace(filepath.Join(link, pattern))+"'", 1)
-	if err := scan(ctx, p.clickhouse, query, &rows); err != nil {
+	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		if err := k.execute(ctx, strings.TrimSpace(statement)); err != nil {
+			return f, err
+		}
+	}
+	after, err := serverCPU(ctx, k.clickhouse)
+	if err != nil {
 		return f, err
 	}
-	f.Wall = time.Since(began)
-	if rows != j.want().rows {
-		return f, fmt.Errorf("parsed %d rows, want %d", rows, j.want().rows)
+	f.CPU, f.Wall = after-before, time.Since(began)
+	want := j.want
+	if j.engineWant != nil {
+		want = j.engineWant
 	}
-	after, err := cpuSoFar(p.clickhouse.PID)
-	f.CPU = after - before
-	return f, err
+	return f, j.check(ctx, k.clickhouse, want())
+}
+
+func (k kafkaEngine) execute(ctx context.Context, statement string) error {
+	if strings.HasPrefix(statement, "SELECT") {
+		return await(ctx, k.clickhouse, statement)
+	}
+	_, err := k.clickhouse.Query(ctx, statement)
+	return err
+}
+
+// await polls a query until it gives true. It does so seldom, since the server's CPU time is being counted.
+func await(ctx context.Context, clickhouse *localch.Server, condition string) error {
+	for {
+		var met bool
+		if err := scan(ctx, clickhouse, condition, &met); met || err != nil {
+			return err
+		}
+		time.Sleep(3 * pollInterval)
+	}
+}
+
+// serverCPU gives the server's CPU time once its merges are done, so that small inserts are not
+// cheap for leaving work behind. It gives 0 for a server that the benchmark did not start.
+func serverCPU(ctx context.Context, clickhouse *localch.Server) (time.Duration, error) {
+	if clickhouse.PID == 0 {
+		return 0, nil
+	}
+	if err := await(ctx, clickhouse, "SELECT count() = 0 FROM system.merges"); err != nil {
+		return 0, err
+	}
+	return cpuSoFar(clickhouse.PID)
+}
+
+// dropTables keeps a job's merges from taking CPU from the next. What reads a table goes before it.
+func dropTables(ctx context.Context, clickhouse *localch.Server, j job) error {
+	ctx = context.WithoutCancel(ctx)
+	statements, err := clickhouse.Query(ctx, fmt.Sprintf(`SELECT format('DROP {} {} SYNC', if(engine = 'Dictionary', 'DICTIONARY', 'TABLE'), name)
+		FROM system.tables WHERE database = currentDatabase() AND startsWith(name || '_', '%s_')
+		ORDER BY engine NOT LIKE '%%View', engine != 'Dictionary'`, j.id))
+	for statement := range strings.Lines(statements) {
+		_, dropErr := clickhouse.Query(ctx, statement)
+		err = errors.Join(err, dropErr)
+	}
+	return err
 }
 
 func scan(ctx context.Context, clickhouse *localch.Server, query string, into ...any) error {

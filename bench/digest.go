@@ -1,10 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"runtime"
 	"sync"
+	"time"
+
+	"braid/internal/localch"
 )
 
 // digest sums up a result whatever the order of its rows.
@@ -17,11 +22,31 @@ func (g *digest) add(format string, values ...any) {
 }
 
 // digestQuery makes ClickHouse compute what digest.add does.
-func (w workload) digestQuery(table string) string {
-	if w.changing {
-		table += " FINAL"
+func digestQuery(columns, from string) string {
+	return fmt.Sprintf("SELECT count(), ifNull(sum(CRC32(concatWithSeparator('|', %s))), 0) FROM %s", columns, from)
+}
+
+// resultQuery gives the digest of what the job has written.
+func (j job) resultQuery() string {
+	from := j.id
+	switch {
+	case j.changing:
+		from += "_current"
+	case j.nexmark != nil && j.nexmark.ProcessingTime:
+		from = "(SELECT bidder, sum(offers) FROM " + from + " GROUP BY bidder)"
 	}
-	return fmt.Sprintf("SELECT count(), ifNull(sum(CRC32(concatWithSeparator('|', %s))), 0) FROM %s", w.columns, table)
+	return digestQuery(j.columns, from)
+}
+
+func (j job) check(ctx context.Context, clickhouse *localch.Server, want digest) error {
+	var got digest
+	if err := scan(ctx, clickhouse, j.resultQuery(), &got.rows, &got.checksum); err != nil {
+		return err
+	}
+	if got != want {
+		return fmt.Errorf("ClickHouse has %d rows with checksum %d, want %d with %d", got.rows, got.checksum, want.rows, want.checksum)
+	}
+	return nil
 }
 
 const (
@@ -85,11 +110,15 @@ func (d dataset) pairs() digest {
 	})
 }
 
-func (d dataset) lookups() digest {
+// lookups gives each log the user's row at its time, and latestLookups the last of all.
+func (d dataset) lookups() digest       { return d.lookupsAhead(0) }
+func (d dataset) latestLookups() digest { return d.lookupsAhead(math.MaxInt64) }
+
+func (d dataset) lookupsAhead(ahead time.Duration) digest {
 	r := d.userTable()
 	return digestOf(d.logs, func(g *digest, i int) {
 		l, inForce := d.log(i), -1
-		for j := l.userID; j < r.rows && !r.ts(j).After(l.ts); j += r.users {
+		for j := l.userID; j < r.rows && r.ts(j).Sub(l.ts) <= ahead; j += r.users {
 			inForce = j
 		}
 		if inForce >= 0 {

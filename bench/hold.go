@@ -10,9 +10,7 @@ import (
 func (r *rig) holdOpen(ctx context.Context) error {
 	fmt.Println("Kafka:", r.broker.Addr)
 	fmt.Println("Schema registry:", r.registry.URL)
-	if r.clickhouse != nil {
-		fmt.Println("ClickHouse:", r.clickhouse.URL)
-	}
+	fmt.Println("ClickHouse:", r.clickhouse.URL)
 	for _, suite := range r.suites {
 		for _, t := range r.trials(suite) {
 			e, ok := r.contenders[t.engine].engine.(program)
@@ -28,10 +26,10 @@ func (r *rig) holdOpen(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			fmt.Printf("\n# %s, %s: %d rows in, %d out\n%s\n", t.name, t.engine, t.inputRows(), t.want().rows, shellLine(command))
+			fmt.Printf("\n# %s, %s: %d rows in, %d out\n%s\n", t.name, t.engine, j.inputRows(), j.want().rows, shellLine(command))
 			if t.engine == braidName && !t.discards {
 				fmt.Printf("# %s\n# gives %d and %d. To run again, delete the state folder and drop the table.\n",
-					t.digestQuery(j.id), t.want().rows, t.want().checksum)
+					j.resultQuery(), j.want().rows, j.want().checksum)
 			}
 		}
 	}

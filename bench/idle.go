@@ -67,7 +67,7 @@ func (b braid) measureIdle(ctx context.Context, j job) (f figures, err error) {
 }
 
 func postSQL(ctx context.Context, j job, server string) error {
-	path, err := j.writeSQL("braid/" + j.query)
+	path, err := j.writeSQL(j.braidSQL())
 	if err != nil {
 		return err
 	}

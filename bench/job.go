@@ -54,10 +54,32 @@ func (j job) start(ctx context.Context, e program) (*process, error) {
 	return startProcess(ctx, filepath.Join(j.dir, "output.log"), command)
 }
 
-// writeSQL joins the named files of sql/ into one, with their ${VARIABLES} filled in.
-func (j job) writeSQL(names ...string) (path string, err error) {
+// readSQL joins the named files of sql/, which are part of this program.
+func readSQL(names ...string) (script string) {
+	for _, name := range names {
+		text, err := files.ReadFile("sql/" + name + ".sql")
+		if err != nil {
+			panic(err)
+		}
+		script += string(text)
+	}
+	return script
+}
+
+// writeSQL puts the expanded script in the job's folder.
+func (j job) writeSQL(script string) (path string, err error) {
+	sql, err := j.expand(script)
+	if err != nil {
+		return "", err
+	}
+	path = filepath.Join(j.dir, "job.sql")
+	return path, os.WriteFile(path, []byte(sql), 0o644)
+}
+
+// expand fills in a script's ${VARIABLES}.
+func (j job) expand(script string) (sql string, err error) {
 	values := map[string]string{"NAME": j.id, "KAFKA": j.kafka, "DIR": j.dir, "TARGET": "clickhouse." + j.id,
-		"MINUTES": fmt.Sprint(j.window.Minutes()), "MEMORY": fmt.Sprint(j.memory)}
+		"MINUTES": fmt.Sprint(j.window.Minutes()), "MEMORY": fmt.Sprint(j.memory), "LABELS": j.labelsFile()}
 	if j.ledger != nil {
 		values["POSTGRES"], values["TABLE"] = j.postgres.URL(localpostgres.User, localpostgres.Database), j.table()
 	}
@@ -65,7 +87,7 @@ func (j job) writeSQL(names ...string) (path string, err error) {
 		values["TARGET"] = "discard"
 	}
 	for _, t := range j.topics {
-		values[t.feed.source] = t.name
+		values[t.feed.source], values[t.feed.source+"_ROWS"] = t.name, fmt.Sprint(t.feed.rows)
 		if t.feed.inFiles {
 			continue
 		}
@@ -75,24 +97,12 @@ func (j job) writeSQL(names ...string) (path string, err error) {
 		}
 		values[t.feed.source+"_END"] = strings.Join(ends, ";")
 	}
-	var parts []string
-	for _, name := range names {
-		text, err := files.ReadFile("sql/" + name + ".sql")
-		if err != nil {
-			return "", err
-		}
-		parts = append(parts, string(text))
-	}
-	sql := os.Expand(strings.Join(parts, "\n"), func(variable string) string {
+	sql = os.Expand(script, func(variable string) string {
 		value, ok := values[variable]
 		if !ok {
 			err = fmt.Errorf("the SQL of %s uses ${%s}, which has no value", j.name, variable)
 		}
 		return value
 	})
-	if err != nil {
-		return "", err
-	}
-	path = filepath.Join(j.dir, "job.sql")
-	return path, os.WriteFile(path, []byte(sql), 0o644)
+	return sql, err
 }

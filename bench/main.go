@@ -1,5 +1,5 @@
-// Command bench measures what braid, Flink SQL and Kafka Streams spend on the same
-// Kafka topics, and braid and Debezium on the same database. Run it as "make bench"; -help lists its flags.
+// Command bench measures what braid, Flink SQL, Kafka Streams and ClickHouse's Kafka engine spend on
+// the same topics, and braid and Debezium on the same database. Run it as "make bench"; -help lists its flags.
 //
 // Each run is added to a file as it ends, and the report is made from that file, so the
 // benchmark may be run in parts. docs/performance.md has the method.
@@ -31,7 +31,7 @@ type options struct {
 	runs             int
 	braid, heap      string
 	results, chart   string
-	peerCPU, timeout time.Duration
+	timeout          time.Duration
 	hold, reportOnly bool
 }
 
@@ -60,8 +60,10 @@ func parseFlags() (o options, err error) {
 	s := sizes{largeMemory: 256 << 20, restartMemory: 1 << 30, networksMemory: 4 << 30}
 
 	chosen := flag.String("workloads", strings.Join(suites, ","), "workloads to run, or parts of them such as cluster/failover")
-	engines := flag.String("engines", strings.Join(engineNames, ","), "engines to run; clickhouse only parses the logs of ingest")
-	logs := flag.Int("logs", 3_000_000, "log records in a run; latency, tables, growth and postgres are sized from it")
+	engines := flag.String("engines", strings.Join([]string{braidName, flinkName, clickHouseName, debeziumName}, ","),
+		"engines to run; "+rocksDBName+" and "+streamsName+" add hours")
+	logs := flag.Int("logs", 3_000_000, "log records in a run; live, latency, tables, growth and postgres are sized from it")
+	flag.IntVar(&s.events, "events", 1_000_000, "events in a run of nexmark")
 	flag.IntVar(&s.largeLogs, "large-logs", 12_000_000, "log records in the workload large; each adds about 230 bytes of state")
 	flag.Var((*mebibytes)(&s.largeMemory), "large-memory", "`size` of memory for the workloads large, groups and postgres/large")
 	flag.IntVar(&s.groups, "groups", 20_000_000, "log records, each a group, in the workload groups")
@@ -74,7 +76,6 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each engine on each workload")
 	flag.StringVar(&o.braid, "braid", "", "`path` of the braid binary (default: build it)")
 	flag.StringVar(&o.heap, "heap", "8g", "`size` of each peer's Java heap")
-	flag.DurationVar(&o.peerCPU, "peer-cpu", 90*time.Second, "stop a peer on a backlog after this much CPU time, and do not repeat it; 0 for never")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a run that takes longer")
 	flag.StringVar(&o.results, "results", "bin/bench.jsonl", "`file` that each run is added to")
 	flag.StringVar(&o.chart, "chart", "bin/bench.svg", "`file` to draw the chart in")
@@ -84,10 +85,10 @@ func parseFlags() (o options, err error) {
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q: separate names with commas", flag.Arg(0))
-	case min(*logs, s.largeLogs, s.groups, s.restartRows, s.networks, s.snapshotRows) < minRows:
-		return o, fmt.Errorf("-logs, -large-logs, -groups, -restart-rows, -networks and -snapshot-rows must be at least %d", minRows)
-	case o.runs < 1 || s.rate < 1 || o.peerCPU < 0:
-		return o, errors.New("-runs and -rate must be at least 1, and -peer-cpu at least 0")
+	case min(*logs, s.events, s.largeLogs, s.groups, s.restartRows, s.networks, s.snapshotRows) < minRows:
+		return o, fmt.Errorf("-logs, -events, -large-logs, -groups, -restart-rows, -networks and -snapshot-rows must be at least %d", minRows)
+	case o.runs < 1 || s.rate < 1:
+		return o, errors.New("-runs and -rate must be at least 1")
 	case o.hold && o.reportOnly:
 		return o, errors.New("choose one of -hold and -report")
 	}
@@ -130,7 +131,7 @@ func run(opts options) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	r := &rig{options: opts, contenders: map[string]contender{}, filled: map[string]bool{}}
+	r := &rig{options: opts, contenders: map[string]contender{}, filled: map[string]bool{}, answers: map[string]digest{}}
 	if !slices.ContainsFunc(opts.suites, func(suite string) bool { return r.trials(suite) != nil }) {
 		return errors.New("none of these engines runs these workloads: add braid to -engines")
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -23,12 +22,7 @@ const (
 )
 
 // peer is a Java program that counts its rows, discards them, and prints its progress.
-type peer struct {
-	classPath, heap string
-	// limit is the CPU time at which a run on a backlog is stopped, or 0 for never. A limit
-	// on wall time would stop a peer on a busy machine before it was warm.
-	limit time.Duration
-}
+type peer struct{ classPath, heap string }
 
 // buildPeer compiles the folder name into dir and gives its class path.
 func buildPeer(ctx context.Context, name, dir string) (string, error) {
@@ -57,16 +51,16 @@ func buildPeer(ctx context.Context, name, dir string) (string, error) {
 		"-sourcepath", dir, "-d", dir, filepath.Join(dir, "Peer.java")))
 }
 
-func (p peer) java(j job, args ...string) []string {
-	command := []string{"java", "-XX:+UseParallelGC", "-Xms" + p.heap, "-Xmx" + p.heap}
+func (p peer) java(dir string, args ...string) []string {
+	command := []string{"java", "-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads", "-Xms" + p.heap, "-Xmx" + p.heap}
 	if runtime.GOOS == "linux" {
 		command = append(command, "-XX:+UseTransparentHugePages")
 	}
-	command = append(command, "-Djava.io.tmpdir="+j.dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.classPath, "Peer")
+	command = append(command, "-Djava.io.tmpdir="+dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.classPath, "Peer")
 	return append(command, args...)
 }
 
-// follow runs e until it ends, has nothing more to write, or reaches the limit.
+// follow runs e until it ends or has nothing more to write.
 func (p peer) follow(ctx context.Context, e program, j job) (f figures, err error) {
 	running, err := j.start(ctx, e)
 	if err != nil {
@@ -108,16 +102,6 @@ func (p peer) follow(ctx context.Context, e program, j job) (f figures, err erro
 			return f, nil
 		case last.read >= goal.read && still >= stallLimit:
 			return f, last.mustEqual(goal)
-		case last.counts != goal && j.rate == 0 && p.limit > 0 && last.cpu > p.limit:
-			f.cost, f.WarmCPU = running.kill(), seen.warmCPU(goal)
-			f.StoppedAt = float64(last.work()) / float64(goal.work())
-			if f.WarmCPU == 0 || last.written <= 0 {
-				return f, errors.New("it had too little done to measure when it was stopped: raise -peer-cpu")
-			}
-			if last.read > goal.read || last.written > goal.written && !j.changing {
-				return f, last.mustEqual(goal)
-			}
-			return f, nil
 		}
 		time.Sleep(progressInterval)
 	}
@@ -143,15 +127,19 @@ type progress struct {
 
 type readings []progress
 
-func readProgress(path string) (seen readings, err error) {
+func readProgress(path string) (readings, error) {
 	text, err := os.ReadFile(path)
-	for line := range strings.Lines(string(text)) {
+	return parseProgress(string(text)), err
+}
+
+func parseProgress(text string) (seen readings) {
+	for line := range strings.Lines(text) {
 		var p progress
 		if n, _ := fmt.Sscanf(line, "progress %d %d %d", &p.cpu, &p.read, &p.written); n == 3 && strings.HasSuffix(line, "\n") {
 			seen = append(seen, p)
 		}
 	}
-	return seen, err
+	return seen
 }
 
 func (r readings) last() progress {
@@ -173,8 +161,8 @@ func (r readings) stillFor() time.Duration {
 	return time.Duration(len(r)-len(r.untilStill())) * progressInterval
 }
 
-// warmCPU is the CPU time of the whole job at the pace of the later half of what was
-// done, or 0 if no reading fell in that half. Shutting down is no part of it.
+// warmCPU is the CPU time of the whole job at the pace of its later half,
+// or 0 if no reading fell in that half. Shutting down is no part of it.
 func (r readings) warmCPU(goal counts) time.Duration {
 	last := r.untilStill().last()
 	for _, p := range r {

@@ -20,7 +20,6 @@ func TestWarmCPU(t *testing.T) {
 		want time.Duration
 	}{
 		{"2 s for the last 40%, and none of the shutdown", seen, 5 * time.Second},
-		{"stopped at 60%, after 5 s for 30%", seen[:3], 50 * time.Second / 3},
 		{"no reading in the later half", seen[3:], 0},
 		{"no reading", nil, 0},
 	} {
@@ -48,27 +47,23 @@ func TestFollowingAPeer(t *testing.T) {
 	start := lines(1, 100, 0, 0) + lines(1, 200, 20, 20)
 	for _, c := range []struct {
 		name, script string
-		limit        time.Duration
-		stoppedAt    float64
 		failure      string
 	}{
 		{name: "ends", script: start + lines(1, 300, 100, 100)},
 		{name: "settles", script: start + lines(20, 300, 100, 100) + stay},
-		{name: "is stopped", script: start + lines(1, 300, 30, 20) + stay, limit: 250, stoppedAt: 0.25},
-		{name: "is stopped too soon", script: lines(1, 100, 5, 0) + stay, limit: 1, failure: "raise -peer-cpu"},
 		{name: "ends short", script: start + lines(1, 300, 100, 99), failure: "wrote 99, want 100 and 100"},
 		{name: "settles on too many", script: start + lines(400, 300, 100, 101) + stay, failure: "wrote 101"},
 		{name: "crashes", script: "echo out of heap; exit 1", failure: "out of heap"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := workload{feeds: []feed{{rows: 100}}, want: func() digest { return digest{rows: 100} }}
-			f, err := script{peer{limit: c.limit}, c.script}.run(t.Context(), job{workload: w, dir: t.TempDir()})
+			f, err := script{text: c.script}.run(t.Context(), job{workload: w, dir: t.TempDir()})
 			if c.failure != "" {
 				if err == nil || !strings.Contains(err.Error(), c.failure) {
 					t.Errorf("got error %v, want %q", err, c.failure)
 				}
-			} else if err != nil || f.StoppedAt != c.stoppedAt {
-				t.Errorf("stopped at %v with error %v, want %v and none", f.StoppedAt, err, c.stoppedAt)
+			} else if err != nil || f.CPU == 0 {
+				t.Errorf("took %v with error %v, want some time and none", f.CPU, err)
 			}
 		})
 	}

@@ -164,11 +164,10 @@ func (d debezium) command(j job) ([]string, error) {
 	settings = fmt.Appendf(settings, "\nname=%s\ntopic.prefix=%[1]s\nslot.name=%[1]s\npublication.name=%[1]s\ntable.include.list=public.%s\nsnapshot.mode=%s\n", j.id, j.table(), mode)
 	settings = fmt.Appendf(settings, "database.hostname=127.0.0.1\ndatabase.port=%d\ndatabase.user=%s\ndatabase.dbname=%s\noffset.storage.file.filename=%s\n",
 		j.postgres.Port, localpostgres.User, localpostgres.Database, filepath.Join(j.dir, "offsets"))
-	return d.java(j, path), os.WriteFile(path, settings, 0o644)
+	return d.java(j.dir, path), os.WriteFile(path, settings, 0o644)
 }
 
 func (d debezium) run(ctx context.Context, j job) (figures, error) {
-	d.limit = 0 // every run is whole, and has its rows counted
 	begin := func() error {
 		_, err := j.postgres.Query(ctx, fmt.Sprintf("CREATE PUBLICATION %s FOR TABLE %s; SELECT pg_create_logical_replication_slot('%[1]s', 'pgoutput')", j.id, j.table()))
 		return err

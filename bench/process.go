@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -33,13 +34,18 @@ type process struct {
 }
 
 func startProcess(ctx context.Context, log string, command []string) (*process, error) {
+	return startReading(ctx, nil, log, command)
+}
+
+// startReading gives the process a standard input.
+func startReading(ctx context.Context, input io.Reader, log string, command []string) (*process, error) {
 	out, err := os.Create(log)
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
 	p := &process{cmd: exec.CommandContext(ctx, command[0], command[1:]...), log: log, exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = out, out
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = input, out, out
 	began := time.Now()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err

@@ -8,13 +8,6 @@ import (
 	"time"
 )
 
-var engineTitles = map[string]string{braidName: "braid", flinkName: "Flink, heap", rocksDBName: "Flink, RocksDB",
-	streamsName: "Kafka Streams", clickHouseName: "ClickHouse, parsing only", debeziumName: "Debezium, embedded"}
-
-// compared are the workloads whose figure is a rate.
-var compared = []string{"ingest", "avro", "join", "lookup", "dedup", "skew", "tables", "tumble", "hop", "sessions", "sum", "groups", "large", "live",
-	"networks/by-key", "networks/by-network", "postgres/snapshot", "postgres/log", "postgres/large"}
-
 // writeReport prints a Markdown section for each kind of figure that has been measured.
 func writeReport(w io.Writer, all results) {
 	var machines []string
@@ -31,54 +24,29 @@ func writeReport(w io.Writer, all results) {
 	}
 }
 
-// eachCompared visits the series of every engine on every compared workload.
-func (all results) eachCompared(visit func(workload, engine string, s series)) {
-	for _, workload := range compared {
-		for _, engine := range engineNames {
-			if s := all.of(workload, engine); s != nil || all.failed(workload, engine) {
-				visit(workload, engine, s)
-			}
-		}
-	}
-}
-
 func rateTable(all results) table {
 	t := table{title: "Input rows per CPU-second", labels: 2,
-		header: []string{"Workload", "Engine", "Runs", "Whole run", "Spread", "Warm", "Spread", "× fastest peer", "× fastest peer, warm"}}
-	all.eachCompared(func(workload, engine string, s series) {
-		if s == nil {
-			t.add(workload, engineTitles[engine], "failed")
-			return
-		}
-		whole, warm := s.sample(wholeRate), s.sample(warmRate)
-		cells := []string{workload, engineTitles[engine], fmt.Sprint(len(s)),
-			asRate(whole.median()), whole.spread(asRate), asRate(warm.median()), warm.spread(asRate)}
-		if slices.ContainsFunc(s, func(r result) bool { return r.StoppedAt > 0 }) {
-			cells[1] += " †"
-			t.note = "† Stopped before the end. Its whole run counts the rest at its warm rate, and its rows could only be checked for being too many."
-		}
-		if engine == braidName {
-			cells = append(cells, asTimes(all.timesFastestPeer(workload, wholeRate)), asTimes(all.timesFastestPeer(workload, warmRate)))
-		}
-		t.add(cells...)
-	})
+		header: []string{"Workload", "Peer", "Times the peer", "braid", "Spread", "Peer", "Spread", "ClickHouse's CPU ÷ braid's", "braid's peak memory"},
+		note:   "Beside the Kafka engine, braid's rate counts the server's CPU time too. The other peers are warm."}
+	for _, c := range all.comparisons() {
+		own, theirs := c.ownRates(), c.theirRates()
+		t.add(c.workload, engineTitles[c.peer], asTimes(c.times()), asRate(own.median()), own.spread(asRate), asRate(theirs.median()), theirs.spread(asRate),
+			asFineTimes(ratio(c.own.median(clickHouseSeconds), c.own.median(cpuSeconds))), asBytes(c.own.median(peakMemory)))
+	}
 	return t
-}
-
-// timesFastestPeer compares braid's whole run with the given rate of the peers.
-func (all results) timesFastestPeer(workload string, rate figure) float64 {
-	return ratio(all.of(workload, braidName).median(wholeRate), all.fastestPeer(workload, rate).median(rate))
 }
 
 func costTable(all results) table {
 	t := table{title: "Time, memory and disk", labels: 2,
-		header: []string{"Workload", "Engine", "Input rows", "Stopped at", "CPU", "ClickHouse's CPU", "Wall", "Peak memory", "Written to disk"}}
-	all.eachCompared(func(workload, engine string, s series) {
-		if s != nil {
-			t.add(workload, engineTitles[engine], asCount(s.median(inputRows)), asPercent(s.median(stoppedAt)), asSeconds(s.median(cpuSeconds)),
-				asSeconds(s.median(clickHouseSeconds)), asSeconds(s.median(wallSeconds)), asBytes(s.median(peakMemory)), asBytes(s.median(writtenBytes)))
+		header: []string{"Workload", "Engine", "Runs", "Input rows", "CPU", "ClickHouse's CPU", "Wall", "Peak memory", "Written to disk"}}
+	for _, workload := range compared {
+		for _, engine := range engineNames {
+			if s := all.of(workload, engine); s != nil {
+				t.add(workload, engineTitles[engine], fmt.Sprint(len(s)), asCount(s.median(inputRows)), asSeconds(s.median(cpuSeconds)),
+					asSeconds(s.median(clickHouseSeconds)), asSeconds(s.median(wallSeconds)), asBytes(s.median(peakMemory)), asBytes(s.median(writtenBytes)))
+			}
 		}
-	})
+	}
 	return t
 }
 

@@ -18,16 +18,16 @@ func timedRun(workload, engine string, cpu, warm time.Duration) result {
 }
 
 func someResults() results {
-	stopped, failed := timedRun("join", rocksDBName, 60, 80), timedRun("dedup", braidName, 0, 0)
-	stopped.StoppedAt, failed.Failure = 0.5, "wrong | rows\nand more"
+	failed := timedRun("dedup", braidName, 0, 0)
+	failed.Failure = "wrong | rows\nand more"
 	restart := timedRun("restart", braidName, 1, 0)
 	restart.Memory, restart.Restarts = 128<<20, []cost{{Wall: 9 * time.Second, PeakMemory: 192 << 20}, {Wall: 5 * time.Second, PeakMemory: 1}}
-	skew := timedRun("skew", braidName, 2, 0)
-	skew.ClickHouseCPU = 3 * time.Second
+	ingest := timedRun("ingest", braidName, 2, 0)
+	ingest.ClickHouseCPU = 3 * time.Second
 	return results{
 		timedRun("join", braidName, 5, 0), timedRun("join", braidName, 2, 0), timedRun("join", braidName, 4, 0),
-		timedRun("join", flinkName, 50, 20), timedRun("join", streamsName, 40, 25), stopped,
-		skew, timedRun("skew", streamsName, 40, 20),
+		timedRun("join", flinkName, 50, 20), timedRun("join", streamsName, 40, 25),
+		ingest, timedRun("ingest", flinkName, 90, 40), timedRun("ingest", clickHouseName, 50, 0), timedRun("avro", braidName, 1, 0),
 		timedRun("dedup", braidName, 1, 0), failed, timedRun("dedup", flinkName, 50, 20),
 		restart,
 	}
@@ -38,16 +38,16 @@ func TestReport(t *testing.T) {
 	writeReport(&out, someResults())
 	lines := strings.Split(out.String(), "\n")
 	for _, want := range []string{
-		// Streams is the fastest over its whole run, and Flink once warm.
-		"| join | braid | 3 | 250,000 | 200,000 to 500,000 |  |  | 10.0 | 5.0 |",
-		"| join | Flink, heap | 1 | 20,000 |  | 50,000 |  |  |  |",
-		"| join | Flink, RocksDB † | 1 | 10,000 |  | 12,500 |  |  |  |",
-		"| join | Flink, RocksDB | 1,000,000 | 50% | 60.0 s |  | 1.0 s | 64 MiB | 1.0 MiB |",
-		"| skew | braid | 1,000,000 |  | 2.0 s | 3.0 s | 1.0 s | 64 MiB | 1.0 MiB |",
-		"| join | Rate × the fastest peer (Flink, heap), warm | at least 10.0 | **missed** | 5.0 |",
-		"| skew | Rate × the fastest peer (Kafka Streams), warm | at least 10.0 | met | 10.0 |",
-		"| dedup | Rate × the fastest peer (Flink, heap), warm | at least 10.0 | no figure |  |",
-		"| dedup | braid | failed |  |  |  |  |  |  |",
+		"| join | Flink | 5.0 | 250,000 | 200,000 to 500,000 | 50,000 |  |  | 64 MiB |",
+		"| join | Kafka Streams | 6.2 | 250,000 | 200,000 to 500,000 | 40,000 |  |  | 64 MiB |",
+		"| ingest | Flink | 20.0 | 500,000 |  | 25,000 |  | 1.50 | 64 MiB |",
+		"| ingest | Kafka engine | 10.0 | 200,000 |  | 20,000 |  | 1.50 | 64 MiB |",
+		"| avro |  |  | 1,000,000 |  |  |  |  | 64 MiB |",
+		"| ingest | braid | 1 | 1,000,000 | 2.0 s | 3.0 s | 1.0 s | 64 MiB | 1.0 MiB |",
+		"| join | Times Flink | at least 15.0 | **missed** | 5.0 |",
+		"| ingest | Times Kafka engine | at least 10.0 | met | 10.0 |",
+		"| avro | Rate × that of `ingest` | at least 1.50 | met | 2.00 |",
+		"| dedup | Times Flink | at least 10.0 | no figure |  |",
 		"| dedup | braid | `wrong \\| rows` |",
 		"| restart | Time to read again, with 1,000,000 rows of state | at most 10.0 s | met | 7.0 s |",
 		"| restart | Peak memory × `--memory` | at most 1.25 | **missed** | 1.50 |",
@@ -62,7 +62,21 @@ func TestReport(t *testing.T) {
 	}
 }
 
-func TestChartHasABarInProportionForEachRate(t *testing.T) {
+func TestNexmarksMeanNeedsEveryQuery(t *testing.T) {
+	var all results
+	for i, workload := range nexmarkNames() {
+		if got := all.nexmarkTimes().geometricMean(); got != 0 {
+			t.Fatalf("%d queries have the mean %v", i, got)
+		}
+		warm := []time.Duration{4, 16, 8}[min(i, 2)]
+		all = append(all, timedRun(workload, braidName, 1, 0), timedRun(workload, flinkName, 99, warm))
+	}
+	if times := all.nexmarkTimes(); asFineTimes(times.geometricMean()) != "8.00" || times.lowest() != 4 {
+		t.Errorf("the mean is %v and the lowest %v, want 8 and 4", times.geometricMean(), times.lowest())
+	}
+}
+
+func TestChartHasABarInProportionForEachRatio(t *testing.T) {
 	var svg struct {
 		Rects []struct {
 			Width string `xml:"width,attr"`
@@ -75,7 +89,7 @@ func TestChartHasABarInProportionForEachRate(t *testing.T) {
 	for _, bar := range svg.Rects[1:] {
 		widths = append(widths, bar.Width)
 	}
-	if diff := cmp.Diff([]string{"200.0", "40.0", "10.0", "32.0", "400.0", "40.0"}, widths); diff != "" {
+	if diff := cmp.Diff([]string{"160.0", "640.0"}, widths); diff != "" {
 		t.Error(diff)
 	}
 }

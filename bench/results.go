@@ -16,8 +16,6 @@ type figures struct {
 	cost
 	// WarmCPU is a peer's CPU time for the whole input at the pace of its later half.
 	WarmCPU time.Duration `json:"warm_cpu_ns,omitzero"`
-	// StoppedAt is the share of its work that a peer had done at -peer-cpu, or 0 if it finished.
-	StoppedAt float64 `json:"stopped_at,omitzero"`
 	// ClickHouseCPU is the server's CPU time while braid ran.
 	ClickHouseCPU time.Duration `json:"clickhouse_cpu_ns,omitzero"`
 	State         int64         `json:"state_bytes,omitzero"` // on disk at the end
@@ -119,16 +117,6 @@ func (all results) failed(workload, engine string) bool {
 	return slices.ContainsFunc(all, func(r result) bool { return r.Workload == workload && r.Engine == engine && r.Failure != "" })
 }
 
-// fastestPeer gives the runs of the stream engine with the highest rate, or none.
-func (all results) fastestPeer(workload string, rate figure) (fastest series) {
-	for _, engine := range []string{flinkName, rocksDBName, streamsName, debeziumName} {
-		if s := all.of(workload, engine); s.median(rate) > fastest.median(rate) {
-			fastest = s
-		}
-	}
-	return fastest
-}
-
 // figure reads one number from a run. 0 means that the run has none.
 type figure func(result) float64
 
@@ -157,6 +145,13 @@ func (s sample) median() float64 {
 	return (s[(len(s)-1)/2] + s[len(s)/2]) / 2
 }
 
+func (s sample) lowest() float64 {
+	if len(s) == 0 {
+		return 0
+	}
+	return s[0]
+}
+
 func (s sample) highest() float64 {
 	if len(s) == 0 {
 		return 0
@@ -172,15 +167,8 @@ func ratio(a, b float64) float64 {
 	return a / b
 }
 
-// wholeRate is input rows for each CPU-second. What a stopped peer had left to do is
-// counted at its warm pace.
-func wholeRate(r result) float64 {
-	cpu := r.CPU.Seconds()
-	if r.StoppedAt > 0 {
-		cpu += (1 - r.StoppedAt) * r.WarmCPU.Seconds()
-	}
-	return ratio(float64(r.InputRows), cpu)
-}
+// wholeRate is input rows for each CPU-second.
+func wholeRate(r result) float64 { return ratio(float64(r.InputRows), r.CPU.Seconds()) }
 
 func warmRate(r result) float64          { return ratio(float64(r.InputRows), r.WarmCPU.Seconds()) }
 func cpuSeconds(r result) float64        { return r.CPU.Seconds() }
@@ -191,4 +179,3 @@ func memoryBudget(r result) float64      { return float64(r.Memory) }
 func writtenBytes(r result) float64      { return float64(r.Written) }
 func stateBytes(r result) float64        { return float64(r.State) }
 func inputRows(r result) float64         { return float64(r.InputRows) }
-func stoppedAt(r result) float64         { return r.StoppedAt }

@@ -25,10 +25,11 @@ type rig struct {
 	dir        string
 	broker     *localkafka.Broker
 	registry   *localregistry.Registry
-	clickhouse *localch.Server       // nil until an engine needs it
-	postgres   *localpostgres.Server // likewise
+	clickhouse *localch.Server
+	postgres   *localpostgres.Server // nil until a workload needs it
 	contenders map[string]contender
-	filled     map[string]bool // by topic or table
+	filled     map[string]bool   // by topic or table
+	answers    map[string]digest // by the name of a Nexmark workload
 	jobs       int
 	failures   int
 }
@@ -51,11 +52,7 @@ func (r *rig) trials(suite string) (trials []trial) {
 			if w.suite() != suite && w.name != suite || !slices.Contains(r.engines, name) {
 				continue
 			}
-			t := trial{w, name}
-			if name == clickHouseName {
-				t.feeds = []feed{w.feeds[0].asFiles()}
-			}
-			trials = append(trials, t)
+			trials = append(trials, trial{w, name})
 		}
 	}
 	return trials
@@ -70,6 +67,10 @@ func (r *rig) open(ctx context.Context) (err error) {
 	r.registry = startRegistry()
 	log.Print("starting Kafka")
 	r.broker, err = localkafka.StartApache(ctx, localkafka.FullSpeed)
+	if err != nil {
+		return err
+	}
+	r.clickhouse, err = localch.Start(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,12 +90,6 @@ func (r *rig) open(ctx context.Context) (err error) {
 }
 
 func (r *rig) prepare(ctx context.Context, name string) (c contender, err error) {
-	if r.clickhouse == nil && (name == braidName || name == clickHouseName) {
-		r.clickhouse, err = localch.Start(ctx)
-		if err != nil {
-			return c, err
-		}
-	}
 	switch name {
 	case braidName:
 		if r.braid == "" {
@@ -106,7 +101,7 @@ func (r *rig) prepare(ctx context.Context, name string) (c contender, err error)
 		binary, err := os.ReadFile(r.braid)
 		return contender{braid{r.braid, r.clickhouse, r.clickhouse.URL}, hash(binary)}, err
 	case clickHouseName:
-		c.engine = parser{r.clickhouse}
+		c.engine = kafkaEngine{r.clickhouse}
 		return c, scan(ctx, r.clickhouse, "SELECT version()", &c.build)
 	case debeziumName:
 		p, build, err := r.preparePeer(ctx, name, "debezium")
@@ -116,12 +111,12 @@ func (r *rig) prepare(ctx context.Context, name string) (c contender, err error)
 		return contender{streams{p}, build}, err
 	default:
 		p, build, err := r.preparePeer(ctx, name, "flink")
-		return contender{flink{p, map[string]string{flinkName: "hashmap", rocksDBName: "rocksdb"}[name]}, build}, err
+		return contender{&flink{peer: p, backend: map[string]string{flinkName: "hashmap", rocksDBName: "rocksdb"}[name]}, build}, err
 	}
 }
 
 func (r *rig) preparePeer(ctx context.Context, name, folder string) (p peer, build string, err error) {
-	p = peer{heap: r.heap, limit: r.peerCPU}
+	p = peer{heap: r.heap}
 	settings := fmt.Append(nil, p)
 	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || !strings.Contains(path, folder+"/") {
@@ -140,6 +135,7 @@ func (r *rig) preparePeer(ctx context.Context, name, folder string) (p peer, bui
 func hash(content []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(content)) }
 
 func (r *rig) close() {
+	r.closeSession()
 	if r.broker != nil {
 		r.broker.Close()
 	}
@@ -155,11 +151,17 @@ func (r *rig) close() {
 	os.RemoveAll(r.dir)
 }
 
+func (r *rig) closeSession() {
+	if f, ok := r.contenders[flinkName].engine.(*flink); ok {
+		f.close()
+	}
+}
+
 // newJob makes a job's folder and input. A backlog is produced once and shared;
 // a live job, or one of a cluster, gets empty topics of its own.
 func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 	r.jobs++
-	id := fmt.Sprintf("%s_%d", w.suite(), r.jobs)
+	id := fmt.Sprintf("%s_%d", strings.NewReplacer("/", "_", "-", "_").Replace(w.name), r.jobs)
 	j := job{workload: w, id: id, dir: filepath.Join(r.dir, id), kafka: r.broker.Addr, broker: r.broker, registry: r.registry.URL}
 	own := w.rate > 0 || w.workers > 0
 	for _, f := range w.feeds {
@@ -183,8 +185,15 @@ func (r *rig) newJob(ctx context.Context, w workload) (job, error) {
 			return job{}, err
 		}
 	}
+	if err := os.Mkdir(j.dir, 0o755); err != nil {
+		return job{}, err
+	}
+	if w.nexmark != nil {
+		err := r.prepareNexmark(ctx, &j)
+		return j, err
+	}
 	w.want() // computed now, and not beside a running engine
-	return j, os.Mkdir(j.dir, 0o755)
+	return j, nil
 }
 
 func (r *rig) fill(ctx context.Context, t topic, empty bool) error {
@@ -200,8 +209,9 @@ func (r *rig) fill(ctx context.Context, t topic, empty bool) error {
 }
 
 // measure runs a suite's trials in turn, so that a slow spell of the machine falls on
-// all of them. An engine that fails or has to be stopped is not run again.
+// all of them. An engine that fails is not run again.
 func (r *rig) measure(ctx context.Context, suite string) error {
+	defer r.closeSession()
 	trials := r.trials(suite)
 	for round := 1; round <= r.runs; round++ {
 		var again []trial
@@ -216,7 +226,7 @@ func (r *rig) measure(ctx context.Context, suite string) error {
 			log.Printf("%s, %s, run %d: %s", t.name, t.engine, round, outcome.summary())
 			if outcome.Failure != "" {
 				r.failures++
-			} else if !t.once && outcome.StoppedAt == 0 {
+			} else if !t.once {
 				again = append(again, t)
 			}
 		}
@@ -255,8 +265,8 @@ func (r result) summary() string {
 	if r.ClickHouseCPU > 0 {
 		text += fmt.Sprintf(", and %.1f s of ClickHouse's", r.ClickHouseCPU.Seconds())
 	}
-	if r.StoppedAt > 0 {
-		text += fmt.Sprintf(", stopped at %.0f%%", 100*r.StoppedAt)
+	if r.WarmCPU > 0 {
+		text += fmt.Sprintf(", or %.1f s at its warm pace", r.WarmCPU.Seconds())
 	}
 	return text
 }

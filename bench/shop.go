@@ -13,6 +13,9 @@ type shop struct {
 	orderRecords, customers int
 }
 
+// spilledMemory is too little for the state of the join.
+const spilledMemory = 128 << 20
+
 const shopColumns = "order_id, customer_id, toUnixTimestamp64Milli(placed), status, cents, name, region, tier"
 
 func (d dataset) shop() shop {
@@ -26,7 +29,9 @@ func (d dataset) tables() []workload {
 	dashboard := join
 	dashboard.name, dashboard.query, dashboard.peers = "tables/dashboard", "tables+mirrors", nil
 	dashboard.measure, dashboard.once = braid.measureDashboard, true
-	return []workload{join, dashboard}
+	spilled := join
+	spilled.name, spilled.memory, spilled.peers = "tables/spilled", spilledMemory, nil
+	return []workload{join, spilled, dashboard}
 }
 
 type orderRow struct {

@@ -18,7 +18,7 @@ func (s streams) command(j job) ([]string, error) {
 	}
 	path := filepath.Join(j.dir, "streams.properties")
 	settings = fmt.Appendf(settings, "\napplication.id=%s\nbootstrap.servers=%s\nstate.dir=%s\n", j.id, j.kafka, j.stateDir())
-	command := s.java(j, path, j.query)
+	command := s.java(j.dir, path, j.query)
 	for _, t := range j.topics {
 		command = append(command, t.name)
 	}
@@ -30,7 +30,6 @@ func (s streams) run(ctx context.Context, j job) (figures, error) {
 		f, err := s.follow(ctx, s, j)
 		return f, errors.Join(err, j.deleteTopics(context.WithoutCancel(ctx)))
 	}
-	s.limit = 0 // only a whole run gives the broker's figures
 	return j.onBroker(ctx, func(release func() error) (figures, error) {
 		if err := release(); err != nil {
 			return figures{}, err

@@ -1,7 +1,5 @@
 package main
 
-import "fmt"
-
 // target is a figure with the bound that it should keep to.
 type target struct {
 	workload, what string
@@ -41,37 +39,36 @@ func targets(all results) (list []target) {
 		list = append(list, target{workload, what, value, true, bound, u})
 	}
 	own := func(workload string) series { return all.of(workload, braidName) }
-	againstPeer := func(workload string, bound float64) {
-		peer := "the fastest peer"
-		if s := all.fastestPeer(workload, warmRate); s != nil {
-			peer = fmt.Sprintf("%s (%s)", peer, engineTitles[s[0].Engine])
+	against := func(peer string, bound float64, workloads ...string) {
+		for _, workload := range workloads {
+			atLeast(workload, "Times "+engineTitles[peer], all.compare(workload, peer).times(), bound, asTimes)
 		}
-		atLeast(workload, "Rate × "+peer+", warm", all.timesFastestPeer(workload, warmRate), bound, asTimes)
 	}
 	ratioOf := func(a, b series, f figure) float64 { return ratio(a.median(f), b.median(f)) }
 
-	for _, workload := range []string{"join", "lookup", "dedup", "skew"} {
-		againstPeer(workload, 10)
+	against(flinkName, 10, "live/join", "live/lookup", "live/dedup")
+	atLeast(nexmarkSuite, "Times Flink, as a geometric mean", all.nexmarkTimes().geometricMean(), 10, asTimes)
+	atLeast(nexmarkSuite, "Times Flink, on the worst query", all.nexmarkTimes().lowest(), 3, asTimes)
+	against(flinkName, 15, "join")
+	against(flinkName, 10, "lookup", "dedup", "skew", "tables")
+	atMost("tables/spilled", "CPU × that of `tables`", ratioOf(own("tables/spilled"), own("tables"), cpuSeconds), 2.5, asFineTimes)
+	against(clickHouseName, 10, "ingest")
+	for _, workload := range []string{"avro", "protobuf"} {
+		atLeast(workload, "Rate × that of `ingest`", ratioOf(own(workload), own("ingest"), wholeRate), 1.5, asFineTimes)
 	}
-	againstPeer("ingest", 5)
-	atLeast("ingest", "Rate × ClickHouse only parsing", ratioOf(own("ingest"), all.of("ingest", clickHouseName), wholeRate), 0.5, asFineTimes)
-	againstPeer("tables", 5)
 
-	for _, workload := range []string{"tumble", "hop", "sessions", "sum"} {
-		againstPeer(workload, 10)
-	}
+	against(flinkName, 10, "tumble", "hop", "sessions", "sum")
 	atMost("hop", "CPU for each row × that of `tumble`", ratioOf(own("hop"), own("tumble"), perRow(cpuSeconds)), 2, asFineTimes)
 	groups := own("groups")
 	atMost("groups", "Peak memory × `--memory`", ratio(groups.sample(peakMemory).highest(), groups.median(memoryBudget)), 1.25, asFineTimes)
 
 	large, ample := own("large"), own("large/ample")
-	againstPeer("large", 10)
+	against(rocksDBName, 10, "large")
 	atLeast("large", "Rate × its own with ample memory", ratioOf(large, ample, wholeRate), 0.25, asFineTimes)
 	atLeast("large", "State on disk × `--memory`", ratio(large.median(stateBytes), large.median(memoryBudget)), 10, asTimes)
 	atMost("large", "Peak memory × `--memory`", ratio(large.sample(peakMemory).highest(), large.median(memoryBudget)), 1.25, asFineTimes)
 
-	againstPeer("postgres/snapshot", 5)
-	againstPeer("postgres/log", 5)
+	against(debeziumName, 5, "postgres/snapshot", "postgres/log")
 	snapshot := own("postgres/large")
 	atMost("postgres/large", "Peak memory × `--memory`", ratio(snapshot.sample(peakMemory).highest(), snapshot.median(memoryBudget)), 1, asFineTimes)
 
@@ -88,10 +85,12 @@ func targets(all results) (list []target) {
 	atMost("memory", "Peak on the join × Flink's with heap state", ratioOf(own("join"), all.of("join", flinkName), peakMemory), 0.2, asFineTimes)
 	atMost("memory", "Idle, with one join", own("memory/join").median(peakMemory), 60<<20, asBytes)
 	atMost("latency", "p99", own("latency").median(func(r result) float64 { return r.Latency.Whole.P99.Seconds() }), 0.1, asMilliseconds)
+	atMost("latency", "p99 before the INSERT", own("latency").median(func(r result) float64 { return r.Latency.Before.P99.Seconds() }), 0.04, asMilliseconds)
 	atLeast("cores", "Rows a second on two × on one", ratioOf(own("cores/one"), own("cores/two"), wallSeconds), 1.7, asFineTimes)
 	atLeast("cores", "The same, with a hot key", ratioOf(own("cores/hot-one"), own("cores/hot-two"), wallSeconds), 1.7, asFineTimes)
 
 	for _, variant := range inCluster {
+		atMost("cluster", "CPU on "+variant+" × one machine's", ratioOf(own("cluster/"+variant), own(variant), cpuSeconds), 2, asFineTimes)
 		atMost("cluster", "CPU on "+variant+" × Kafka Streams', warm", all.timesStreams(variant, warmSeconds), 1.0/3, asFineTimes)
 	}
 	atMost("cluster", "Time from a kill until rows flow", own("cluster/failover").median(outageSeconds), 30, asSeconds)

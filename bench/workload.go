@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"braid/internal/nexmark"
 )
 
 // The names of the engines.
@@ -22,13 +24,15 @@ var engineNames = []string{braidName, flinkName, rocksDBName, streamsName, click
 
 // workload is a query, its input and its right answer.
 type workload struct {
-	name    string // SUITE or SUITE/VARIANT
-	query   string // names sql/ENGINE/QUERY.sql, and the query in streams/Peer.java
-	feeds   []feed
-	ledger  *ledger // takes the place of feeds
-	columns string  // of the result, in the order in which want adds them up
-	want    func() digest
-	peers   []string // the engines that run it beside braid
+	name       string         // SUITE or SUITE/VARIANT
+	query      string         // names sql/ENGINE/QUERY.sql, and the query in streams/Peer.java
+	nexmark    *nexmark.Query // takes the place of query
+	feeds      []feed
+	ledger     *ledger // takes the place of feeds
+	columns    string  // of the result, in the order in which want adds them up
+	want       func() digest
+	engineWant func() digest // of the Kafka engine, if it cannot give the same rows
+	peers      []string      // the engines that run it beside braid
 
 	window   time.Duration
 	changing bool   // rows of the result are updated and deleted
@@ -61,33 +65,50 @@ func (w workload) inputRows() (n int) {
 
 // sizes are the flags that shape the workloads.
 type sizes struct {
-	largeLogs, groups, restartRows, rate, networks, snapshotRows int
-	largeMemory, restartMemory, networksMemory                   int64
+	events, largeLogs, groups, restartRows, rate, networks, snapshotRows int
+	largeMemory, restartMemory, networksMemory                           int64
 }
 
 func workloads(d dataset, s sizes) []workload {
-	peers := []string{flinkName, rocksDBName, streamsName}
 	skewed := d
 	skewed.hotUsers = 10
-	join, skew, live := d.join("join"), skewed.join("skew"), d.join("live")
-	join.peers, skew.peers = peers, peers
-	live.peers, live.rate = []string{flinkName}, s.rate
-	lookup := workload{name: "lookup", query: "lookup", feeds: []feed{d.logFeed(), d.userTable().feed()}, columns: userColumns,
-		want: sync.OnceValue(d.lookups), peers: peers}
-	dedup := workload{name: "dedup", query: "dedup", feeds: []feed{d.repeatFeed()}, columns: logColumns,
-		want: sync.OnceValue(d.distinctLogs), peers: peers}
-	allLogs := sync.OnceValue(d.allLogs)
-	return slices.Concat([]workload{
-		{name: "ingest", query: "ingest", feeds: []feed{d.logFeed()}, columns: logColumns, want: allLogs,
-			peers: []string{flinkName, streamsName, clickHouseName}},
-		{name: "avro", query: "avro", feeds: []feed{d.avroFeed()}, columns: logColumns, want: allLogs},
+	join, skew, lookup, dedup := d.join("join"), skewed.join("skew"), d.lookup(), d.dedup()
+	join.peers, skew.peers = streamPeers, streamPeers
+	copied := func(name string, logs feed, peers ...string) workload {
+		return workload{name: name, query: name, feeds: []feed{logs}, columns: logColumns, want: sync.OnceValue(d.allLogs), peers: peers}
+	}
+	return slices.Concat(d.live(s), d.nexmark(s), []workload{
 		join,
 		lookup,
 		dedup,
 		skew,
-		live,
+		copied("ingest", d.logFeed(), flinkName, streamsName, clickHouseName),
+		copied("avro", d.encodedFeed(avroTopic, logRow.avro)),
+		copied("protobuf", d.encodedFeed(protobufTopic, logRow.protobuf)),
 	}, d.tables(), d.aggregates(s), d.large(s), d.networks(s), d.postgres(s), []workload{d.latency(s)}, d.idle(), d.cores(), d.growth(), []workload{d.restart(s)},
 		clustered(s, join, lookup, dedup))
+}
+
+var streamPeers = []string{flinkName, rocksDBName, streamsName}
+
+// live has fewer logs than a backlog, since they take their time to come.
+func (d dataset) live(s sizes) []workload {
+	d.logs = d.logs * 2 / 3
+	list := []workload{d.join("join"), d.lookup(), d.dedup()}
+	for i, w := range list {
+		list[i].name, list[i].peers, list[i].rate = "live/"+w.name, []string{flinkName}, s.rate
+	}
+	return list
+}
+
+func (d dataset) lookup() workload {
+	return workload{name: "lookup", query: "lookup", feeds: []feed{d.logFeed(), d.userTable().feed()}, columns: userColumns,
+		want: sync.OnceValue(d.lookups), engineWant: sync.OnceValue(d.latestLookups), peers: slices.Concat(streamPeers, []string{clickHouseName})}
+}
+
+func (d dataset) dedup() workload {
+	return workload{name: "dedup", query: "dedup", feeds: []feed{d.repeatFeed()}, columns: logColumns,
+		want: sync.OnceValue(d.distinctLogs), peers: streamPeers}
 }
 
 func (d dataset) join(name string) workload {

@@ -18,7 +18,7 @@ var small = dataset{start: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), logs: 30
 	users: 40, window: time.Minute, partitions: 4}
 
 func smallWorkloads() []workload {
-	return workloads(small, sizes{largeLogs: 3000, groups: 3000, restartRows: 3000, networks: 400, rate: 1, largeMemory: 1 << 20})
+	return workloads(small, sizes{events: 3000, largeLogs: 3000, groups: 3000, restartRows: 3000, networks: 400, rate: 1, largeMemory: 1 << 20})
 }
 
 func smallWorkload(name string) workload {
@@ -59,7 +59,9 @@ func decode(t *testing.T, f feed) (records []record) {
 		key, value := f.record(i)
 		r := record{key: string(key), deleted: value == nil}
 		var err error
-		if _, body, framed := format.Unframe(value); framed {
+		if f.name == protobufTopic {
+			r = record{key: string(value)} // only compared
+		} else if _, body, framed := format.Unframe(value); framed {
 			err = avro.Unmarshal(schema, body, &r)
 		} else if !r.deleted {
 			err = json.Unmarshal(value, &r)
@@ -227,15 +229,19 @@ func TestFeedsOfOneNameAreEqual(t *testing.T) {
 }
 
 func TestEveryEngineHasACommandForItsWorkloads(t *testing.T) {
-	programs := map[string]program{braidName: braid{}, flinkName: flink{}, rocksDBName: flink{}, streamsName: streams{}, debeziumName: debezium{}}
+	programs := map[string]program{braidName: braid{}, flinkName: &flink{}, rocksDBName: &flink{}, streamsName: streams{}, debeziumName: debezium{}}
 	for _, w := range smallWorkloads() {
 		j := job{workload: w, id: "job", dir: t.TempDir(), postgres: &localpostgres.Server{}}
 		for _, f := range w.feeds {
 			j.topics = append(j.topics, topic{name: f.name, feed: f})
 		}
 		for _, name := range append([]string{braidName}, w.peers...) {
-			if p, ok := programs[name]; ok && w.query != "" {
+			if p, ok := programs[name]; ok && (w.query != "" || w.nexmark != nil) {
 				if _, err := p.command(j); err != nil {
+					t.Errorf("%s, %s: %v", w.name, name, err)
+				}
+			} else if name == clickHouseName {
+				if _, err := j.expand(readSQL("clickhouse/logs", "clickhouse/"+j.query)); err != nil {
 					t.Errorf("%s, %s: %v", w.name, name, err)
 				}
 			}

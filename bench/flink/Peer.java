@@ -1,15 +1,20 @@
 import com.sun.management.OperatingSystemMXBean;
+import java.io.File;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Properties;
+import java.util.Scanner;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.metrics.Counter;
 import org.apache.flink.metrics.Metric;
@@ -21,9 +26,10 @@ import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.TableEnvironment;
 
 /**
- * Runs a file of Flink SQL on a loopback mini cluster. Usage: Peer FILE.sql hashmap|rocksdb
+ * Runs Flink SQL on a loopback mini cluster. Usage: Peer hashmap|rocksdb [FILE.sql]
  *
- * <p>Once its sources have started it prints "progress CPU_NANOSECONDS ROWS_READ ROWS_WRITTEN" five
+ * <p>With no file, it runs each one that a line of its input names, and prints "done" after it.
+ * Once a job's sources have started it prints "progress CPU_NANOSECONDS ROWS_READ ROWS_WRITTEN" five
  * times a second, and once more at the end.
  */
 public class Peer {
@@ -31,7 +37,16 @@ public class Peer {
 
   public static void main(String[] args) {
     try {
-      run(Files.readString(Path.of(args[0])), args[1]);
+      if (args.length > 1) {
+        run(Files.readString(Path.of(args[1])), args[0]);
+      } else {
+        for (Scanner paths = new Scanner(System.in); paths.hasNextLine(); ) {
+          String script = Files.readString(Path.of(paths.nextLine()));
+          System.gc(); // so that no job pays for the state of the one before
+          run(script, args[0]);
+          System.out.println("done");
+        }
+      }
       System.exit(0);
     } catch (Throwable failure) {
       for (Throwable cause = failure; cause != null; cause = cause.getCause()) {
@@ -42,6 +57,7 @@ public class Peer {
   }
 
   private static void run(String script, String backend) throws Exception {
+    Progress.reset();
     Configuration conf = new Configuration();
     for (String key : List.of("rest.address", "rest.bind-address", "jobmanager.rpc.address",
         "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")) {
@@ -68,6 +84,7 @@ public class Peer {
       env.executeSql(sql).await();
     }
     timer.shutdown();
+    timer.awaitTermination(1, TimeUnit.MINUTES);
     Progress.print();
   }
 
@@ -75,13 +92,39 @@ public class Peer {
   public static class Progress implements MetricReporterFactory, MetricReporter {
     private static final List<Counter> READ = new CopyOnWriteArrayList<>();
     private static final List<Counter> WRITTEN = new CopyOnWriteArrayList<>();
+    private static final List<Path> COMPILERS = compilerThreads();
+    private static long began;
+
+    static synchronized void reset() {
+      READ.clear();
+      WRITTEN.clear();
+      Tally.ROWS.reset();
+      began = cpu();
+    }
 
     static synchronized void print() {
-      if (READ.isEmpty()) {
-        return;
+      if (!READ.isEmpty()) {
+        System.out.println("progress " + (cpu() - began) + " " + sum(READ) + " " + (sum(WRITTEN) + Tally.ROWS.sum()));
       }
-      long cpu = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
-      System.out.println("progress " + cpu + " " + sum(READ) + " " + (sum(WRITTEN) + Tally.ROWS.sum()));
+    }
+
+    /** Leaves out the JIT compilers, whose work ends in a job that runs for longer than these. */
+    private static long cpu() {
+      long process = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
+      return process - COMPILERS.stream().mapToLong(task -> Long.parseLong(read(task.resolve("schedstat")).split(" ")[0])).sum();
+    }
+
+    private static List<Path> compilerThreads() {
+      return Stream.of(new File("/proc/self/task").listFiles()).map(File::toPath)
+          .filter(task -> read(task.resolve("comm")).contains("Compiler")).toList();
+    }
+
+    private static String read(Path path) {
+      try {
+        return Files.readString(path);
+      } catch (IOException failure) {
+        throw new UncheckedIOException(failure);
+      }
     }
 
     private static long sum(List<Counter> counters) {
