@@ -141,6 +141,9 @@ type SourceRun struct {
 	Epoch          uint64
 	// Wake is called, from any goroutine, when Poll has more to return. It must not block.
 	Wake func()
+	// NextFetch, if set, says when a source that has caught up should next ask its server for
+	// records. Any goroutine may call it.
+	NextFetch func(now time.Time) time.Time
 	// Warn hears of what the user should know, and Throttled of each delay that a quota
 	// imposes. Both may be nil.
 	Warn      func(message string)

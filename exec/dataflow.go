@@ -77,6 +77,8 @@ type Dataflow struct {
 	ShortOfDisk bool
 	// OnlyReleasing is set for one that reads no source. It lets no time pass, and waits for no table.
 	OnlyReleasing bool
+	// Pool runs the shards of a stage. Its Patience may be changed between rounds.
+	Pool Pool
 
 	*graph
 	state   *storage.Pipeline
@@ -113,7 +115,7 @@ func stageGroup(id plan.ID) uint16 { return firstStageGroup + uint16(id) }
 // has of other sources and stages.
 func Open(planned *plan.Plan, state *storage.Pipeline, config Config, now time.Time) (_ *Dataflow, err error) {
 	d := &Dataflow{
-		graph: newGraph(planned), state: state, config: config,
+		Pool: Pool{Workers: config.Workers}, graph: newGraph(planned), state: state, config: config,
 		stages: make([]*stage, len(planned.Stages)), versions: make([]versions, len(planned.Outputs)),
 	}
 	d.memory.dataflow, d.maxState.dataflow = d, d
@@ -203,7 +205,7 @@ func (d *Dataflow) advance(sources map[plan.ID]timing.Progress) error {
 	}
 	d.progress = sources
 	for _, st := range d.stages {
-		if err := st.advance(d.config.Workers, d.progressOf); err != nil {
+		if err := st.advance(d.Pool, d.progressOf); err != nil {
 			return err
 		}
 	}
@@ -255,7 +257,7 @@ func (d *Dataflow) Commit(position func(source int, partition int32) json.RawMes
 	for _, st := range d.stages {
 		shards = append(shards, st.shards...)
 	}
-	err = ForEach(d.config.Workers, len(shards), func(_, i int) error {
+	err = d.Pool.ForEach(len(shards), func(_, i int) error {
 		defer shards[i].env.SaveSummary()
 		return shards[i].operator.Save()
 	})
@@ -360,7 +362,7 @@ func (d *Dataflow) FlushMiniBatch(floor func(output int) int64) error {
 		}
 		// The rows that a lookup has held go out now, and the time that they held back passes.
 		if afterLookup {
-			if err := st.advance(d.config.Workers, d.progressOf); err != nil {
+			if err := st.advance(d.Pool, d.progressOf); err != nil {
 				return err
 			}
 		}
@@ -371,7 +373,7 @@ func (d *Dataflow) FlushMiniBatch(floor func(output int) int64) error {
 		mayFill := st.isReadyToFill()
 		fills := mayFill && st.mayFill
 		st.mayFill = mayFill
-		if err := ForEach(d.config.Workers, len(st.shards), func(_, i int) error { return st.shards[i].flush(fills) }); err != nil {
+		if err := d.Pool.ForEach(len(st.shards), func(_, i int) error { return st.shards[i].flush(fills) }); err != nil {
 			return err
 		}
 	}

@@ -112,9 +112,9 @@ func openShard(d *Dataflow, stage, place int) (_ *shard, err error) {
 }
 
 // advance moves every shard to the progress of its inputs.
-func (st *stage) advance(workers int, progressOf func(shard int, input *plan.Flow) timing.Progress) error {
+func (st *stage) advance(pool Pool, progressOf func(shard int, input *plan.Flow) timing.Progress) error {
 	held := st.shards[0].dataflow.holdsTime() || st.awaitsLaterTable()
-	err := ForEach(workers, len(st.shards), func(_, i int) (err error) {
+	err := pool.ForEach(len(st.shards), func(_, i int) (err error) {
 		inputs := make([]timing.Progress, len(st.plan.Inputs))
 		ofFlow := func(f *plan.Flow) timing.Progress {
 			if held {

@@ -93,7 +93,7 @@ func (w *worker) advance() error {
 		for i, s := range st.shards {
 			s.env.Through = views[i].Through(st.plan.Inputs[0].Flows)
 		}
-		if err := st.advance(d.config.Workers, func(shard int, f *plan.Flow) timing.Progress { return views[shard].Progress(f) }); err != nil {
+		if err := st.advance(d.Pool, func(shard int, f *plan.Flow) timing.Progress { return views[shard].Progress(f) }); err != nil {
 			return err
 		}
 		st.reported = shuffle.StageReport{Watermark: st.output.Watermark, EmitFrontier: st.output.EmitFrontier}

@@ -69,6 +69,8 @@ type Config struct {
 	// Wake is called, from any goroutine, when Poll has more to return. It must
 	// not block.
 	Wake func()
+	// NextFetch, if set, says until when records may gather at the brokers, once all have been fetched.
+	NextFetch func(now time.Time) time.Time
 	// Warn, if set, is told of each gap that the user has accepted, and of topics that are missing.
 	Warn func(message string)
 }

@@ -98,7 +98,7 @@ func (s ReadSpec) config(env *connectors.Env, r connectors.Reading) (cfg Config,
 		Headers: r.Headers, ReadsKeys: r.Keys, FramedValues: formats.Of(r.Format.Name).Schemas || r.Follows, BufferBytes: r.BufferBytes,
 		Resume: r.Resume, Owns: r.Owns, Enrol: r.Enrol, UntilEnd: r.UntilEnd,
 		Group: r.Group, Pipeline: r.Pipeline, StateID: r.StateID, Epoch: r.Epoch, Run: r.RunID, MayReread: r.Table,
-		Wake: r.Wake, Warn: r.Warn,
+		Wake: r.Wake, NextFetch: r.NextFetch, Warn: r.Warn,
 	}
 	if s.isSeveral() {
 		cfg.Selection = s.selection()

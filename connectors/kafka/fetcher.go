@@ -44,7 +44,7 @@ type fetcher struct {
 
 	// Guarded by the source's lock.
 	held     int    // bytes of replies that are still in a queue
-	inFlight *round // or nil
+	inFlight *round // until the rest after it is over, or nil
 }
 
 // A round is one request to the broker.
@@ -247,7 +247,6 @@ func (f *fetcher) fetch(ctx context.Context, r *round) {
 	// A reply that is throttled or full says nothing by leaving a partition empty.
 	hadRoom := resp.ThrottleMillis == 0 && shared.size-entryBytes*len(answers) < r.maxBytes/2
 	s.update(func(now time.Time) {
-		f.inFlight = nil
 		for _, a := range r.asks {
 			switch answer := answerTo(a); {
 			case answer == nil || !a.current() || s.fatal != nil:
@@ -279,7 +278,12 @@ func (f *fetcher) fetch(ctx context.Context, r *round) {
 	for _, a := range suspects {
 		f.skipEmptyTail(s.ctx, a, answerTo(a).LastStableOffset)
 	}
-	if rest := pace - time.Since(began); rest > 0 && !behind {
+	next := began.Add(pace)
+	// After an empty reply, a long poll costs nothing and hears of the next record at once.
+	if s.cfg.NextFetch != nil && r.wait > shortPoll && shared.size > entryBytes*len(answers) {
+		next = s.cfg.NextFetch(time.Now())
+	}
+	if rest := time.Until(next); rest > 0 && !behind {
 		sleep(ctx, rest, nil)
 	}
 }

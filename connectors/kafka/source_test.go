@@ -3,6 +3,7 @@ package kafka
 import (
 	"crypto/rand"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -184,6 +185,33 @@ func TestPause(t *testing.T) {
 		r.reach(0, 1, connectors.Drained)
 		r.wantValues(0, "held")
 		f.must(r.retried)
+	})
+}
+
+func TestRecordsGatherUntilTheNextFetchOrAResume(t *testing.T) {
+	onBoth(t, 2, func(f *fixture) {
+		var resting atomic.Bool
+		f.cfg.NextFetch = func(now time.Time) time.Time {
+			if resting.Swap(true) {
+				return now
+			}
+			return now.Add(time.Hour)
+		}
+		r := f.open()
+		r.reach(1, 0, connectors.Drained)
+		r.source.Pause(1, true)
+		r.source.update(func(time.Time) { r.source.byNumber[1].pausedAt = time.Time{} }) // so no resume is expected
+		r.reconfirm(0, 2)
+		f.produce(0, "first")
+		r.until("a record", func() bool { return len(r.values[0]) > 0 })
+		f.produce(0, "gathered")
+		r.reach(0, 1, connectors.More) // once the broker's word has run out
+		if !resting.Load() {
+			f.Fatal("the source has not asked when to fetch")
+		}
+		r.source.Pause(1, false)
+		r.reach(0, 2, connectors.Drained)
+		r.wantValues(0, "first", "gathered")
 	})
 }
 

@@ -128,7 +128,7 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 	defer exec.Contain(&err)
 	var records, bytes int
 	unseen := false // by an advance: a cluster's shuffle brings bytes, but no records
-	epochStart, lastAdvance := time.Now(), time.Now()
+	epochStart, lastAdvance := l.inputs.fetches.startEpoch(), time.Now()
 	timer := time.NewTimer(restInterval)
 	defer timer.Stop()
 	if err := l.awaitRoom(stop, abort); err != nil {
@@ -165,7 +165,7 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 			}
 		}
 		if due || l.outbox.hasFullBlock() {
-			bytes, epochStart = 0, time.Now()
+			bytes, epochStart = 0, l.inputs.fetches.startEpoch()
 			if err := l.commit(); err != nil {
 				return false, err
 			} else if last {
@@ -207,6 +207,11 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 func (l *loop) round() (records, bytes int, err error) {
 	held := !l.inputs.mayReadAll()
 	records, bytes, err = l.inputs.read()
+	// A pipeline that keeps up with a live feed has time to spare, and one core uses less CPU than several.
+	l.dataflow.Pool.Patience = 0
+	if bytes < littleBytes && l.inputs.isLive() && !l.dataflow.Filling() {
+		l.dataflow.Pool.Patience = l.inputs.fetches.lead
+	}
 	if err == nil {
 		err = l.inputs.watchCompaction(longestRead)
 	}

@@ -36,7 +36,8 @@ type inputs struct {
 	// reading ends when the pipeline is told to stop.
 	reading context.Context
 	// wake is raised by a source that has records.
-	wake signal
+	wake    signal
+	fetches *fetchSchedule
 	// stalled is set when a round has had to wait, as for a schema.
 	stalled atomic.Bool
 	// records counts those of this run.
@@ -46,7 +47,7 @@ type inputs struct {
 }
 
 func newInputs(e *env, receive func() (int, bool, error), salvage func() error) *inputs {
-	return &inputs{env: e, receive: receive, salvage: salvage, wake: newSignal(), logs: connectors.Logs{}}
+	return &inputs{env: e, receive: receive, salvage: salvage, wake: newSignal(), fetches: newFetchSchedule(e.Plan), logs: connectors.Logs{}}
 }
 
 // work is a chunk on its way through a round.
@@ -113,6 +114,10 @@ func (in *inputs) openReader(ctx context.Context, r *reader, resume map[int32]co
 		Resume: resume, Rewound: len(in.dataflow.Rewound(r.index)) > 0, Scratch: in.Scratch, AnyOrder: in.Plan.TakesAnyOrder(r.index),
 		StateID: in.StateID, Epoch: in.groupEpoch(in.state.Epoch()), Current: r.plan.IsCurrentTable(), Logs: in.logs,
 		Wake: in.wake.raise, Warn: in.Monitor.Warn, Throttled: in.Monitor.Throttled,
+	}
+	// Streams wait for the latest records of a table with no WATERMARK.
+	if !run.Current {
+		run.NextFetch = in.fetches.next
 	}
 	switch {
 	case in.Owns == nil:
@@ -233,11 +238,13 @@ func (in *inputs) apply(round []work) (records, bytes int, _ error) {
 			}
 		}
 	}
-	workers := in.Config.Workers
+	pool := in.dataflow.Pool
 	if records < parallelRecords {
-		workers = 1
+		pool.Workers = 1
+	} else if !in.isLive() {
+		pool.Patience = 0
 	}
-	if err := exec.ForEach(workers, len(round), func(worker, i int) error { return round[i].reader.decodeChunk(worker, &round[i]) }); err != nil {
+	if err := pool.ForEach(len(round), func(worker, i int) error { return round[i].reader.decodeChunk(worker, &round[i]) }); err != nil {
 		return 0, 0, err
 	}
 	for _, w := range round {
