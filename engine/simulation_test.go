@@ -157,6 +157,9 @@ func (w *world) suffer(t *testing.T, random *rand.Rand, broken sabotage) (*world
 	w.fetchRecords, w.result.window = pick(random, 3, 40, 3000)*(1+w.records/200), pick(random, 1, 1, 5)
 	budget := pick(random, 0, 0, 16<<10, 1<<30)
 	w.config.Workers, w.config.memory.State, w.shortOfMemory = pick(random, 1, 1, 2, 3), exec.NewBudget(budget), budget == 0
+	if w.seed%2 == 0 {
+		w.config.memory.State.LeastHeadroom = 0 // every stage that another feeds then writes ahead
+	}
 	for _, feature := range w.features {
 		w.events["pipeline: "+feature] = 1
 	}

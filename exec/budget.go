@@ -6,6 +6,8 @@ import "sync"
 // for concurrent use.
 type Budget struct {
 	limit int
+	// LeastHeadroom is what stages may give each other at once, however small the budget. Tests lower it.
+	LeastHeadroom int
 
 	mu           sync.Mutex
 	used, shares int
@@ -20,7 +22,7 @@ func (b *Budget) Join() *Share {
 }
 
 // NewBudget returns a budget of so many bytes.
-func NewBudget(limit int) *Budget { return &Budget{limit: limit} }
+func NewBudget(limit int) *Budget { return &Budget{limit: limit, LeastHeadroom: 4 << 20} }
 
 // Share is one dataflow's part of a budget: an equal part, and whatever the others leave
 // unused. One that has borrowed gives back at its next commit.

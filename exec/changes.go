@@ -36,6 +36,18 @@ func loadVersions(d *Dataflow) {
 	storeVersions(d)
 }
 
+// raiseVersions goes before any change is written.
+func (d *Dataflow) raiseVersions() {
+	for i, output := range d.plan.Outputs {
+		if output.Changing && d.config.VersionFloor != nil {
+			v, floor := &d.versions[i], d.config.VersionFloor(i)
+			v.mu.Lock()
+			v.last = max(v.last, floor)
+			v.mu.Unlock()
+		}
+	}
+}
+
 // storeVersions puts each changing output's highest in the first shard of each stage that feeds
 // it. A cluster's shards may part, so there each has it.
 func storeVersions(d *Dataflow) {

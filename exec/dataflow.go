@@ -48,6 +48,9 @@ type Config struct {
 	OnDeadLetter func(storage.DeadLetter) error
 	// LabelOf, if set, names a partition that another worker reads. Workers may call it at once.
 	LabelOf func(source int, partition int32) feed.Label
+	// VersionFloor, if set, gives the version that an output's must be above, by its position. Workers
+	// may call it at once.
+	VersionFloor func(output int) int64
 	// Cluster is nil where one machine has every task.
 	Cluster *Cluster
 	// MoreToCome says that a later run will read on where this one finishes its topics.
@@ -129,6 +132,7 @@ func Open(planned *plan.Plan, state *storage.Pipeline, config Config, now time.T
 	if err := openCarries(d); err != nil {
 		return nil, err
 	}
+	d.memory.beginLoading()
 	// A stage is built after those that it feeds.
 	for i := range slices.Backward(d.stages) {
 		if err := openStage(d, i); err != nil {
@@ -139,6 +143,9 @@ func Open(planned *plan.Plan, state *storage.Pipeline, config Config, now time.T
 		return nil, err
 	}
 	loadVersions(d)
+	if err := d.memory.endLoading(); err != nil {
+		return nil, err
+	}
 	d.lacksUnsettled = len(config.History.Lacks) > 0
 	d.settleLacks()
 	return d, d.findDropped()
@@ -346,14 +353,10 @@ func (d *Dataflow) Buffered() (records int) {
 	return records
 }
 
-// FlushMiniBatch writes the net change that the epoch has made to the changing results. floor
-// gives the version that an output's must be above, by its position. It goes straight before Commit.
-func (d *Dataflow) FlushMiniBatch(floor func(output int) int64) error {
-	for i, output := range d.plan.Outputs {
-		if output.Changing {
-			d.versions[i].last = max(d.versions[i].last, floor(i))
-		}
-	}
+// FlushMiniBatch writes the net change that the epoch has made to the changing results. It goes
+// straight before Commit.
+func (d *Dataflow) FlushMiniBatch() error {
+	d.raiseVersions()
 	afterLookup := false
 	for _, st := range d.stages {
 		if st.lookup != nil && d.worker == nil {

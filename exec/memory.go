@@ -1,6 +1,9 @@
 package exec
 
-import "braid/exec/state"
+import (
+	"braid/exec/state"
+	"braid/storage"
+)
 
 // memoryLimit keeps a dataflow's state within its share of the budget, by moving the rest to disk.
 type memoryLimit struct {
@@ -8,7 +11,9 @@ type memoryLimit struct {
 	// shrunkTo is the memory that the state took after the last commit.
 	shrunkTo int
 	// isShort is set once state has had to leave memory.
-	isShort bool
+	isShort  bool
+	headroom headroom
+	loading  storage.Loading
 }
 
 func (m *memoryLimit) holders() (all state.Holders) {
@@ -30,6 +35,17 @@ func (m *memoryLimit) holders() (all state.Holders) {
 	return all
 }
 
+// MemoryUsed is what the state takes now, with the writes that wait for a commit.
+func (d *Dataflow) MemoryUsed() int {
+	size := d.memory.holders().Size()
+	for _, st := range d.stages {
+		for _, s := range st.shards {
+			size += s.env.Store.Unwritten()
+		}
+	}
+	return size
+}
+
 // allowance records the memory that the state takes, and returns what it may take. Changes
 // to tables pass through each stage only as the epoch ends, which needs room of its own.
 func (m *memoryLimit) allowance(size int) int {
@@ -47,10 +63,35 @@ func (m *memoryLimit) perShard() int {
 	return d.config.Memory.use(0) / (len(d.stages) * d.shardCount())
 }
 
+// beginLoading goes before the shards open. A state that fitted the budget is read back whole.
+func (m *memoryLimit) beginLoading() {
+	const leastPeak = 256 << 10
+	d, l := m.dataflow, &m.loading
+	l.Limit = m.allowance(0)
+	l.Peak = max(l.Limit/4/d.config.Workers, leastPeak)
+	// A shard has up to two logs or tables.
+	l.Rest = l.Limit / max(1, 2*len(d.stages)*d.shardCount())
+}
+
+// endLoading commits what a cluster's slots have spilled, since their transaction must not stay open.
+func (m *memoryLimit) endLoading() error {
+	m.renewHeadroom(m.holders().Size())
+	if state := m.dataflow.state; state.HasMoved() {
+		return state.Commit(nil)
+	}
+	return nil
+}
+
+// renewHeadroom goes between rounds, and takes the memory that the state has.
+func (m *memoryLimit) renewHeadroom(size int) {
+	m.headroom.renew(m.dataflow, m.dataflow.config.Memory.use(size))
+}
+
 // isExceeded reports whether a commit would let memory be freed that is needed.
 func (m *memoryLimit) isExceeded() bool {
 	size := m.holders().Size()
 	allowed := m.allowance(size)
+	m.renewHeadroom(size)
 	// What could not be shrunk at the last commit is no reason for another.
 	const leastGrowth = 256 << 10
 	return size > allowed && (m.shrunkTo < allowed || size > m.shrunkTo+leastGrowth)
@@ -70,6 +111,6 @@ func (m *memoryLimit) shrink() error {
 		return nil
 	})
 	m.shrunkTo = all.Size()
-	m.dataflow.config.Memory.use(m.shrunkTo)
+	m.renewHeadroom(m.shrunkTo)
 	return err
 }

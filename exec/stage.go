@@ -23,8 +23,10 @@ type stage struct {
 	// output is the lowest of the shards' progress, as of the last advance.
 	output  timing.Progress
 	matches matchRate
-	// buffered is its shards' Env.StageBytes, and closed their Env.StageClosed.
-	buffered, closed atomic.Int64
+	// closed is its shards' Env.StageClosed.
+	closed atomic.Int64
+	// isFedByStage is set if another stage pushes rows into it, with no shuffle between them.
+	isFedByStage bool
 	// reported takes the place of output in a cluster.
 	reported shuffle.StageReport
 	// keepsThrough is set if its rows reach an operator that needs Env.Through.
@@ -62,6 +64,7 @@ type shard struct {
 	readers []*operator.Reader
 	// filling is set while the operator's rows are for one new reader alone.
 	filling *fillStep
+	growth  growth
 	// wasFormat1 is set if its summary was stored in that format.
 	wasFormat1 bool
 }
@@ -70,6 +73,9 @@ func openStage(d *Dataflow, index int) error {
 	st := &stage{plan: &d.plan.Stages[index], readers: d.readers[stageNode(index)], shards: make([]*shard, d.shardCount())}
 	d.stages[index], st.laterTables = st, d.tablesAfter(st)
 	st.lookup, st.unsettles = d.lookups[index], [...][]*lookup{d.unsettledBy(index, 0), d.unsettledBy(index, 1)}
+	st.isFedByStage = d.worker == nil && slices.ContainsFunc(st.plan.Inputs, func(in plan.Input) bool {
+		return slices.ContainsFunc(in.Flows, func(f plan.Flow) bool { return f.FromStage })
+	})
 	st.keepsThrough = slices.ContainsFunc(st.readers, func(r reader) bool {
 		return r.stage != toOutput && r.input == 0 && (d.stages[r.stage].keepsThrough || d.stages[r.stage].shards[0].operator.NeedsThrough())
 	})
@@ -89,9 +95,10 @@ func openShard(d *Dataflow, stage, place int) (_ *shard, err error) {
 	s.env = operator.Env{
 		Stage: st.plan, Shard: number, Host: s, Clock: &d.Clock, Clustered: d.worker != nil, Without: d.config.Without, Databases: d.config.Databases,
 		Store:  state.Task(storage.TaskID{Group: stageGroup(st.plan.ID), Index: uint32(number)}),
-		Memory: d.memory.perShard(), MemoryLimit: d.config.Memory.budget.limit, StageBytes: &st.buffered, StageClosed: &st.closed,
+		Memory: d.memory.perShard(), StageClosed: &st.closed,
 		Settled: s.isSettled, HoldsRows: st.looksUpFirst(),
 	}
+	s.env.Store.Loading = &d.memory.loading
 	for side := range st.plan.Inputs {
 		s.env.Inputs = append(s.env.Inputs, s.input(side))
 	}
@@ -149,8 +156,12 @@ func (s *shard) push(input int, batch *column.Batch, rows []int32, hashes []uint
 	if input < len(s.env.Summary.Lacks) {
 		s.noteLack(input, batch, rows)
 	}
-	s.dataflow.stages[s.stage].unsettle(input)
-	return s.operator.Push(input, batch, rows, hashes)
+	st := s.dataflow.stages[s.stage]
+	st.unsettle(input)
+	if err := s.operator.Push(input, batch, rows, hashes); err != nil || !st.isFedByStage {
+		return err
+	}
+	return s.keepWithinHeadroom()
 }
 
 // Emit implements operator.Host. The batch stays the operator's, and no flow changes it.
@@ -186,7 +197,6 @@ func (s *shard) input(side int) operator.Input {
 	flows := planned.Inputs[side].Flows
 	in := operator.Input{Layouts: d.config.History.Layouts(planned.ID, side), Unordered: isUnordered(flows), Delayed: d.isDelayed(flows), Sources: d.sourceIDs}
 	for _, f := range flows {
-		in.Multiplied = in.Multiplied || f.FromStage && d.plan.Stages[f.From].Operator.Multiplies()
 		if planned.Operator.KeepsRecords(side) {
 			in.Table = shardTable{s, f.From} // a table's records are never a union
 		}

@@ -100,14 +100,14 @@ func (j *Journal) Spill(entries iter.Seq2[[]byte, []byte]) (err error) {
 			err = batch.Set(whole, value, nil)
 		}
 		if err == nil && batch.Len() >= batchBytes {
-			err = j.task.pipeline.move(batch)
+			err = j.task.move(batch)
 			batch.Reset()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := j.task.pipeline.move(batch); err != nil {
+	if err := j.task.move(batch); err != nil {
 		return err
 	}
 	return j.dropBefore(j.next)
@@ -127,7 +127,7 @@ func (j *Journal) move(write func(*pebble.Batch) error) error {
 	if err := write(batch); err != nil {
 		return err
 	}
-	return j.task.pipeline.move(batch)
+	return j.task.move(batch)
 }
 
 // EntryReader reads a journal's entries, as they were when it was opened. It is

@@ -80,6 +80,11 @@ func (l *Log) Delete(block uint64, from, size int) {
 	l.task.note(l.task.writes.DeleteSized(l.key(block, from), uint32(size), nil))
 }
 
+// DeleteBlocks removes the blocks from first to end-1.
+func (l *Log) DeleteBlocks(first, end uint64) {
+	l.task.note(l.task.writes.DeleteRange(l.space.numbered(first), l.space.numbered(end), nil))
+}
+
 // Read visits in order the segments of the blocks from first to end-1. Each goes stale
 // when visit returns.
 func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {

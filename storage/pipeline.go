@@ -73,6 +73,9 @@ func (s *Store) openPipeline(id []byte) (*Pipeline, error) {
 	}
 	p.staged, p.runFiles = p.committed, s.newRunFiles(p.ID())
 	// What an unfinished epoch wrote ahead will be computed again.
+	if err := p.undo(); err != nil {
+		return nil, err
+	}
 	spans, err := p.aheadSpans()
 	for i := 0; i < len(spans) && err == nil; i++ {
 		err = s.walk(&spans[i], false, func(key, _ []byte) error { return p.ahead.Delete(key, nil) })

@@ -154,7 +154,7 @@ func (p *Pipeline) HasMoved() bool {
 	return false
 }
 
-// move applies a journal's writes that are no part of an epoch.
+// move applies a task's writes outside a commit.
 func (p *Pipeline) move(batch *pebble.Batch) error {
 	if p.slot != nil {
 		p.slot.unmarked.Store(true)
@@ -162,7 +162,7 @@ func (p *Pipeline) move(batch *pebble.Batch) error {
 			return err
 		}
 	}
-	return batch.Commit(pebble.NoSync)
+	return p.store.db.Apply(batch, pebble.NoSync)
 }
 
 // publish adds to the changelog a batch that has not been applied yet.

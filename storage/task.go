@@ -19,8 +19,11 @@ type TaskID struct {
 
 // Task is one task's state: a summary, row logs and a table. Changes gather in a
 // self-contained list of writes until Pipeline.Commit, and reads do not see them
-// before that. One goroutine uses a Task at a time.
+// before that, or a WriteAhead. One goroutine uses a Task at a time.
 type Task struct {
+	// Loading, if set, bounds the memory into which its logs and journals are read back.
+	Loading *Loading
+
 	id         TaskID
 	pipeline   *Pipeline
 	runFiles   *runFiles
@@ -35,6 +38,9 @@ type Task struct {
 	writes pebble.Batch
 	// err is the first failure to add to writes. The commit reports it.
 	err error
+	// isAhead is set from a WriteAhead until the commit, and undoRecords counts those of its undo log.
+	isAhead     bool
+	undoRecords uint64
 }
 
 // Task returns a task's state, which is empty if nothing was ever stored.
@@ -155,6 +161,7 @@ func (t *Task) note(err error) {
 
 func (t *Task) moveWrites(to *pebble.Batch) error {
 	t.note(t.closeReader())
+	t.endUndo()
 	if t.writes.Empty() {
 		return t.err
 	}

@@ -94,6 +94,7 @@ func (l *loop) openDataflow() (err error) {
 		Databases:    l.databases,
 		OnDeadLetter: l.letters.add,
 		LabelOf:      (&labels{env: l.env, bySource: map[int]map[int32]connectors.Position{}}).of,
+		VersionFloor: func(output int) int64 { return max(l.Version, l.outbox.deliverers[output].highestVersion()) },
 		Cluster:      l.Exchange,
 		MoreToCome:   l.MoreToCome,
 		Without:      l.Config.Without,
@@ -323,8 +324,7 @@ func (l *loop) flushChanges() error {
 	if !l.dataflow.HasChanges() {
 		return nil
 	}
-	floor := func(output int) int64 { return max(l.Version, l.outbox.deliverers[output].highestVersion()) }
-	if err := l.dataflow.FlushMiniBatch(floor); err != nil {
+	if err := l.dataflow.FlushMiniBatch(); err != nil {
 		return err
 	}
 	l.Monitor.Update(l.dataflow.Stats())

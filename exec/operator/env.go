@@ -29,11 +29,9 @@ type Env struct {
 	Shard int
 	// Store is the shard's part of the state.
 	Store *storage.Task
-	// Memory is what the shard can count on as it opens, and MemoryLimit the budget of the process.
-	Memory, MemoryLimit int
-	// StageBytes is shared by a stage's shards, to bound what they buffer together.
-	StageBytes *atomic.Int64
-	// StageClosed is shared with the stage's combiners too. Rows before that time may be too late.
+	// Memory is what the shard can count on as it opens.
+	Memory int
+	// StageClosed is shared by a stage's shards and combiners. Rows before that time may be too late.
 	StageClosed *atomic.Int64
 	// Clustered is set where rows come through a shuffle, some time after they were read.
 	Clustered bool
@@ -68,9 +66,8 @@ type Input struct {
 	// Layouts are those of the rows that earlier plans stored.
 	Layouts []plan.Layout
 	// Unordered is set if rows do not come in the order of their records, as from a stage's shards.
-	// Delayed is set if some earlier stage holds them back, and Multiplied if the last one can
-	// give many rows for one.
-	Unordered, Delayed, Multiplied bool
+	// Delayed is set if some earlier stage holds them back.
+	Unordered, Delayed bool
 	// Sources lists the plan's. A row from before a change may be of another.
 	Sources []plan.ID
 	// Table is set for an input whose records the operator keeps.

@@ -33,7 +33,7 @@ type Operator interface {
 
 	// Buffered is the number of rows that wait for Flush.
 	Buffered() int
-	// Flush ends a mini-batch: it writes the net change since the last commit. A commit follows.
+	// Flush ends a mini-batch: it writes the net change since the last Flush. Save follows.
 	Flush() error
 
 	// DeleteLost deletes the keys of a table whose tombstones were compacted away unread.
@@ -41,7 +41,8 @@ type Operator interface {
 	// Retry writes the row of a dead letter that it made with Env.RejectForRetry.
 	Retry(values []byte) error
 
-	// Save adds its changes, all but its summary, to the writes of Env.Store.
+	// Save adds its changes, all but its summary, to the writes of Env.Store. A commit
+	// follows, or in the middle of an epoch a WriteAhead, and then Shrink.
 	Save() error
 	// Evict removes a share of its state's bytes, the oldest first, and writes what those rows still owe.
 	Evict(share float64) error

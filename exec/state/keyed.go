@@ -39,6 +39,7 @@ func OpenKeyed(journal *storage.Journal, grouped bool) (_ *Keyed, err error) {
 	if err != nil {
 		return nil, err
 	}
+	load := journal.Load()
 	err = k.journal.Read(func(segment []byte) error {
 		for len(segment) > 0 {
 			key, value, rest, ok := k.memory.cutRecord(segment)
@@ -48,10 +49,15 @@ func OpenKeyed(journal *storage.Journal, grouped bool) (_ *Keyed, err error) {
 			k.memory.put(key, value)
 			segment = rest
 		}
-		return nil
+		load.Fit(k.Size, false, k.Shrink)
+		return k.failure
 	})
+	if err != nil {
+		return nil, err
+	}
+	load.Fit(k.Size, true, k.Shrink)
 	k.memory.takeUnsaved(func([]byte) {})
-	return k, err
+	return k, k.failure
 }
 
 // Begin goes before reads and writes, which may be in several runs in an epoch.

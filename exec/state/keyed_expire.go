@@ -22,6 +22,9 @@ func (k *Keyed) Expire(floor []byte, size int) {
 // ResumeExpiry takes the floor that was committed before the journal was read back.
 func (k *Keyed) ResumeExpiry(floor []byte) {
 	k.floor = floor
+	if k.spilled {
+		k.journal.DeleteEntries(nil, floor) // a spill while it was read did not know the floor
+	}
 	for key, value := range k.memory.all {
 		if k.hasExpired(key) {
 			k.memory.replaced += len(key) + 1 + len(value)

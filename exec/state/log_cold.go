@@ -17,6 +17,10 @@ type coldRows struct {
 	recent []recentBlock
 	// marks has all the flags of each block in which one has changed since the last save.
 	marks map[uint64][]uint8
+	// dropped counts the blocks that have gone since the last save. Those from rangeFrom on, unless
+	// that is zero, have yet to be deleted.
+	dropped   int
+	rangeFrom uint64
 }
 
 type coldBlock struct {
@@ -110,19 +114,31 @@ func (l *Log) trimCold() bool {
 	c := &l.cold
 	// Moved rows are hot until a commit, so a long run of open ones is moved in parts.
 	room := l.hotBytes + max(l.hotBytes/4, leastMoved)
-	for ; len(c.blocks) > 0 && (c.blocks[0].earliest == neverDue || l.isSparse() && l.hotBytes < room); c.blocks = c.blocks[1:] {
-		first := c.blocks[0]
-		if first.earliest != neverDue {
+	for len(c.blocks) > 0 && (c.blocks[0].earliest == neverDue || l.isSparse() && l.hotBytes < room) {
+		if c.blocks[0].earliest != neverDue {
 			l.moveOpenRows(l.readCold(l.Front))
 		}
+		l.dropCold()
+	}
+	return len(c.blocks) == 0
+}
+
+// dropCold removes the first cold block. Where very many go in one epoch, Save deletes them as a
+// range, so that they take no memory until then.
+func (l *Log) dropCold() {
+	const mostDeletes = 1024
+	c, first := &l.cold, l.cold.blocks[0]
+	if c.dropped < mostDeletes {
 		l.store.Delete(l.Front, 0, int(first.bytes))
 		l.store.Delete(l.Front, storage.Marks, int(first.rows))
-		delete(c.marks, l.Front)
-		l.rows -= int(first.rows)
-		l.Front++
+	} else {
+		c.rangeFrom = cmp.Or(c.rangeFrom, l.Front)
 	}
+	delete(c.marks, l.Front)
+	c.blocks, c.dropped = c.blocks[1:], c.dropped+1
+	l.rows -= int(first.rows)
+	l.Front++
 	c.index.Trim(l.Front)
-	return len(c.blocks) == 0
 }
 
 // Shrink turns the oldest hot blocks cold until the log fits a limit, of which the filters

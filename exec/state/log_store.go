@@ -43,14 +43,15 @@ func OpenLog(store *storage.Log, summary *LogSummary, packer *Packer, memory int
 	}
 
 	var b *block
-	limit := max(memory, leastMoved)
+	load := store.Load()
+	shrink := func(limit int) {
+		l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
+		l.Shrink(limit)
+	}
 	err = l.store.Read(l.Hot, math.MaxUint64, func(s *storage.Segment) error {
 		if s.From == 0 {
 			b = l.startBlock()
-			if reindex && l.Size() > limit {
-				l.unsaved = l.Hot + uint64(len(l.blocks)-1)
-				l.Shrink(limit / 3 * 2)
-			}
+			load.Fit(l.Size, false, shrink)
 		}
 		if b == nil || s.Block != l.Hot+uint64(len(l.blocks)-1) {
 			return errRowLog
@@ -59,6 +60,9 @@ func OpenLog(store *storage.Log, summary *LogSummary, packer *Packer, memory int
 			l.link(b, start, Entry{packer.HashOf(b.data[start:]), time, dueAt(time), f})
 		})
 	})
+	if err == nil {
+		load.Fit(l.Size, true, shrink)
+	}
 	l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
 	return l, cmp.Or(err, l.err)
 }
@@ -127,6 +131,10 @@ func (l *Log) Save() error {
 		l.store.PutMarks(number, marks)
 	}
 	clear(l.cold.marks)
+	if l.cold.rangeFrom != 0 {
+		l.store.DeleteBlocks(l.cold.rangeFrom, l.Front)
+	}
+	l.cold.dropped, l.cold.rangeFrom = 0, 0
 	return l.err
 }
 

@@ -54,12 +54,16 @@ func (l *Log) SweepBoth(horizon DueTimes, visit func(Row) error) (err error) {
 		return nil
 	}
 	l.earliest = neverDue
-	for i := 0; i < len(l.cold.blocks) && err == nil; i++ {
-		note, number := &l.cold.blocks[i], l.Front+uint64(i)
+	for number := l.Front; number < l.Hot && err == nil; number++ {
+		note := &l.cold.blocks[number-l.Front]
 		if note.earliest.before(horizon) {
 			note.earliest, err = l.readCold(number).sweep(number, horizon, visit)
 		}
 		l.earliest.lowerTo(note.earliest)
+		// After a jump of the watermark, the flags of all the closed rows would not fit in memory.
+		if number == l.Front && note.earliest == neverDue {
+			l.dropCold()
+		}
 	}
 	for i := 0; i < len(l.blocks) && err == nil; i++ {
 		b := l.blocks[i]

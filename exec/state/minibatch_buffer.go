@@ -84,6 +84,3 @@ func (p *Buffer) reset() {
 func (p *Buffer) size() int {
 	return cap(p.rows)*int(unsafe.Sizeof(BufferedRow{})) + cap(p.values) + p.sorter.size()
 }
-
-// ValueBytes is the size of the rows' values.
-func (p *Buffer) ValueBytes() int { return len(p.values) }

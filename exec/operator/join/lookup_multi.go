@@ -68,7 +68,7 @@ func (j *multiLookupJoin) Push(side int, batch *column.Batch, rows []int32, hash
 		return err
 	}
 	defer func() { err = errors.Join(err, j.kept.End()) }()
-	system, current, size := tuple.SystemOf(batch), j.reached == nanos.Max && j.Settled(), j.stored.Kept.Bytes
+	system, current := tuple.SystemOf(batch), j.reached == nanos.Max && j.Settled()
 	var p state.Probe
 	for _, row := range rows {
 		switch keyed := j.aim(&p, side, tuple.Ref{Batch: batch, Row: int(row)}, hashes[row], system.Time.Words[row]); {
@@ -87,7 +87,7 @@ func (j *multiLookupJoin) Push(side int, batch *column.Batch, rows []int32, hash
 		}
 	}
 	if side == rightSide {
-		return admitChanges(j.Env, side, int(j.stored.Kept.Bytes-size))
+		return nil
 	}
 	return errors.Join(j.writeMatches(), j.writePads())
 }
@@ -252,7 +252,6 @@ func (j *multiLookupJoin) OutputTime(left, right int64) int64 {
 }
 
 func (j *multiLookupJoin) Save() error {
-	j.StageBytes.Store(0)
 	j.kept.Save()
 	return j.streamJoin.Save()
 }

@@ -2,11 +2,7 @@ package join
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
-	"unsafe"
-
-	"github.com/dustin/go-humanize"
 
 	"braid/column"
 	"braid/exec/expr"
@@ -107,7 +103,6 @@ func (j *tableJoin) Push(side int, batch *column.Batch, rows []int32, _ []uint64
 	values := batch.Columns[:own.end-own.first]
 	ids, deleted := batch.Columns[len(values)], batch.Columns[len(values)+1].Words
 	j.Summary.Sides[side].In += int64(len(rows))
-	held := j.Buffer.ValueBytes()
 	for _, row := range rows {
 		at := tuple.Ref{Batch: batch, Row: int(row)}
 		j.scratch = own.key.Encode(j.scratch[:0], at)
@@ -123,14 +118,13 @@ func (j *tableJoin) Push(side int, batch *column.Batch, rows []int32, _ []uint64
 			Side: uint8(side), Deleted: deleted[row] == 1,
 		}, values, at.Row)
 	}
-	return admitChanges(j.Env, side, len(rows)*int(unsafe.Sizeof(state.BufferedRow{}))+j.Buffer.ValueBytes()-held)
+	return nil
 }
 
 func (j *tableJoin) Flush() error { return j.flushWith(j.flushKey) }
 
 // flushWith calls flushKey for each join key that has changes, once its edits are gathered.
 func (j *tableJoin) flushWith(flushKey func() error) error {
-	j.StageBytes.Store(0)
 	// Edits point into the epoch's rows, and a hot key has many.
 	defer func() { j.sides[leftSide].edits, j.sides[rightSide].edits = nil, nil }()
 	return j.FlushGroups(func(changes []state.Rank) error {
@@ -404,22 +398,3 @@ func (*tableJoin) DeleteLost(operator.Lost) error { return nil }
 func (*tableJoin) Retry([]byte) error { return state.ErrPackedRow }
 
 func (*tableJoin) Evict(float64) error { return nil }
-
-// leastFanOut lets an ordinary epoch through under the smallest budget.
-const leastFanOut = 64 << 20
-
-// admitChanges bounds what one join of tables passes to the next in an epoch. Those rows are
-// the next one's state, which cannot leave memory until it is committed. So a few changes
-// with millions of pairs stop the pipeline, where they would otherwise end the process.
-func admitChanges(env *operator.Env, side, size int) error {
-	// In a cluster they wait in the shuffle, and come an epoch's worth at a time.
-	if env.Clustered || !env.Inputs[side].Multiplied {
-		return nil
-	}
-	limit := max(leastFanOut, env.MemoryLimit)
-	if env.StageBytes.Add(int64(size)) <= int64(limit) {
-		return nil
-	}
-	return fmt.Errorf("the join %s passes more than %s of changes to the next join at once; nothing is lost. "+
-		"Raise --memory, or put the join with the most pairs for a key last", env.Stage.Inputs[side].Name, humanize.IBytes(uint64(limit)))
-}

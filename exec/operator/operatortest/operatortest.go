@@ -109,7 +109,7 @@ func (s *Shard) start() {
 	clock.SetTime(time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC))
 	s.Env = &operator.Env{
 		Stage: s.stage, Inputs: s.inputs, Host: s, Clock: &clock,
-		Store: s.state.Task(storage.TaskID{}), Memory: s.memory, StageBytes: new(atomic.Int64), StageClosed: &s.Closed,
+		Store: s.state.Task(storage.TaskID{}), Memory: s.memory, StageClosed: &s.Closed,
 		Settled: func() bool { return !s.Unsettled },
 	}
 	var err error

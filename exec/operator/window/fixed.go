@@ -213,12 +213,15 @@ func (f *fixed) Advance(inputs []timing.Progress) error {
 	if f.plan.Changes {
 		return nil
 	}
-	for open := f.grid.firstOpen(inputs[0].EmitFrontier); ; {
+	for open, size := f.grid.firstOpen(inputs[0].EmitFrontier), f.heldSize(); ; {
 		closed, err := f.closeNext(open)
 		if err != nil {
 			return err
 		} else if !closed {
 			break
+		}
+		if err := f.keepWithin(size, f.Save); err != nil {
+			return err
 		}
 	}
 	if start := f.grid.firstOpen(inputs[0].Watermark); start > f.stored.Floor {

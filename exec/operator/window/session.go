@@ -25,6 +25,8 @@ type sessions struct {
 	shard
 	records   state.MiniBatch
 	gap, tick int64
+	// frontier is the last that sessions were closed up to.
+	frontier int64
 	// closing goes by the emit frontier, for keys with a final session to write. expiring goes by
 	// the watermark, for keys with only state to free.
 	closing, expiring timers
@@ -86,7 +88,7 @@ type dueSession struct {
 }
 
 func openSessions(env *operator.Env, planned *plan.Aggregate) (operator.Operator, error) {
-	s := &sessions{gap: int64(planned.Windows.Size), tick: planned.Windows.Type.NanosPerTick()}
+	s := &sessions{gap: int64(planned.Windows.Size), tick: planned.Windows.Type.NanosPerTick(), frontier: nanos.Min}
 	if err := s.open(env, planned); err != nil {
 		return nil, err
 	}
@@ -278,6 +280,7 @@ func (s *sessions) Advance(inputs []timing.Progress) error {
 	} else if min(s.next.earliest(), s.closing.earliest()) >= frontier {
 		return nil
 	}
+	s.frontier = frontier
 	return s.withState(func() error {
 		if err := s.closeBefore(frontier); err != nil {
 			return err
@@ -350,11 +353,16 @@ func (s *sessions) Save() error {
 		}
 		return s.storeKeys()
 	})
+	return cmp.Or(err, s.saveStored())
+}
+
+// saveStored is Save for an empty workspace.
+func (s *sessions) saveStored() error {
 	s.closing.save()
 	s.expiring.save()
 	s.kept.Save()
 	s.pages.Save()
-	return err
+	return nil
 }
 
 func (s *sessions) workspaceSize() int {

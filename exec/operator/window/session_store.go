@@ -155,24 +155,24 @@ func (s *sessions) timerOf(k *keyState) int64 {
 	case s.plan.Changes:
 		return nanos.Add(nanos.Floor(s.arena[k.from].last+s.gap, time.Second), time.Second-1)
 	}
-	return nanos.Floor(s.arena[k.from].last+s.gap, time.Second)
+	// One before the frontier would come straight back.
+	end := s.arena[k.from].last + s.gap
+	return max(nanos.Floor(end, time.Second), min(end, s.frontier))
 }
 
 // fire reads the keys whose timers are before a time, and calls handle after each few. It stores
 // them again whenever they fill the memory.
 func (s *sessions) fire(queue *timers, before int64, handle func() error) error {
-	for start := s.used(); queue.earliest() < before; {
-		at, err := s.fireNext(queue, before)
-		if err != nil {
+	for start, size := s.used(), s.heldSize(); queue.earliest() < before; {
+		if err := s.fireNext(queue, before); err != nil {
 			return err
 		}
 		if err := handle(); err != nil {
 			return err
 		}
-		// A key that is stored in the last second before that time would come straight back.
-		if s.used()-start > s.workBytes() && nanos.Add(at, time.Second) <= before {
+		if s.used()-start > s.workBytes() {
 			start = 0
-			if err := s.storeKeys(); err != nil {
+			if err := s.emptyWorkspace(size); err != nil {
 				return err
 			}
 		}
@@ -184,11 +184,11 @@ func (w *workspace) used() int {
 	return len(w.keys)*2*keyBytes + len(w.arena)*sessionBytes + 2*len(w.read)
 }
 
-// fireNext reads the keys of the earliest timers into the workspace, and gives their time.
-func (s *sessions) fireNext(queue *timers, before int64) (at int64, err error) {
+// fireNext reads the keys of the earliest timers into the workspace.
+func (s *sessions) fireNext(queue *timers, before int64) error {
 	at, digests, err := queue.fire(before)
 	if err != nil {
-		return at, err
+		return err
 	}
 	c := &s.chunk
 	c.reset()
@@ -199,19 +199,19 @@ func (s *sessions) fireNext(queue *timers, before int64) (at int64, err error) {
 			_, err = s.readKey(value)
 		}
 		if err != nil {
-			return at, err
+			return err
 		}
 	}
 	c.hashes = s.key.Hash(c.hashes, c.keys)
 	if err := s.findKeys(c.keys.Columns, s.counter.upTo(c.keys.Rows), c.hashes); err != nil {
-		return at, err
+		return err
 	}
 	for _, key := range s.keyNumbers {
 		if k := &s.keys[key]; k.timer == at {
 			k.timer, k.changed = nanos.Max, true
 		}
 	}
-	return at, nil
+	return nil
 }
 
 // closeAll is for the end of the input. It keeps no key, so that it needs no memory for each. If a
