@@ -33,9 +33,12 @@ func (s *TimeScanner) Append(v *Vector, text []byte) bool {
 		return false
 	}
 	ticks, i, missing := s.seconds+second, secondSize, v.Type.Scale
-	// Milliseconds in UTC are the commonest ending, and are spared the loop.
-	if len(text) == secondSize+len(".000Z") && text[i] == '.' && text[i+4] == 'Z' && missing >= 3 {
+	// Milliseconds, in UTC or with no zone, are the commonest ending, and are spared the loop.
+	if size := len(text) - secondSize; (size == len(".000") || size == len(".000Z") && text[i+4] == 'Z') && text[i] == '.' && missing >= 3 {
 		if a, b, c := text[i+1]-'0', text[i+2]-'0', text[i+3]-'0'; a <= 9 && b <= 9 && c <= 9 {
+			if size == len(".000") {
+				ticks -= s.east
+			}
 			v.AppendWord((ticks*1000 + int64(a)*100 + int64(b)*10 + int64(c)) * ticksPerSecond(missing-3))
 			return true
 		}

@@ -122,7 +122,10 @@ func (v *Vector) AppendNull() {
 
 // MarkNull flags row i as NULL. The caller gives it a zero word or no bytes.
 func (v *Vector) MarkNull(i int) {
-	if n := len(v.Nulls); i >= n {
+	if n := len(v.Nulls); i == n {
+		v.Nulls = append(v.Nulls, true)
+		return
+	} else if i > n {
 		v.Nulls = slices.Grow(v.Nulls, i+1-n)[:i+1]
 		clear(v.Nulls[n:])
 	}
@@ -163,18 +166,18 @@ func (v *Vector) AppendRange(src *Vector, from, to int) {
 // Gather adds the given rows of src, which has the same type.
 func (v *Vector) Gather(src *Vector, rows []int32) {
 	base := v.Len()
-	if len(src.Nulls) > 0 {
+	if nulls := src.Nulls; len(nulls) > 0 {
 		for i, row := range rows {
-			if src.IsNull(int(row)) {
+			if uint(row) < uint(len(nulls)) && nulls[row] {
 				v.MarkNull(base + i)
 			}
 		}
 	}
 	if v.Offsets == nil {
 		v.Words = slices.Grow(v.Words, len(rows))[:base+len(rows)]
-		words := v.Words[base:]
+		words, from := v.Words[base:][:len(rows)], src.Words
 		for i, row := range rows {
-			words[i] = src.Words[row]
+			words[i] = from[row]
 		}
 		return
 	}

@@ -44,15 +44,18 @@ type step struct {
 	// fields names the columns that reach the step.
 	fields []column.Field
 	// deleted is the column _deleted where those rows are changes, and else negative.
-	deleted  int
-	filter   *expr.Program
-	unnest   *expr.Program
+	deleted int
+	filter  *expr.Program
+	unnest  *expr.Program
+	// unread flags the columns that no later step reads.
 	unread   []bool
 	projects []*expr.Program
 	// projected borrows its vectors, and kept owns them.
 	projected column.Batch
 	kept      *column.Batch
 	selection []int32
+	// thinned is the input of a filter that has left the unread columns out of kept.
+	thinned *column.Batch
 }
 
 func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*flow, error) {
@@ -75,6 +78,7 @@ func newFlow(r reader, fields []column.Field, end Result, letters *letters) (*fl
 		var err error
 		switch {
 		case planned.Filter != nil:
+			s.unread = unreadAfterFilter(len(fields), r.flow.Steps[n+1:])
 			s.filter, err = d.config.Databases.Compile(planned.Filter)
 		case planned.Unnest != nil:
 			s.unread = unreadColumns(len(fields), r.flow.Steps[n+1:])
@@ -140,6 +144,7 @@ func (f *flow) runSteps(steps []*step, rows *column.Batch, counts *operator.Flow
 
 func (f *flow) apply(s *step, in *column.Batch, counts *operator.FlowCounts) (*column.Batch, error) {
 	f.failures.Reset()
+	s.thinned = nil
 	out := in
 	var verdicts []int64
 	if s.filter != nil {
@@ -153,10 +158,17 @@ func (f *flow) apply(s *step, in *column.Batch, counts *operator.FlowCounts) (*c
 		return out, nil
 	}
 
+	if failed == 0 {
+		s.selection = selectTrue(s.selection, verdicts[:in.Rows])
+		counts.Filtered += int64(in.Rows - len(s.selection))
+		return s.keepSelected(in), nil
+	}
+
+	f.restoreUnread(s)
 	s.selection = s.selection[:0]
 	rejected := 0
 	for row := range in.Rows {
-		if failed > 0 && f.failures.Err(row) != nil {
+		if f.failures.Err(row) != nil {
 			if s.deleted >= 0 && in.Columns[s.deleted].Words[row] == 1 {
 				if f.inPlace && s.filter == nil {
 					s.selection = append(s.selection, int32(row))

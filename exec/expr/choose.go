@@ -8,6 +8,10 @@ func (n *node) choosing(choose func(f *frame, active []bool, choices []*node)) k
 		choices = resize(choices, len(active))
 		clear(choices)
 		choose(f, active, choices)
+		if n.typ.Kind.InWords() {
+			n.takeWords(choices)
+			return
+		}
 		n.vec.Reset()
 		for row, choice := range choices {
 			if choice == nil {
@@ -22,7 +26,20 @@ func (n *node) choosing(choose func(f *frame, active []bool, choices []*node)) k
 	}
 }
 
+func (n *node) takeWords(choices []*node) {
+	out := n.resetWords(len(choices))
+	for row, choice := range choices {
+		if choice == nil || choice.isNull(row) {
+			out[row] = 0
+			n.vec.MarkNull(row)
+		} else {
+			out[row] = choice.word(row)
+		}
+	}
+}
+
 func caseWhen(n *node) kernel {
+	shareOperand(n.args)
 	var open, taken []bool
 	return n.choosing(func(f *frame, active []bool, choices []*node) {
 		open, taken = append(open[:0], active...), resize(taken, len(active))
@@ -30,21 +47,43 @@ func caseWhen(n *node) kernel {
 		for ; len(args) > 1; args = args[2:] {
 			condition, result := args[0], args[1]
 			condition.eval(f, open)
-			for row, on := range open {
-				taken[row] = on && condition.word(row) == 1
-				if taken[row] {
-					choices[row], open[row] = result, false
-				}
-			}
+			take(condition, result, open, taken, choices)
 			result.eval(f, taken)
 		}
-		args[0].eval(f, open)
+		otherwise := args[0]
+		otherwise.eval(f, open)
 		for row, on := range open {
 			if on {
-				choices[row] = args[0]
+				choices[row] = otherwise
 			}
 		}
 	})
+}
+
+// take chooses a result for the open rows that meet a condition, and moves them to taken.
+func take(condition, result *node, open, taken []bool, choices []*node) {
+	clear(taken)
+	verdicts, mask := condition.vec.Words, condition.rowMask
+	for row, on := range open {
+		if verdicts[row&mask] == 1 && on {
+			choices[row], open[row], taken[row] = result, false, true
+		}
+	}
+}
+
+// shareOperand has CASE f(x) WHEN 1 ... WHEN 2 ... evaluate f(x) once, though the plan repeats it in
+// each condition. The first condition has every row that a later one has.
+func shareOperand(args []*node) {
+	if args[0].expr.Op != "=" || len(args[0].args[0].args) == 0 {
+		return
+	}
+	first := args[0].args[0]
+	for i := 2; i+1 < len(args); i += 2 {
+		if args[i].expr.Op == "=" && args[i].args[0].expr.Equal(first.expr) {
+			later := args[i].args[0]
+			later.args, later.eval = nil, func(*frame, []bool) { later.vec = first.vec }
+		}
+	}
 }
 
 func coalesce(n *node) kernel {

@@ -3,6 +3,7 @@ package expr
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"braid/column"
@@ -24,6 +25,8 @@ func comparer(a, b *node) func(row int) int {
 		return func(row int) int { return cmp.Compare(uint64(a.word(row)), uint64(b.word(row))) }
 	case ka.IsFloat() && kb.IsFloat():
 		return func(row int) int { return cmp.Compare(a.float(row), b.float(row)) }
+	case ka == column.Decimal && kb == ka && a.typ.Scale == b.typ.Scale:
+		return func(row int) int { return a.vec.Decimal(row & a.rowMask).Cmp(b.vec.Decimal(row & b.rowMask)) }
 	case ka == column.String || ka == column.Bytes || ka == column.UUID || ka.IsNested():
 		return func(row int) int { return bytes.Compare(a.bytes(row), b.bytes(row)) }
 	}
@@ -36,6 +39,13 @@ func comparison(below, equal, above int64) func(*node) kernel {
 	return func(n *node) kernel {
 		a, b := n.args[0], n.args[1]
 		switch {
+		case ordersAsWords(a.typ, b.typ) && b.isConstant() && !a.isConstant():
+			return n.perBatch(func(out []int64) {
+				xs, y, results := a.vec.Words[:len(out)], b.word(0), outcomes
+				for row, x := range xs {
+					out[row] = results[boolWord(x >= y)+boolWord(x > y)]
+				}
+			})
 		case ordersAsWords(a.typ, b.typ):
 			return n.perBatch(func(out []int64) {
 				xs, xMask, ys, yMask := a.vec.Words, a.rowMask, b.vec.Words, b.rowMask
@@ -44,6 +54,8 @@ func comparison(below, equal, above int64) func(*node) kernel {
 					out[row] = outcomes[boolWord(x >= y)+boolWord(x > y)]
 				}
 			})
+		case below == above && a.typ == b.typ && !a.typ.Kind.InWords() && b.isConstant() && !a.isConstant():
+			return n.perBatch(func(out []int64) { markEqual(out, a.vec, b.bytes(0), below) })
 		case below == above && a.typ == b.typ && !a.typ.Kind.InWords():
 			return n.perBatch(func(out []int64) {
 				for row := range out {
@@ -57,6 +69,27 @@ func comparison(below, equal, above int64) func(*node) kernel {
 				out[row] = outcomes[compare(row)+1]
 			}
 		})
+	}
+}
+
+// markEqual gives unequal for each row that differs from a constant, and the opposite for the others.
+// Most differ in their length or their first word, which needs no call and no branch.
+func markEqual(out []int64, v *column.Vector, constant []byte, unequal int64) {
+	const wordSize = 8
+	var padded [wordSize]byte
+	mask := uint64(1)<<(8*copy(padded[:], constant)) - 1
+	word, size := binary.LittleEndian.Uint64(padded[:]), uint32(len(constant))
+	data, offsets := v.Data, v.Offsets[:len(out)+1]
+	for row := range out {
+		from, to := offsets[row], offsets[row+1]
+		if int(from)+wordSize <= len(data) {
+			differences := (binary.LittleEndian.Uint64(data[from:from+wordSize])^word)&mask | uint64((to-from)^size)
+			if size <= wordSize || differences != 0 {
+				out[row] = boolWord(differences == 0) ^ unequal
+				continue
+			}
+		}
+		out[row] = boolWord(bytes.Equal(data[from:to], constant)) ^ unequal
 	}
 }
 

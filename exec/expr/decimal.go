@@ -3,6 +3,7 @@ package expr
 import (
 	"encoding/binary"
 	"math/big"
+	"math/bits"
 
 	"braid/column"
 )
@@ -20,9 +21,15 @@ func decimalArithmetic(n *node, op operation) rowFunc {
 	default:
 		shiftA, shiftB = max(0, scaleB-scaleA), max(0, scaleA-scaleB)
 	}
+	multipliesWords := op == multiply && n.typ.Kind == column.Decimal && n.typ.Precision >= 19
 	wide := newWideArithmetic(shiftA, shiftB)
 	return func(row int) error {
 		x, y := a.exact(row).digits, b.exact(row).digits
+		// Most products are of small amounts with no sign, and fit any DECIMAL of 19 digits.
+		if high, low := bits.Mul64(x.Lo, y.Lo); multipliesWords && uint64(x.Hi|y.Hi)|high|low>>63 == 0 {
+			out.AppendDecimal(column.Int128OfUint(low))
+			return nil
+		}
 		if op >= divide && y.Sign() == 0 {
 			out.AppendNull()
 			return nil

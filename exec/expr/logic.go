@@ -8,11 +8,23 @@ func connective(decisive int64) func(*node) kernel {
 		return func(f *frame, active []bool) {
 			left.eval(f, active)
 			open = resize(open, len(active))
+			lefts, leftMask := left.vec.Words, left.rowMask
 			for row, on := range active {
-				open[row] = on && (left.word(row) != decisive || left.isNull(row))
+				open[row] = boolWord(on)&(lefts[row&leftMask]^decisive) != 0
+			}
+			for row := 0; len(left.vec.Nulls) > 0 && row < len(active); row++ {
+				open[row] = open[row] || active[row] && left.isNull(row)
 			}
 			right.eval(f, open)
 			out := n.resetWords(len(active))
+			if len(left.vec.Nulls) == 0 && !right.hasNullAmong(open) {
+				// Verdicts are often as good as random, so this has no branch on them.
+				rights, rightMask := right.vec.Words, right.rowMask
+				for row, on := range open {
+					out[row] = decisive ^ boolWord(on)&(rights[row&rightMask]^decisive)
+				}
+				return
+			}
 			for row := range out {
 				switch {
 				case !open[row], right.word(row) == decisive && !right.isNull(row):
@@ -26,6 +38,17 @@ func connective(decisive int64) func(*node) kernel {
 			}
 		}
 	}
+}
+
+func (n *node) hasNullAmong(rows []bool) bool {
+	if n.isConstant() {
+		return n.isNull(0)
+	}
+	var found int64
+	for row, null := range n.vec.Nulls[:min(len(n.vec.Nulls), len(rows))] {
+		found |= boolWord(null) & boolWord(rows[row])
+	}
+	return found != 0
 }
 
 func not(n *node) kernel {

@@ -161,11 +161,21 @@ func (n *node) perBatch(fill func(out []int64)) kernel {
 		nullable := n.evalArgs(f, active)
 		out := n.resetWords(len(active))
 		fill(out)
-		for row := 0; nullable && row < len(out); row++ {
-			if n.anyNull(row) {
-				out[row] = 0
-				n.vec.MarkNull(row)
-			}
+		for i := 0; nullable && i < len(n.args); i++ {
+			n.copyNulls(n.args[i], active)
+		}
+	}
+}
+
+// copyNulls makes a result in words NULL in the active rows where an argument is.
+func (n *node) copyNulls(arg *node, active []bool) {
+	if !arg.hasNullAmong(active) {
+		return
+	}
+	for row, on := range active {
+		if on && arg.isNull(row) {
+			n.vec.Words[row] = 0
+			n.vec.MarkNull(row)
 		}
 	}
 }

@@ -2,23 +2,21 @@ package expr
 
 import (
 	"errors"
-	"regexp"
 
 	"braid/column"
-	"braid/planner/typing"
 )
 
 var errNoGroup = errors.New("the pattern has no such group")
 
 // withRegexp compiles the second argument, again only when it differs from the row before.
-func withRegexp(apply func(n *node, re *regexp.Regexp, row int) error) func(*node) rowFunc {
+func withRegexp(apply func(n *node, re *matcher, row int) error) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		var source string
-		re, err := typing.CompileRegexp(source)
+		re, err := compileMatcher(source)
 		return func(row int) error {
 			if next := n.args[1].bytes(row); string(next) != source {
 				source = string(next)
-				re, err = typing.CompileRegexp(source)
+				re, err = compileMatcher(source)
 			}
 			if err != nil {
 				return err
@@ -28,19 +26,19 @@ func withRegexp(apply func(n *node, re *regexp.Regexp, row int) error) func(*nod
 	}
 }
 
-func regexpLike(n *node, re *regexp.Regexp, row int) error {
-	n.vec.AppendBool(re.Match(n.args[0].bytes(row)))
+func regexpLike(n *node, re *matcher, row int) error {
+	n.vec.AppendBool(re.matches(n.args[0].bytes(row)))
 	return nil
 }
 
 // regexpExtract gives empty text where the group has no match, and regexpSubstr gives NULL.
-func regexpExtract(n *node, re *regexp.Regexp, row int) error {
+func regexpExtract(n *node, re *matcher, row int) error {
 	text, _, err := findGroup(n, re, row)
 	n.vec.AppendBytes(text)
 	return err
 }
 
-func regexpSubstr(n *node, re *regexp.Regexp, row int) error {
+func regexpSubstr(n *node, re *matcher, row int) error {
 	text, found, err := findGroup(n, re, row)
 	if found {
 		n.vec.AppendBytes(text)
@@ -50,17 +48,17 @@ func regexpSubstr(n *node, re *regexp.Regexp, row int) error {
 	return err
 }
 
-func findGroup(n *node, re *regexp.Regexp, row int) (_ []byte, found bool, _ error) {
+func findGroup(n *node, re *matcher, row int) (_ []byte, found bool, _ error) {
 	group, err := chosenGroup(n, re, row)
 	if err != nil {
 		return nil, false, err
 	}
 	text := n.args[0].bytes(row)
-	match := re.FindSubmatchIndex(text)
+	match := re.find(text)
 	return submatch(text, match, group), match != nil && match[2*group] >= 0, nil
 }
 
-func chosenGroup(n *node, re *regexp.Regexp, row int) (int, error) {
+func chosenGroup(n *node, re *matcher, row int) (int, error) {
 	given := n.optional(2)
 	if given == nil {
 		return min(1, re.NumSubexp()), nil
@@ -71,7 +69,7 @@ func chosenGroup(n *node, re *regexp.Regexp, row int) (int, error) {
 	return 0, errNoGroup
 }
 
-func regexpExtractAll(n *node, re *regexp.Regexp, row int) error {
+func regexpExtractAll(n *node, re *matcher, row int) error {
 	group, err := chosenGroup(n, re, row)
 	if err != nil {
 		return err
@@ -88,9 +86,9 @@ func regexpExtractAll(n *node, re *regexp.Regexp, row int) error {
 // regexpGroups leaves out a group that took no part in the match, so alternatives can share a name.
 func regexpGroups(n *node) rowFunc {
 	var entries column.MapBuilder
-	return withRegexp(func(n *node, re *regexp.Regexp, row int) error {
+	return withRegexp(func(n *node, re *matcher, row int) error {
 		text := n.args[0].bytes(row)
-		match := re.FindSubmatchIndex(text)
+		match := re.find(text)
 		if match == nil {
 			n.vec.AppendNull()
 			return nil
@@ -117,11 +115,11 @@ func submatch(text []byte, match []int, group int) []byte {
 }
 
 // regexpReplace replaces up to most matches, or all for -1.
-func regexpReplace(most int) func(*node, *regexp.Regexp, int) error {
-	return func(n *node, re *regexp.Regexp, row int) error { return replaceMatches(n, re, row, most) }
+func regexpReplace(most int) func(*node, *matcher, int) error {
+	return func(n *node, re *matcher, row int) error { return replaceMatches(n, re, row, most) }
 }
 
-func replaceMatches(n *node, re *regexp.Regexp, row, most int) error {
+func replaceMatches(n *node, re *matcher, row, most int) error {
 	text, template, out := n.args[0].bytes(row), n.args[2].bytes(row), n.vec
 	start, copied := len(out.Data), 0
 	for _, match := range re.FindAllSubmatchIndex(text, most) {

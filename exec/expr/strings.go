@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/md5"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"unicode"
@@ -93,7 +94,26 @@ func trim(cut func(text []byte, characters string) []byte) func(*node) rowFunc {
 	}
 }
 
-func countCharacters(text []byte) int64 { return int64(utf8.RuneCountInString(asString(text))) }
+func countCharacters(text []byte) int64 {
+	if isASCII(text) {
+		return int64(len(text))
+	}
+	return int64(utf8.RuneCountInString(asString(text)))
+}
+
+func isASCII(text []byte) bool {
+	var seen uint64
+	if len(text) < 8 {
+		for _, c := range text {
+			seen |= uint64(c)
+		}
+		return seen < utf8.RuneSelf
+	}
+	for seen = binary.LittleEndian.Uint64(text[len(text)-8:]); len(text) > 8; text = text[8:] {
+		seen |= binary.LittleEndian.Uint64(text)
+	}
+	return seen&0x8080808080808080 == 0
+}
 
 // skipCharacters returns text without its first count characters.
 func skipCharacters(text []byte, count int64) []byte {
@@ -203,10 +223,7 @@ func splitPart(n *node) rowFunc {
 				text = nil
 			}
 		}
-		for ; index > 1 && len(text) > 0; index-- {
-			_, text, _ = bytes.Cut(text, separator)
-		}
-		text, _, _ = bytes.Cut(text, separator)
+		text, _ = partAt(text, separator, max(index, 1)-1)
 		n.vec.AppendBytes(text)
 		return nil
 	}

@@ -2,6 +2,8 @@ package expr
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"unicode"
 	"unicode/utf8"
 )
@@ -105,18 +107,38 @@ func splitIndex(n *node) rowFunc {
 		if len(separator) == 0 {
 			separator = space
 		}
-		found := len(text) > 0 && index >= 0
-		for ; index > 0 && found; index-- {
-			_, text, found = bytes.Cut(text, separator)
-		}
-		if !found {
+		if part, found := partAt(text, separator, index); found && len(text) > 0 && index >= 0 {
+			n.vec.AppendBytes(part)
+		} else {
 			n.vec.AppendNull()
-			return nil
 		}
-		text, _, _ = bytes.Cut(text, separator)
-		n.vec.AppendBytes(text)
 		return nil
 	}
+}
+
+// partAt gives the part of a text that follows so many separators.
+func partAt(text, separator []byte, index int64) (part []byte, found bool) {
+	if len(separator) == 1 {
+		// Parts are mostly too short to be worth a call each, so this marks the separators in a word at a time.
+		const eachByte, lowBits = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+		start := 0
+		for i := 0; i+8 <= len(text); i += 8 {
+			word := binary.LittleEndian.Uint64(text[i:]) ^ uint64(separator[0])*eachByte
+			for marks := ^((word&lowBits + lowBits) | word | lowBits); marks != 0; marks &= marks - 1 {
+				at := i + bits.TrailingZeros64(marks)/8
+				if index <= 0 {
+					return text[start:at], true
+				}
+				start, index = at+1, index-1
+			}
+		}
+		text = text[start:]
+	}
+	for found = true; index > 0 && found; index-- {
+		_, text, found = bytes.Cut(text, separator)
+	}
+	part, _, _ = bytes.Cut(text, separator)
+	return part, found
 }
 
 func substringIndex(n *node) rowFunc {

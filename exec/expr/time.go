@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"braid/column"
@@ -184,12 +185,20 @@ func extract(n *node) (kernel, error) {
 		return nil, fmt.Errorf("unknown field %s", n.args[0].expr)
 	}
 	zones := newZones(n.optional(2))
+	hasFraction := slices.Contains([]string{"millisecond", "microsecond", "nanosecond"}, n.args[0].expr.Text)
+	value, last := n.args[1], newLastTime(n.args[1], zones, hasFraction)
+	var result int64
 	return n.perRow(func(row int) error {
-		t, err := zones.local(n.args[1], row)
-		if err == nil {
-			n.vec.AppendWord(int64(field(t)))
+		if !last.covers(value.word(row)) {
+			t, err := zones.local(value, row)
+			if err != nil {
+				return err
+			}
+			result = int64(field(t))
+			last.set(value.word(row))
 		}
-		return err
+		n.vec.AppendWord(result)
+		return nil
 	}), nil
 }
 

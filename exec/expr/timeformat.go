@@ -1,7 +1,9 @@
 package expr
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"braid/column"
@@ -36,16 +38,22 @@ func parseTime(n *node, pattern column.TimePattern, zones *zones) rowFunc {
 }
 
 func formatTime(n *node, pattern column.TimePattern, zones *zones) rowFunc {
-	out := n.vec
+	hasFraction := slices.ContainsFunc(pattern, func(piece column.TimePiece) bool { return strings.IndexByte("LfN", piece.Verb) >= 0 })
+	value, last := n.args[0], newLastTime(n.args[0], zones, hasFraction)
+	var text []byte
 	return func(row int) error {
-		t, err := zones.local(n.args[0], row)
-		if err != nil {
-			return err
+		if !last.covers(value.word(row)) {
+			t, err := zones.local(value, row)
+			if err != nil {
+				return err
+			}
+			text = text[:0]
+			for _, piece := range pattern {
+				text = appendTimePiece(text, t, piece)
+			}
+			last.set(value.word(row))
 		}
-		for _, piece := range pattern {
-			out.Data = appendTimePiece(out.Data, t, piece)
-		}
-		out.EndValue()
+		n.vec.AppendBytes(text)
 		return nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"braid/column"
+	"braid/internal/nexmark"
 )
 
 // logFields are those of logRecords, with the three that the join reads first.
@@ -75,4 +76,23 @@ func BenchmarkLogs(b *testing.B) {
 			}
 		}
 	})
+}
+
+// BenchmarkNested reads Nexmark's events, which are objects of three shapes, as its query 0 does.
+func BenchmarkNested(b *testing.B) {
+	fields := []column.Field{
+		field("kind", column.String), at("$.bid.auction", column.Int64), at("$.bid.bidder", column.Int64), at("$.bid.price", column.Int64), at("$.bid.filler", column.String),
+	}
+	for _, path := range []string{"$.person.ts", "$.auction.ts", "$.bid.ts"} {
+		fields = append(fields, column.Field{Name: "ts", Path: path, Type: column.TimestampOf(3)})
+	}
+	events, records := nexmark.Generator{Start: time.Unix(1767607220, 0), Rate: nexmark.StandardRate}, make([][]byte, 8192)
+	for i := range records {
+		records[i] = events.Event(i)
+	}
+	d, out := NewDecoder(fields), column.NewBatch(column.Types(fields))
+	for b.Loop() {
+		decodeAll(b, d, records, out)
+	}
+	b.ReportMetric(float64(b.N*len(records))/b.Elapsed().Seconds(), "rows/s")
 }

@@ -4,7 +4,8 @@
 // notes where each wanted value lies. The second converts those values, so a
 // value that a later member overrides, or that no column needs, is never
 // converted and cannot reject the record. The commonest values, which cannot fail
-// to convert, may be appended in the first step: see shortcut.go.
+// to convert, may be appended in the first step: see shortcut.go. Most records skip both
+// steps, since they differ from an earlier one only in their values: see template.go.
 //
 // The scan is strict. A record that fails it may be rewritten and read again: see mend.go.
 // The encoding of skipped strings is not checked.
@@ -41,7 +42,8 @@ type Decoder struct {
 	top   *level
 	event located
 	// taken has the fields of the event at hand that shortcuts have appended.
-	taken fieldSet
+	taken     fieldSet
+	templates templates
 	// positional is set when a path starts with an index, so that an array is one event.
 	positional bool
 	// unseen lists the fields that no event has had.
@@ -75,6 +77,8 @@ type reader struct {
 	times   column.TimeScanner
 	reading column.Reading
 	notNull bool
+	// scansTimes is set for a TIMESTAMP that has no format.
+	scansTimes bool
 	// route has the slot that each step of the field's path takes.
 	route []place
 }
@@ -97,6 +101,7 @@ func NewDecoder(fields []column.Field) *Decoder {
 		}
 		r.route, r.notNull = d.top.add(path), f.NotNull
 		r.reading, r.times.Zone = column.Reading{Zone: f.Zone, Exact: f.Exact}, f.Zone
+		r.scansTimes = f.Type.Kind == column.Timestamp && r.format == nil
 		d.positional = d.positional || len(path) > 0 && path[0].IsIndex
 		d.unseen = append(d.unseen, i)
 	}
@@ -108,6 +113,9 @@ func NewDecoder(fields []column.Field) *Decoder {
 			r.in, r.at = r.route[n-1].level, r.route[n-1].located()
 		}
 		d.chooseShortcut(i)
+		if i < fieldSetSize {
+			d.templates.shortcuts = append(d.templates.shortcuts, fieldShortcut{d.shortcutOf(i), !r.notNull})
+		}
 	}
 	return d
 }
@@ -118,6 +126,21 @@ func (d *Decoder) Decode(data []byte, out *column.Batch) error {
 	if err := d.admit(data); err != nil {
 		return err
 	}
+	if d.templates.pause > 0 {
+		d.templates.pause--
+	} else if d.mends == 0 && len(data) > 0 && mayFollow(data) {
+		if fits, err := d.decodeByTemplate(data, out); fits {
+			return err
+		}
+		first := out.Rows
+		err := d.decodeEvents(data, out)
+		d.noteMiss(data, err == nil && out.Rows == first+1)
+		return err
+	}
+	return d.decodeEvents(data, out)
+}
+
+func (d *Decoder) decodeEvents(data []byte, out *column.Batch) error {
 	first, i := out.Rows, 0
 	if jsonscan.Peek(data, 0) != '{' {
 		i = skipPreamble(data)
@@ -218,23 +241,32 @@ func (d *Decoder) decodeEvent(data []byte, i, first int, out *column.Batch) (int
 	readers := d.readers
 	for i := d.taken.nextAbsent(0); i < len(readers); i = d.taken.nextAbsent(i + 1) {
 		r, v := &readers[i], out.Columns[i]
-		text, k := r.text(), r.at.kind
-		switch target := v.Type.Kind; {
-		// The commonest values are spared a call.
-		case k == plainString && target == column.String:
-			v.AppendBytes(text[1 : len(text)-1])
-		case k == plainString && target == column.Timestamp && r.format == nil && r.times.Append(v, text[1:len(text)-1]):
-		case k == integer && target.IsInteger() && appendShortInteger(v, text):
-		case k <= null && r.notNull:
-			return end, nullError(d.fields[i], k)
-		default:
-			if err := d.convert(v, text, k, r); err != nil {
-				return end, ValueError(d.fields[i], err)
-			}
+		text := r.text()
+		if r.at.kind == plainString && r.takesTime(v, text) {
+			continue
+		}
+		if err := d.appendValue(v, i, text, r.at.kind); err != nil {
+			return end, err
 		}
 	}
 	out.Rows++
 	return end, nil
+}
+
+// takesTime appends a plain string to a TIMESTAMP, if it has a common spelling.
+func (r *reader) takesTime(v *column.Vector, quoted []byte) bool {
+	return r.scansTimes && r.times.Append(v, quoted[1:len(quoted)-1])
+}
+
+func (d *Decoder) appendValue(v *column.Vector, field int, text []byte, k kind) error {
+	r := &d.readers[field]
+	if k <= null && r.notNull {
+		return nullError(d.fields[field], k)
+	}
+	if err := d.convert(v, text, k, r); err != nil {
+		return ValueError(d.fields[field], err)
+	}
+	return nil
 }
 
 // abandon takes back all but the given number of rows.

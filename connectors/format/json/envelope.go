@@ -57,15 +57,9 @@ func (d *Decoder) Member(field int) []byte {
 // Append converts a field's value as Decode does. The value is valid JSON with no
 // space around it, or empty for a missing one.
 func (d *Decoder) Append(v *column.Vector, field int, value []byte) error {
-	r, k := &d.readers[field], missing
+	k := missing
 	if len(value) > 0 {
 		_, k, _ = jsonscan.Value(value, 0)
 	}
-	if k <= null && r.notNull {
-		return nullError(d.fields[field], k)
-	}
-	if err := d.convert(v, value, k, r); err != nil {
-		return ValueError(d.fields[field], err)
-	}
-	return nil
+	return d.appendValue(v, field, value, k)
 }

@@ -27,3 +27,15 @@ func mayFollow(data []byte) bool {
 //
 //go:noescape
 func followLabels(previous *label, data []byte, i int, found []located, into []*column.Vector, taken *fieldSet) (last *label, end int, closed bool)
+
+// followSteps goes down the tree of templates from a step and data[i], and fills values. It returns
+// the last step whose text it took, or nil where none fits, and the index after that text. The step
+// is a template's end, or else has a value that is left to Go.
+//
+//go:noescape
+func followSteps(first *step, data []byte, i int, values []scanned) (last *step, end int)
+
+// appendScanned appends the values that have shortcuts to their columns, and returns those fields.
+//
+//go:noescape
+func appendScanned(shortcuts []fieldShortcut, sources []int32, values []scanned, data []byte, into []*column.Vector) fieldSet

@@ -1,40 +1,10 @@
 #include "go_asm.h"
 #include "textflag.h"
+#include "scan_amd64.h"
 
 #define PREVIOUS BX  // the last label taken
 #define CURSOR   SI  // the byte after its member's comma
 #define LABEL    DX  // the label being tried
-#define VALUE    R10 // where its value starts
-#define AFTER    DI  // where its value ends
-#define LIMIT    R9  // the end of data
-#define TAKEN    R11
-#define VECTOR   R12
-#define FIELD    R13
-
-#define QUOTES      Y8
-#define BACKSLASHES Y9
-#define SPACES      Y10
-
-DATA stopBytes<>+0(SB)/4, $0x00205c22 // quote, backslash, space
-GLOBL stopBytes<>(SB), RODATA|NOPTR, $4
-
-#define TWICE(name, word) \
-	DATA name<>+0(SB)/8, $word; \
-	DATA name<>+8(SB)/8, $word; \
-	GLOBL name<>(SB), RODATA|NOPTR, $16
-
-TWICE(zeroDigits, 0x3030303030303030)
-TWICE(pastNine, 0x7676767676767676)     // added to 10 or more, sets the high bit
-TWICE(byTen, 0x010a010a010a010a)
-TWICE(byHundred, 0x0001006400010064)
-TWICE(byTenThousand, 0x0001271000012710)
-
-// The 16 bytes from offset n are a shuffle that moves n bytes to the end, after zeros.
-DATA alignRight<>+0(SB)/8, $0x8080808080808080
-DATA alignRight<>+8(SB)/8, $0x8080808080808080
-DATA alignRight<>+16(SB)/8, $0x0706050403020100
-DATA alignRight<>+24(SB)/8, $0x0f0e0d0c0b0a0908
-GLOBL alignRight<>(SB), RODATA|NOPTR, $32
 
 // CHECK_SEPARATOR stops unless a comma or a closing brace follows the value.
 #define CHECK_SEPARATOR(ok) \
@@ -59,10 +29,6 @@ ok:
 	MOVQ    into_base+64(FP), VECTOR; \
 	MOVQ    (VECTOR)(FIELD*8), VECTOR
 
-// A slice is a pointer, a length and a capacity. Only lengths are changed here.
-#define LEN 8
-#define CAP 16
-
 // func followLabels(previous *label, data []byte, i int, found []located, into []*column.Vector, taken *fieldSet) (last *label, end int, closed bool)
 TEXT ·followLabels(SB), NOSPLIT, $0-113
 	MOVQ         previous+0(FP), PREVIOUS
@@ -73,9 +39,7 @@ TEXT ·followLabels(SB), NOSPLIT, $0-113
 	MOVQ         taken+88(FP), AX
 	MOVQ         (AX), TAKEN
 	MOVB         $0, closed+112(FP)
-	VPBROADCASTB stopBytes<>+0(SB), QUOTES
-	VPBROADCASTB stopBytes<>+1(SB), BACKSLASHES
-	VPBROADCASTB stopBytes<>+2(SB), SPACES
+	LOAD_STOPS
 
 member:
 	MOVQ  label_next(PREVIOUS), LABEL
@@ -114,16 +78,7 @@ quoted:
 	JEQ  stop
 
 string:
-	// As signed bytes, control characters and those past ASCII are both below a space.
-	VMOVDQU   (AFTER), Y0
-	VPCMPEQB  Y0, QUOTES, Y1
-	VPCMPEQB  Y0, BACKSLASHES, Y2
-	VPCMPGTB  Y0, SPACES, Y3
-	VPOR      Y1, Y2, Y1
-	VPOR      Y1, Y3, Y1
-	VPMOVMSKB Y1, AX
-	TZCNTL    AX, AX
-	LEAQ      (AFTER)(AX*1), AFTER
+	FIND_STOP
 	JCC       stringEnd
 	CMPQ      AFTER, LIMIT
 	JB        string
@@ -137,30 +92,7 @@ stringEnd:
 	MOVL $const_plainString, R8
 	FIND_VECTOR
 
-	// The copy may write 32 bytes past the value. Go grows a vector that lacks the room.
-	MOVQ (vector_Data+LEN)(VECTOR), AX
-	LEAQ -2(AX)(AFTER*1), CX
-	SUBQ VALUE, CX                          // the new length
-	LEAQ 32(CX), R8
-	CMPQ R8, (vector_Data+CAP)(VECTOR)
-	JA   stop
-	MOVQ (vector_Offsets+LEN)(VECTOR), R8
-	CMPQ R8, (vector_Offsets+CAP)(VECTOR)
-	JAE  stop
-	SHLQ $2, R8
-	ADDQ vector_Offsets(VECTOR), R8
-	MOVL CX, (R8)
-	INCQ (vector_Offsets+LEN)(VECTOR)
-	MOVQ CX, (vector_Data+LEN)(VECTOR)
-	MOVQ vector_Data(VECTOR), R8
-
-copy:
-	VMOVDQU 1(VALUE), Y0
-	VMOVDQU Y0, (R8)(AX*1)
-	ADDQ    $32, VALUE
-	ADDQ    $32, AX
-	CMPQ    AX, CX
-	JB      copy
+	APPEND_STRING(stop)
 
 appended:
 	BTSQ FIELD, TAKEN
@@ -189,12 +121,7 @@ number:
 	INCQ AFTER
 
 digits:
-	VMOVDQU   (AFTER), X0
-	VPSUBB    zeroDigits<>(SB), X0, X0
-	VPADDUSB  pastNine<>(SB), X0, X1
-	VPMOVMSKB X1, CX
-	ORL       $0x10000, CX
-	TZCNTL    CX, CX
+	COUNT_DIGITS
 	JZ        stop
 	CMPB      (AFTER), $0x30
 	JNE       counted
@@ -207,18 +134,7 @@ counted:
 	MOVL $const_integer, R8
 	FIND_VECTOR
 
-	// Each step joins neighbours: into numbers of two digits, of four, and of eight.
-	LEAQ       alignRight<>(SB), AX
-	VPSHUFB    (AX)(CX*1), X0, X0
-	VPMADDUBSW byTen<>(SB), X0, X0
-	VPMADDWD   byHundred<>(SB), X0, X0
-	VPACKUSDW  X0, X0, X0
-	VPMADDWD   byTenThousand<>(SB), X0, X0
-	VMOVQ      X0, CX
-	MOVL       CX, AX
-	SHRQ       $32, CX
-	IMULQ      $100000000, AX
-	ADDQ       CX, AX
+	JOIN_DIGITS
 
 	MOVBQZX (label_shortcut+shortcut_bits)(LABEL), CX
 	SHRXQ   CX, AX, R8
@@ -231,12 +147,7 @@ counted:
 	NEGQ    AX
 
 signed:
-	MOVQ (vector_Words+LEN)(VECTOR), CX
-	CMPQ CX, (vector_Words+CAP)(VECTOR)
-	JAE  stop
-	MOVQ vector_Words(VECTOR), R8
-	MOVQ AX, (R8)(CX*8)
-	INCQ (vector_Words+LEN)(VECTOR)
+	APPEND_WORD(stop)
 	JMP  appended
 
 locate:

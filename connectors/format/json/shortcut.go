@@ -15,7 +15,7 @@ import (
 // A shortcut lets followLabels append one of an event's own members to its column,
 // where otherwise it would note the value's place.
 type shortcut struct {
-	// takes is plainString or integer, or missing for no shortcut.
+	// takes is plainString, integer or boolean, or missing for no shortcut.
 	takes kind
 	field uint8
 	// bits is how many an integer's magnitude may have. It is odd if the type has a sign.
@@ -40,7 +40,7 @@ func (s fieldSet) nextAbsent(from int) int {
 // chooseShortcut gives a field a shortcut, unless something else needs its member.
 func (d *Decoder) chooseShortcut(field int) {
 	r := &d.readers[field]
-	if len(r.route) != 1 || r.format != nil || field >= fieldSetSize {
+	if len(r.route) != 1 || field >= fieldSetSize {
 		return
 	}
 	at := r.route[0]
@@ -52,20 +52,28 @@ func (d *Decoder) chooseShortcut(field int) {
 	if slices.ContainsFunc(d.top.twins, func(pair [2]int) bool { return pair[0] == at.slot }) {
 		return
 	}
-	switch s, k := &d.top.slots[at.slot], d.fields[field].Type.Kind; {
-	case k == column.String:
-		s.shortcut = shortcut{plainString, uint8(field), 0}
-	case k.IsSigned():
-		s.shortcut = shortcut{integer, uint8(field), uint8(k.Bits() - 1)}
-	case k.IsUnsigned():
-		// Sixteen digits need only 54 bits.
-		s.shortcut = shortcut{integer, uint8(field), uint8(min(k.Bits(), 62))}
-	}
+	d.top.slots[at.slot].shortcut = d.shortcutOf(field)
 }
 
-// Shortcuts has a bit for each of the first 64 fields that the last event gave by a shortcut. Such a
-// value is an integer, or a plain string that begins with neither __d nor X19, which spares
-// package debezium a look at it.
+func (d *Decoder) shortcutOf(field int) shortcut {
+	switch k := d.fields[field].Type.Kind; {
+	case d.readers[field].format != nil:
+	case k == column.String:
+		return shortcut{plainString, uint8(field), 0}
+	case k == column.Bool:
+		return shortcut{boolean, uint8(field), 1}
+	case k.IsSigned():
+		return shortcut{integer, uint8(field), uint8(k.Bits() - 1)}
+	case k.IsUnsigned():
+		// Sixteen digits need only 54 bits.
+		return shortcut{integer, uint8(field), uint8(min(k.Bits(), 62))}
+	}
+	return shortcut{}
+}
+
+// Shortcuts has a bit for each of the first 64 fields of the last event that package debezium need not
+// look at. Such a field is not text that begins with __d or X19, nor an array or object read as text,
+// and its path has not met a string on its way.
 func (d *Decoder) Shortcuts() uint64 { return uint64(d.taken) }
 
 // takeBack undoes a shortcut, since of two members with one name the last counts.
