@@ -25,6 +25,8 @@ type braid struct {
 	clickhouse *localch.Server
 	// url is where braid finds ClickHouse, which may be through a proxy.
 	url string
+	// profiles is a folder for the CPU profile of each run, or "".
+	profiles string
 }
 
 func buildBraid(ctx context.Context, dir string) (string, error) {
@@ -43,6 +45,9 @@ func (b braid) command(j job) ([]string, error) {
 		command = append(command, "--drain")
 	case j.rate == 0:
 		command = append(command, "--until-end")
+	}
+	if b.profiles != "" {
+		command = append([]string{"env", "BRAID_CPU_PROFILE=" + filepath.Join(b.profiles, j.id+".prof")}, command...)
 	}
 	if j.cpus != "" {
 		command = append([]string{"taskset", "--cpu-list", j.cpus}, command...)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // flink runs flink/Peer.java.
@@ -84,6 +85,7 @@ func (f *flink) runInSession(ctx context.Context, j job) (measured figures, err 
 		return measured, err
 	}
 	var output string
+	began := time.Now()
 	err = f.session.until("its job was done", func() (bool, error) {
 		all, err := os.ReadFile(f.session.log)
 		if err != nil {
@@ -101,7 +103,7 @@ func (f *flink) runInSession(ctx context.Context, j job) (measured figures, err 
 	if j.nexmark.ProcessingTime {
 		goal.written = seen.last().written // its windows close by the clock, and the last never does
 	}
-	measured.CPU, measured.WarmCPU = seen.last().cpu, seen.warmCPU(goal)
+	measured.CPU, measured.Wall, measured.WarmCPU = seen.last().cpu, time.Since(began), seen.warmCPU(goal)
 	return measured, seen.last().mustEqual(goal)
 }
 

@@ -26,13 +26,13 @@ import (
 const minRows = 10_000
 
 type options struct {
-	workloads        []workload
-	suites, engines  []string
-	runs             int
-	braid, heap      string
-	results, chart   string
-	timeout          time.Duration
-	hold, reportOnly bool
+	workloads                []workload
+	suites, engines          []string
+	runs                     int
+	braid, heap              string
+	results, chart, profiles string
+	timeout                  time.Duration
+	hold, reportOnly         bool
 }
 
 func main() {
@@ -79,6 +79,7 @@ func parseFlags() (o options, err error) {
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a run that takes longer")
 	flag.StringVar(&o.results, "results", "bin/bench.jsonl", "`file` that each run is added to")
 	flag.StringVar(&o.chart, "chart", "bin/bench.svg", "`file` to draw the chart in")
+	flag.StringVar(&o.profiles, "profiles", "", "existing `folder` for a CPU profile of each of braid's runs")
 	flag.BoolVar(&o.reportOnly, "report", false, "measure nothing: report what the results file holds")
 	flag.BoolVar(&o.hold, "hold", false, "measure nothing: fill the broker, print each engine's command and wait for Ctrl-C")
 	flag.Parse()

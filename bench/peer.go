@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -161,14 +162,13 @@ func (r readings) stillFor() time.Duration {
 	return time.Duration(len(r)-len(r.untilStill())) * progressInterval
 }
 
-// warmCPU is the CPU time of the whole job at the pace of its later half,
-// or 0 if no reading fell in that half. Shutting down is no part of it.
+// warmCPU is the CPU time of the whole job at the pace of its later half, or 0 unless two readings
+// fell in that half. The reading at the goal is not used, since some of the shutdown is in it.
 func (r readings) warmCPU(goal counts) time.Duration {
-	last := r.untilStill().last()
-	for _, p := range r {
-		if 2*p.work() >= last.work() && p.work() < last.work() {
-			return time.Duration(float64(last.cpu-p.cpu) * float64(goal.work()) / float64(last.work()-p.work()))
-		}
+	half := slices.DeleteFunc(slices.Clone(r), func(p progress) bool { return 2*p.work() < goal.work() || p.counts == goal }).untilStill()
+	if len(half) < 2 {
+		return 0
 	}
-	return 0
+	first, last := half[0], half.last()
+	return time.Duration(float64(last.cpu-first.cpu) * float64(goal.work()) / float64(last.work()-first.work()))
 }

@@ -13,14 +13,15 @@ func reading(cpu time.Duration, read, written int64) progress {
 }
 
 func TestWarmCPU(t *testing.T) {
-	seen := readings{reading(10, 0, 0), reading(20, 50, 10), reading(25, 70, 50), reading(27, 100, 100), reading(40, 100, 100)}
+	seen := readings{reading(10, 0, 0), reading(20, 50, 10), reading(25, 70, 50), reading(26, 80, 70), reading(27, 90, 90),
+		reading(35, 100, 100), reading(40, 100, 100)}
 	for _, c := range []struct {
 		name string
 		seen readings
 		want time.Duration
 	}{
-		{"2 s for the last 40%, and none of the shutdown", seen, 5 * time.Second},
-		{"no reading in the later half", seen[3:], 0},
+		{"2 s from 60% to 90%, and none of the shutdown", seen, 20 * time.Second / 3},
+		{"one reading in the later half", seen[4:], 0},
 		{"no reading", nil, 0},
 	} {
 		if got := c.seen.warmCPU(counts{100, 100}); got != c.want {

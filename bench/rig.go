@@ -99,7 +99,7 @@ func (r *rig) prepare(ctx context.Context, name string) (c contender, err error)
 			}
 		}
 		binary, err := os.ReadFile(r.braid)
-		return contender{braid{r.braid, r.clickhouse, r.clickhouse.URL}, hash(binary)}, err
+		return contender{braid{r.braid, r.clickhouse, r.clickhouse.URL, r.profiles}, hash(binary)}, err
 	case clickHouseName:
 		c.engine = kafkaEngine{r.clickhouse}
 		return c, scan(ctx, r.clickhouse, "SELECT version()", &c.build)

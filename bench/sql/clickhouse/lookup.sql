@@ -19,7 +19,9 @@ CREATE TABLE ${NAME} (
 ) ENGINE = MergeTree ORDER BY ts;
 
 CREATE MATERIALIZED VIEW ${NAME}_view TO ${NAME} AS
-SELECT toDateTime64(left(ts, 23), 3, 'UTC') AS ts, counter, level, service, trace_id, user_id, msg,
+WITH JSONExtract(record, 'Tuple(ts String, counter Int64, level String, service String, trace_id String, user_id Int64, msg String)') AS l
+SELECT toDateTime64(left(l.ts, 23), 3, 'UTC') AS ts, l.counter AS counter, l.level AS level, l.service AS service,
+  l.trace_id AS trace_id, l.user_id AS user_id, l.msg AS msg,
   dictGet(${NAME}_latest, 'username', user_id) AS username, dictGet(${NAME}_latest, 'region', user_id) AS region
 FROM ${NAME}_queue;
 

@@ -4,7 +4,8 @@ ENGINE = SummingMergeTree ORDER BY (window_start, service, level);
 CREATE VIEW ${NAME} AS SELECT *, window_start + INTERVAL 1 MINUTE AS window_end FROM ${NAME}_sums FINAL;
 
 CREATE MATERIALIZED VIEW ${NAME}_view TO ${NAME}_sums AS
-SELECT toStartOfMinute(toDateTime(left(ts, 19), 'UTC')) AS window_start, service, level, count() AS seen
+WITH JSONExtract(record, 'Tuple(ts String, level String, service String)') AS l
+SELECT toStartOfMinute(toDateTime(left(l.ts, 19), 'UTC')) AS window_start, l.service AS service, l.level AS level, count() AS seen
 FROM ${NAME}_queue GROUP BY ALL;
 
 SELECT sum(seen) >= ${LOGS_ROWS} FROM ${NAME}_sums;
