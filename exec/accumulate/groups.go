@@ -58,6 +58,16 @@ func (s *selection) add(row, group int32) {
 	s.rows, s.groups = append(s.rows, row), append(s.groups, group)
 }
 
+// keepTrue takes the rows of another whose verdict is 1, with no branch to mispredict.
+func (s *selection) keepTrue(all *selection, verdicts []int64) {
+	rows, groups, n := resized(s.rows, len(all.rows)), resized(s.groups, len(all.rows)), 0
+	for i, row := range all.rows {
+		rows[n], groups[n] = row, all.groups[i]
+		n += int(verdicts[row] & 1)
+	}
+	s.rows, s.groups = rows[:n], groups[:n]
+}
+
 // ErrStored is for a stored form that is damaged.
 var ErrStored = fmt.Errorf("%w: a group's accumulators", storage.ErrCorrupt)
 
@@ -166,10 +176,14 @@ func (g *Groups) choose(columns []*column.Vector, notNull []int, filter int) *se
 		return &g.signed
 	}
 	g.chosen.reset(g.signed.sign)
+	if !hasNulls {
+		g.chosen.keepTrue(&g.signed, columns[filter].Words)
+		return &g.chosen
+	}
 	for i, row := range g.signed.rows {
 		passes := filter == noFilter || columns[filter].Words[row] == 1
-		for n := 0; hasNulls && n < len(notNull); n++ {
-			passes = passes && !columns[notNull[n]].IsNull(int(row))
+		for _, c := range notNull {
+			passes = passes && !columns[c].IsNull(int(row))
 		}
 		if passes {
 			g.chosen.add(row, g.signed.groups[i])
@@ -181,16 +195,34 @@ func (g *Groups) choose(columns []*column.Vector, notNull []int, filter int) *se
 // Merge adds each of the groups src of from to the group in dst at the same position. from has
 // the same Spec, and may be g itself if no group is in both lists.
 func (g *Groups) Merge(from *Groups, src, dst []int32) error {
-	g.rows.merge(&from.rows, src, dst)
-	for i, part := range g.parts {
-		part.merge(from.parts[i], src, dst)
-	}
+	g.mergeAccumulators(from, src, dst)
 	for i, set := range g.sets {
 		if err := set.merge(from.sets[i], src, dst); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Take is Merge for groups that are of no use afterwards, and that have never been loaded or
+// asked for their results or stored forms. Their values go straight into the sets' trees.
+func (g *Groups) Take(from *Groups, src, dst []int32) error {
+	g.mergeAccumulators(from, src, dst)
+	for i, set := range g.sets {
+		for n, group := range dst {
+			if err := set.settleFrom(from.sets[i], src[n], group); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (g *Groups) mergeAccumulators(from *Groups, src, dst []int32) {
+	g.rows.merge(&from.rows, src, dst)
+	for i, part := range g.parts {
+		part.merge(from.parts[i], src, dst)
+	}
 }
 
 // Append adds a group's stored form to dst.

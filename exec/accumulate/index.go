@@ -2,6 +2,7 @@ package accumulate
 
 import (
 	"math/bits"
+	"slices"
 
 	"braid/column"
 )
@@ -104,6 +105,7 @@ func (x *Index) reserve(more int) {
 		return
 	}
 	x.slots = make([]slot, 1<<bits.Len(uint(2*(x.Len()+more))))
+	x.growKeys(len(x.slots)/2 - x.Len())
 	mask := uint32(len(x.slots) - 1)
 	for group, hash := range x.Hashes {
 		i := uint32(hash)
@@ -111,6 +113,22 @@ func (x *Index) reserve(more int) {
 			i++
 		}
 		x.slots[i&mask] = slot{uint32(hash), uint32(group + 1)}
+	}
+}
+
+// growKeys makes room in one step for the keys that the slots now allow, if they are like those so far.
+func (x *Index) growKeys(more int) {
+	const fewKeys = 1024
+	if x.Len() < fewKeys {
+		return
+	}
+	x.Hashes = slices.Grow(x.Hashes, more)
+	for _, v := range x.Keys {
+		if v.Offsets == nil {
+			v.Words = slices.Grow(v.Words, more)
+		} else {
+			v.Offsets, v.Data = slices.Grow(v.Offsets, more), slices.Grow(v.Data, len(v.Data))
+		}
 	}
 }
 

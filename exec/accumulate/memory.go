@@ -11,9 +11,18 @@ func resized[T any](list []T, n int) []T {
 	if n <= old {
 		return list[:n]
 	}
-	list = slices.Grow(list, n-old)[:n]
+	list = Reserve(list, n-old)[:n]
 	clear(list[old:])
 	return list
+}
+
+// Reserve makes room for more elements, and doubles a list that must move. A long one that grows
+// by append is copied to fresh pages about five times over.
+func Reserve[T any](list []T, more int) []T {
+	if len(list)+more <= cap(list) {
+		return list
+	}
+	return slices.Grow(list, max(more, cap(list)))
 }
 
 func sizeOf[T any](list []T) int { return cap(list) * int(unsafe.Sizeof(*new(T))) }
@@ -46,7 +55,7 @@ func (b *blobs) set(group int32, value []byte) {
 	p := &b.places[group]
 	if len(value) > int(p.room) {
 		p.from, p.room = len(b.data), max(uint32(len(value)), 2*p.room)
-		b.data = slices.Grow(b.data, int(p.room))[:p.from+int(p.room)]
+		b.data = Reserve(b.data, int(p.room))[:p.from+int(p.room)]
 	}
 	p.length = uint32(copy(b.data[p.from:], value))
 }

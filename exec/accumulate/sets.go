@@ -40,6 +40,7 @@ type valueSets struct {
 	keys         keyReader
 	hashes       []uint64
 	rows, found  []int32
+	places       []int32
 	sorted       []sortedValue
 	deltas       []state.Delta
 	one          selection
@@ -81,26 +82,60 @@ func (s *valueSets) resize(n int) {
 }
 
 func (s *valueSets) add(columns []*column.Vector, in *selection) {
-	groups, keys := s.staged.Columns[0], s.staged.Columns[1]
-	for i, row := range in.rows {
-		if s.bucketed {
-			keys.Data = sortkey.AppendInt(keys.Data, bucketOf(columns[s.key[0].Column], int(row)))
-		} else {
-			for _, c := range s.key {
-				keys.Data = sortkey.Append(keys.Data, columns[c.Column], int(row), orderOf(c))
-			}
+	s.places = resized(s.places[:0], len(in.rows))
+	if v := columns[s.key[0].Column]; len(s.key) == 1 && v.Offsets == nil && len(v.Nulls) == 0 {
+		s.stageWords(columns, v.Words, in)
+	} else {
+		for i, row := range in.rows {
+			s.places[i] = s.stageRow(columns, row, in.groups[i])
 		}
-		keys.EndValue()
-		groups.AppendWord(int64(in.groups[i]))
-		for _, filter := range s.filters {
-			count := in.sign
-			if filter != noFilter {
-				count *= columns[filter].Words[row]
+	}
+	width := len(s.filters)
+	s.stagedCounts = resized(s.stagedCounts, s.staged.Columns[0].Len()*width)
+	for n, filter := range s.filters {
+		counts := s.stagedCounts
+		if filter == noFilter {
+			for _, place := range s.places {
+				counts[int(place)*width+n] += in.sign
 			}
-			s.stagedCounts = append(s.stagedCounts, count)
+			continue
+		}
+		passes := columns[filter].Words
+		for i, row := range in.rows {
+			counts[int(s.places[i])*width+n] += in.sign * passes[row]
 		}
 	}
 	s.absorb()
+}
+
+// stageWords gives most rows that repeat a group and a word the place of the first. A small
+// table finds those for much less than a sort key and a lookup among the pending values.
+func (s *valueSets) stageWords(columns []*column.Vector, words []int64, in *selection) {
+	var recent [1024]int32 // a position in the selection, plus one
+	for i, row := range in.rows {
+		group := in.groups[i]
+		entry := &recent[tuple.Mix(uint64(words[row])+uint64(group)<<32)%uint64(len(recent))]
+		if earlier := *entry - 1; earlier >= 0 && words[in.rows[earlier]] == words[row] && in.groups[earlier] == group {
+			s.places[i] = s.places[earlier]
+		} else {
+			s.places[i], *entry = s.stageRow(columns, row, group), int32(i+1)
+		}
+	}
+}
+
+// stageRow returns the place of a row's pair in staged. It leaves the counts to its caller.
+func (s *valueSets) stageRow(columns []*column.Vector, row, group int32) int32 {
+	groups, keys := s.staged.Columns[0], s.staged.Columns[1]
+	if s.bucketed {
+		keys.Data = sortkey.AppendInt(keys.Data, bucketOf(columns[s.key[0].Column], int(row)))
+	} else {
+		for _, c := range s.key {
+			keys.Data = sortkey.Append(keys.Data, columns[c.Column], int(row), orderOf(c))
+		}
+	}
+	keys.EndValue()
+	groups.AppendWord(int64(group))
+	return int32(len(groups.Words) - 1)
 }
 
 func (s *valueSets) stage(group int32, key []byte, counts []int64) {
@@ -163,21 +198,24 @@ func (s *valueSets) merge(from *valueSets, src, dst []int32) error {
 }
 
 // settle moves a group's pending values into its tree.
-func (s *valueSets) settle(group int32) error {
-	if s.first[group] == 0 {
+func (s *valueSets) settle(group int32) error { return s.settleFrom(s, group, group) }
+
+// settleFrom is settle for the pending values of the group src of from.
+func (s *valueSets) settleFrom(from *valueSets, src, group int32) error {
+	if from.first[src] == 0 {
 		return nil
 	}
-	s.takeSorted(group)
+	from.takeSorted(src)
 	s.one.groups[0], s.failure = group, nil
 	// A part at a time keeps the scratch space small, but without pages each would rewrite the whole set.
-	step := len(s.sorted)
+	step := len(from.sorted)
 	if s.tree.HasPages() {
 		step = 8 * tuple.ChunkRows
 	}
-	for values := range slices.Chunk(s.sorted, max(step, 1)) {
+	for values := range slices.Chunk(from.sorted, max(step, 1)) {
 		s.deltas = s.deltas[:0]
 		for _, v := range values {
-			s.deltas = append(s.deltas, state.Delta{Key: s.pendingKey(v.number), Counts: s.pendingCounts(v.number)})
+			s.deltas = append(s.deltas, state.Delta{Key: from.pendingKey(v.number), Counts: from.pendingCounts(v.number)})
 		}
 		root, err := s.tree.Apply(s.roots.get(group), s.deltas, s.foldDistinct)
 		if err != nil {

@@ -79,17 +79,20 @@ func markEqual(out []int64, v *column.Vector, constant []byte, unequal int64) {
 	var padded [wordSize]byte
 	mask := uint64(1)<<(8*copy(padded[:], constant)) - 1
 	word, size := binary.LittleEndian.Uint64(padded[:]), uint32(len(constant))
-	data, offsets := v.Data, v.Offsets[:len(out)+1]
-	for row := range out {
-		from, to := offsets[row], offsets[row+1]
-		if int(from)+wordSize <= len(data) {
-			differences := (binary.LittleEndian.Uint64(data[from:from+wordSize])^word)&mask | uint64((to-from)^size)
-			if size <= wordSize || differences != 0 {
-				out[row] = boolWord(differences == 0) ^ unequal
-				continue
-			}
+	data, from, row := v.Data, v.Offsets[0], 0
+	for ends := v.Offsets[1:][:len(out)]; row < len(out) && int(from)+wordSize <= len(data); row++ {
+		differences := (binary.LittleEndian.Uint64(data[from:int(from)+wordSize])^word)&mask | uint64((ends[row]-from)^size)
+		out[row], from = boolWord(differences == 0)^unequal, ends[row]
+	}
+	// What is left are the last rows, and those that begin as a longer constant does.
+	first := row
+	if size > wordSize {
+		first = 0
+	}
+	for i := first; i < len(out); i++ {
+		if i >= row || out[i] != unequal {
+			out[i] = boolWord(bytes.Equal(v.Bytes(i), constant)) ^ unequal
 		}
-		out[row] = boolWord(bytes.Equal(data[from:to], constant)) ^ unequal
 	}
 }
 

@@ -76,15 +76,7 @@ quoted:
 	JEQ  stop
 	CMPL (VALUE), $0x39315822 // "X19
 	JEQ  stop
-
-string:
-	FIND_STOP
-	JCC       stringEnd
-	CMPQ      AFTER, LIMIT
-	JB        string
-	JMP       stop
-
-stringEnd:
+	FIND_STOP(stop)
 	CMPB (AFTER), $0x22
 	JNE  stop
 	INCQ AFTER

@@ -38,9 +38,10 @@ GLOBL alignRight<>(SB), RODATA|NOPTR, $32
 	VPBROADCASTB stopBytes<>+1(SB), BACKSLASHES; \
 	VPBROADCASTB stopBytes<>+2(SB), SPACES
 
-// FIND_STOP moves AFTER to the next byte that a plain string cannot have, or else 32 on, and then sets
-// the carry. As signed bytes, control characters and those past ASCII are both below a space.
-#define FIND_STOP \
+// FIND_STOP moves AFTER to the next byte that a plain string cannot have, unless it runs off the end.
+// As signed bytes, control characters and those past ASCII are both below a space.
+#define FIND_STOP(offEnd) \
+search: \
 	VMOVDQU   (AFTER), Y0; \
 	VPCMPEQB  Y0, QUOTES, Y1; \
 	VPCMPEQB  Y0, BACKSLASHES, Y2; \
@@ -49,7 +50,13 @@ GLOBL alignRight<>(SB), RODATA|NOPTR, $32
 	VPOR      Y1, Y3, Y1; \
 	VPMOVMSKB Y1, AX; \
 	TZCNTL    AX, AX; \
-	LEAQ      (AFTER)(AX*1), AFTER
+	JCC       found; \
+	ADDQ      $32, AFTER; \
+	CMPQ      AFTER, LIMIT; \
+	JB        search; \
+	JMP       offEnd; \
+found: \
+	ADDQ      AX, AFTER
 
 // COUNT_DIGITS sets CX to the number of digits at AFTER, up to 16, and X0 to their values.
 #define COUNT_DIGITS \

@@ -39,9 +39,14 @@ type step struct {
 	// value is the gap's index in templates.values, or zero for no gap.
 	value int32
 	size  uint8
+	// length is that of the gap's last value, and repeats says how many before it had the same.
+	length, repeats int64
 	// sources, at a template's end, has the index of each field's value.
 	sources []int32
 }
+
+// steadyRepeats is where a gap's length is worth guessing.
+const steadyRepeats = 6 //nolint:unused // by the assembly
 
 type scanned struct {
 	located

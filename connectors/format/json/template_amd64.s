@@ -56,23 +56,37 @@ compare:
 	CMPL AX, $0x39315822 // "X19
 	JEQ  stop
 	LEAQ 1(VALUE), AFTER
-
-string:
-	FIND_STOP
-	JCC  stringEnd
-	CMPQ AFTER, LIMIT
-	JB   string
-	JMP  stop
-
-stringEnd:
+	FIND_STOP(stop)
 	CMPB (AFTER), $0x22
 	JNE  stop
 	INCQ AFTER
 	MOVB $const_plainString, located_kind(SLOT)
 
 	// A value that runs past the end leaves no room for the next step's text.
+	//
+	// Finding a value's end takes some 20 cycles, which the next step waits for. Where its length has
+	// been steady, the cursor comes from that instead, so the processor goes on while it checks.
 note:
-	MOVQ AFTER, CURSOR
+	MOVQ step_length(STEP), CX
+	LEAQ (VALUE)(CX*1), CURSOR
+	MOVQ step_repeats(STEP), AX
+	CMPQ AX, $const_steadyRepeats
+	JB   unsteady
+	CMPQ CURSOR, AFTER
+	JEQ  noted
+
+unsteady:
+	INCQ    AX
+	XORL    CX, CX
+	CMPQ    CURSOR, AFTER
+	CMOVQNE CX, AX
+	MOVQ    AX, step_repeats(STEP)
+	MOVQ    AFTER, CURSOR
+	MOVQ    AFTER, CX
+	SUBQ    VALUE, CX
+	MOVQ    CX, step_length(STEP)
+
+noted:
 	SUBQ BASE, VALUE
 	MOVL VALUE, located_start(SLOT)
 	SUBQ BASE, AFTER

@@ -131,7 +131,7 @@ func (a *aggregator) flushChunk() error {
 	if err := a.appendResults(); err != nil {
 		return err
 	}
-	if err := a.totals.Merge(a.epoch, a.numbers, a.places); err != nil {
+	if err := a.totals.Take(a.epoch, a.numbers, a.places); err != nil {
 		return err
 	}
 	if err := a.appendResults(); err != nil {

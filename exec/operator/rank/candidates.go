@@ -32,6 +32,8 @@ type candidates struct {
 	keys           []*column.Vector
 	groups, sorted []int32
 	deltas         deltas
+	// touched keeps the compiler from dropping the loads of warm.
+	touched byte
 }
 
 type partition struct {
@@ -62,7 +64,10 @@ func (c *candidates) bytesOf(row int32) []byte { return c.data[c.rows[row].from:
 func (c *candidates) add(batch *column.Batch, rows []int32, hashes []uint64) {
 	c.keys = c.codec.keyVectors(c.keys, batch)
 	c.groups, c.firsts = c.index.Find(c.keys, rows, hashes, c.groups[:0]), c.firsts[:0]
+	c.partitions, c.rows = accumulate.Reserve(c.partitions, c.index.Len()-len(c.partitions)), accumulate.Reserve(c.rows, len(rows))
 	for i, row := range rows {
+		const usualRowBytes = 512
+		c.data = accumulate.Reserve(c.data, usualRowBytes)
 		if int(c.groups[i]) == len(c.partitions) {
 			c.partitions, c.firsts = append(c.partitions, partition{}), append(c.firsts, row)
 		}
@@ -157,6 +162,32 @@ func (c *candidates) net(number int) []state.Delta {
 		c.deltas.add(row, copies)
 	}
 	return c.deltas.list
+}
+
+// warm brings the rows of some partitions into the processor's cache. It goes down all their lists
+// side by side, so that the misses overlap.
+func (c *candidates) warm(partitions []state.Rank) {
+	const mostRows = 32
+	next := c.sorted[:0]
+	for _, r := range partitions {
+		next = append(next, c.partitions[r.Index()].newest)
+	}
+	c.sorted = next
+	var sum byte
+	for depth := 0; depth < mostRows && len(next) > 0; depth++ {
+		longer := next[:0]
+		for _, number := range next {
+			row := &c.rows[number]
+			if row.to > row.from {
+				sum += c.data[row.from] + c.data[(row.from+row.to)/2] + c.data[row.to-1]
+			}
+			if row.previous != 0 {
+				longer = append(longer, row.previous)
+			}
+		}
+		next = longer
+	}
+	c.touched = sum
 }
 
 // len includes the rows that were pruned, whose memory is still taken.

@@ -78,11 +78,26 @@ func (c *changing) Flush() (err error) {
 	if err := c.pages.Begin(); err != nil {
 		return err
 	}
-	return c.FlushGroups(c.flushPartition)
+	const warmPartitions = 64
+	left, due := c.MiniBatch.Buffered(), make([]state.Rank, 0, warmPartitions)
+	return c.FlushGroups(func(group []state.Rank) error {
+		due, left = append(due, group[0]), left-len(group)
+		if left > 0 && len(due) < warmPartitions {
+			return nil
+		}
+		c.recent.warm(due)
+		for _, r := range due {
+			if err := c.flushPartition(r); err != nil {
+				return err
+			}
+		}
+		due = due[:0]
+		return nil
+	})
 }
 
-func (c *changing) flushPartition(group []state.Rank) error {
-	partition, changes := c.Buffer.At(group[0]), c.recent.net(group[0].Index())
+func (c *changing) flushPartition(r state.Rank) error {
+	partition, changes := c.Buffer.At(r), c.recent.net(r.Index())
 	if len(changes) == 0 {
 		return nil
 	}
