@@ -16,6 +16,9 @@ func (c *Client) Execute(ctx context.Context, script Script, out Output) error {
 	if script.Preview {
 		query.Set("preview", "true")
 	}
+	if _, wanted := out.(CountsOutput); wanted {
+		query.Set("counts", "true")
+	}
 	body, err := c.send(ctx, http.MethodPost, "/v1/sql?"+query.Encode(), script.SQL, "application/sql", EventsType)
 	if err != nil {
 		return err
@@ -75,7 +78,10 @@ func (r *replay) play(event Event) error {
 	if err := r.flush(); err != nil {
 		return err
 	}
+	counted, wantsCounts := r.out.(CountsOutput)
 	switch {
+	case event.Counts != nil && wantsCounts:
+		return counted.Counts(*event.Counts)
 	case event.Change != nil:
 		return r.out.Change(*event.Change)
 	case event.Begin != nil:

@@ -54,7 +54,7 @@ type Script struct {
 	// Dir is where relative paths start. A server goes by its own folder of files.
 	Dir string
 	// Preview applies nothing: the definitions last only for the script's own
-	// queries, and a CREATE PIPELINE runs as its query.
+	// queries, and a CREATE PIPELINE runs as its query, less the rows that its target would reject.
 	Preview bool
 }
 
@@ -157,7 +157,7 @@ type Catalog struct {
 // Connection is a way to Kafka, ClickHouse or PostgreSQL. Its address holds no password.
 type Connection struct {
 	Name string `json:"name"`
-	// System is kafka or clickhouse.
+	// System is kafka, clickhouse or postgres.
 	System  string `json:"system"`
 	Address string `json:"address"`
 }
@@ -168,6 +168,12 @@ type Relation struct {
 	// Kind is stream, table or view.
 	Kind    string   `json:"kind"`
 	Columns []Column `json:"columns"`
+	// Reads is a source's topic, table, query or path, and Connection where that is. A view has neither.
+	Connection string   `json:"connection,omitempty"`
+	Reads      string   `json:"reads,omitempty"`
+	PrimaryKey []string `json:"primary_key,omitempty"`
+	// EventTime is the column of its WATERMARK.
+	EventTime string `json:"event_time,omitempty"`
 }
 
 // Topic is a Kafka topic.

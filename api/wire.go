@@ -22,6 +22,7 @@ type Event struct {
 	End    bool            `json:"end,omitempty"`
 	Text   *string         `json:"text,omitempty"`
 	Notice *Notice         `json:"notice,omitempty"`
+	Counts *QueryCounts    `json:"counts,omitempty"`
 
 	// A whole reply ends with Error or Done.
 	Error *Error `json:"error,omitempty"`

@@ -127,6 +127,32 @@ type Statement struct {
 	Fix bool
 }
 
+// Fixer is a TargetSpec that can mend its target by itself, with no result in mind.
+type Fixer interface {
+	// Fix gives the statements that exactly once needs of the target or gains by, and with apply runs them.
+	Fix(ctx context.Context, env *Env, apply bool) ([]Fix, error)
+}
+
+// Fix is a statement that alters a target.
+type Fix struct {
+	SQL string
+	// Required says that a pipeline is refused without it.
+	Required bool
+}
+
+// Rehearser is a TargetSpec that can tell which rows its target would reject, and write none.
+type Rehearser interface {
+	// Rehearse gives nil for a target that Open would create to fit. It may give a rehearsal
+	// beside an error, for a target that takes the columns and is refused for another reason.
+	Rehearse(context.Context, *Env, Writing) (Rehearsal, error)
+}
+
+// Rehearsal encodes rows as a target's sink would. Its encoders reject rows in their order.
+type Rehearsal interface {
+	ZonedSink
+	NewEncoder() Encoder
+}
+
 // Auditor is a TargetSpec that can look for rows which a new state would write again.
 type Auditor interface {
 	RowsOf(ctx context.Context, env *Env, w Writing, pipeline string) (Holdings, error)

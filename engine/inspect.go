@@ -14,6 +14,7 @@ import (
 	"braid/engine/reconcile"
 	"braid/engine/status"
 	"braid/parser"
+	"braid/planner/plan"
 )
 
 // Pipelines implements api.Engine.
@@ -101,7 +102,14 @@ func (e *Engine) Catalog(context.Context) (api.Catalog, error) {
 			if err != nil {
 				return listed, clientError(err)
 			}
-			listed.Relations = append(listed.Relations, api.Relation{Name: o.Name, Kind: string(o.Kind), Columns: columnsOf(fields)})
+			relation := api.Relation{Name: o.Name, Kind: string(o.Kind), Columns: columnsOf(fields)}
+			if source, isSource := c.Names.Source(o.Name); isSource {
+				relation.Connection, relation.Reads, relation.PrimaryKey = source.Origin.Connection, source.Origin.Name, source.KeyNames()
+				if source.Time.Kind == plan.ColumnTime {
+					relation.EventTime = source.Fields[source.Time.Column].Name
+				}
+			}
+			listed.Relations = append(listed.Relations, relation)
 		}
 	}
 	return listed, nil

@@ -22,6 +22,8 @@ type job struct {
 	at      parser.Pos
 	plan    *plan.Plan
 	explain *parser.Explain
+	// previewed is the pipeline that plan stands in for in a preview.
+	previewed *plan.Plan
 	// names are as they were at the statement.
 	names    *planner.Catalog
 	commands pipeline.Commands
@@ -84,14 +86,21 @@ func (e *Engine) query(ctx context.Context, j *job, out *output) error {
 		}
 		return out.send(func() error { return out.to.Text(text) })
 	}
+	if j.previewed != nil {
+		connections.Rehearse(ctx, j.previewed, out.notice)
+	}
 	p := newQuery(j.plan, config, connections)
+	counts := &countSender{out: out, monitor: p.Monitor}
 	// The result begins once the sources are open, so that a missing topic is a plain error.
 	begun := false
 	p.OnRunning = func() error {
 		begun = true
+		defer counts.start()
 		return out.beginResults(j.plan)
 	}
-	if err := ignoreCancel(ctx, runQuery(ctx, p)); err != nil || !begun {
+	err := ignoreCancel(ctx, runQuery(ctx, p))
+	counts.finish()
+	if err != nil || !begun {
 		return placed(j.at, err)
 	}
 	report := p.Monitor.Status()

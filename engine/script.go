@@ -84,6 +84,9 @@ func (s *script) add(statement parser.Statement) error {
 	case isCommand && changes:
 		return s.control(command)
 	case isCommand:
+		if s.preview && command.Verb == parser.FixTarget {
+			command.Explain = true
+		}
 		s.reads = append(s.reads, read{command: command, catalog: s.tx.Clone()})
 		return checkRead(s.tx.Catalog, command, s.engine.config.Cluster != nil)
 	case changes && (!isPipeline || !s.preview):
@@ -91,6 +94,9 @@ func (s *script) add(statement parser.Statement) error {
 	}
 	j, err := planJob(s.tx.Names, statement)
 	if err == nil && j.explain == nil {
+		if j.keepsState() {
+			j.previewed = j.plan
+		}
 		j.plan = j.plan.AsQuery()
 	}
 	s.reads = append(s.reads, read{job: j})
@@ -192,7 +198,7 @@ func (s *script) queries() (specs []reconcile.Spec, _ error) {
 	for _, r := range s.reads {
 		if j := r.job; j != nil && (j.explain == nil || j.explain.Analyze) {
 			specs = append(specs, reconcile.Spec{At: j.at, Plan: j.plan.AsQuery(), Connections: s.engine.connect(j.names)})
-		} else if c := r.command; c != nil && c.Verb == parser.Print {
+		} else if c := r.command; c != nil && (c.Verb == parser.Print || c.Verb == parser.ShowFields) {
 			connections := s.engine.connect(r.catalog.Names)
 			source, err := connections.TopicNamed(c.Name.Text)
 			if err != nil {

@@ -35,6 +35,9 @@ func checkRead(in *catalog.Catalog, c *parser.Command, hasWorkers bool) error {
 	case parser.Describe:
 		_, err := described(in, c)
 		return err
+	case parser.FixTarget:
+		_, _, err := fixerOf(in, c)
+		return err
 	case parser.ShowWorkers:
 		if !hasWorkers {
 			return c.Errorf("this braid works alone, and has no workers").Hintf("braid serve --cluster NAME starts one, and braid --server URL reaches it")
@@ -80,6 +83,10 @@ func (e *Engine) show(ctx context.Context, c *catalog.Catalog, command *parser.C
 		t, err = e.validate(ctx, c, command.Name.Text)
 	case parser.ShowTopics:
 		t, err = e.listTopics(ctx, c, command.Name.Text)
+	case parser.ShowFields:
+		t, err = e.listFields(ctx, c, command.Name.Text)
+	case parser.FixTarget:
+		t, err = e.fixTarget(ctx, c, command)
 	case parser.ShowDeadLetters:
 		t, err = e.listDeadLetters(ctx, command)
 	case parser.ShowGaps:

@@ -34,6 +34,7 @@ const (
 	ShowDeadLetters Verb = "SHOW DEAD LETTERS"
 	ShowSlots       Verb = "SHOW REPLICATION SLOTS"
 	ShowGaps        Verb = "SHOW GAPS"
+	ShowFields      Verb = "SHOW FIELDS"
 	Describe        Verb = "DESCRIBE"
 	Print           Verb = "PRINT"
 	Validate        Verb = "VALIDATE"
@@ -51,6 +52,7 @@ const (
 	Rebuild         Verb = "REBUILD"
 	CancelRepair    Verb = "CANCEL REPAIR"
 	CancelRebuild   Verb = "CANCEL REBUILD"
+	FixTarget       Verb = "FIX TARGET"
 )
 
 // Command is a statement that looks at, or acts on, what an engine has stored.
@@ -59,7 +61,7 @@ type Command struct {
 	Verb Verb
 	// Kind is empty where the statement leaves it open.
 	Kind Kind
-	// Name is the object, the connection of SHOW TOPICS, or the dotted name after PRINT.
+	// Name is the object, the connection of SHOW TOPICS, or the dotted name after PRINT or SHOW FIELDS FROM.
 	Name     Name
 	IfExists bool
 	// KeepRows lets a RESET write rows again, and Force lets it or a DROP give up the outbox. For a
@@ -70,7 +72,9 @@ type Command struct {
 	Limit *Limit
 	// Range is that of a REPAIR. It is nil for one of the pipeline's gaps.
 	Range *TimeRange
-	// Explain has a REPAIR or a REBUILD only say what it would do.
+	// Target has the parts of the name after FIX TARGET.
+	Target []Name
+	// Explain has a REPAIR, a REBUILD or a FIX only say what it would do.
 	Explain bool
 }
 
@@ -84,7 +88,7 @@ func (p *parser) command() *Command {
 		c.Verb = Describe
 		p.object(c)
 	case p.accept("PRINT"):
-		c.Verb, c.Name = Print, p.topic()
+		c.Verb, c.Name = Print, p.topic("PRINT logs LIMIT 10")
 		if p.at("LIMIT") {
 			c.Limit = p.limit()
 		}
@@ -99,6 +103,9 @@ func (p *parser) command() *Command {
 		c.Kind, c.Name = PipelineKind, p.name("a pipeline's name")
 	case p.atJob():
 		p.job(c)
+	case p.accept("FIX"):
+		p.expect("TARGET")
+		c.Verb, c.Target = FixTarget, p.dottedName(p.name("a target such as clickhouse.events"), "a table's name")
 	case p.accept("CANCEL"):
 		p.cancel(c)
 	case p.accept("PURGE", "GAPS"):
@@ -176,6 +183,9 @@ func (p *parser) show(c *Command) {
 	case p.accept("GAPS"):
 		p.expect("FOR")
 		c.Verb, c.Kind, c.Name = ShowGaps, PipelineKind, p.name("a pipeline's name")
+	case p.accept("FIELDS"):
+		p.expect("FROM")
+		c.Verb, c.Name = ShowFields, p.topic("SHOW FIELDS FROM logs")
 	case p.accept("REPLICATION"):
 		p.expect("SLOTS")
 		c.Verb = ShowSlots
@@ -185,8 +195,8 @@ func (p *parser) show(c *Command) {
 			c.Name = p.name("a connection's name")
 		}
 	default:
-		fail(p.suggest(p.expected("something to show"), lists+" CREATE GAPS",
-			"SHOW takes "+strings.ReplaceAll(lists, " ", ", ")+", REPLICATION SLOTS, CREATE name, GAPS FOR name or DEAD LETTERS FOR name"))
+		fail(p.suggest(p.expected("something to show"), lists+" CREATE GAPS FIELDS",
+			"SHOW takes "+strings.ReplaceAll(lists, " ", ", ")+", REPLICATION SLOTS, CREATE name, FIELDS FROM topic, GAPS FOR name or DEAD LETTERS FOR name"))
 	}
 }
 
@@ -205,10 +215,10 @@ func (p *parser) object(c *Command) {
 }
 
 // topic reads a name in any quotes, or a bare one, which may have dots and dashes.
-func (p *parser) topic() Name {
+func (p *parser) topic(example string) Name {
 	first := p.peek()
 	if first.kind == endToken || p.at(";") || p.at("LIMIT") && p.ahead(1).kind == numberToken {
-		fail(p.expected("a topic").Hintf("write PRINT logs LIMIT 10"))
+		fail(p.expected("a topic").Hintf("write %s", example))
 	}
 	name := Name{Pos: first.Pos}
 	for end := first.Offset; p.peek().Offset == end && p.peek().kind != endToken && !p.at(";"); {

@@ -23,7 +23,7 @@ func (p *parser) statement() Statement {
 		return command
 	}
 	p.refuse(refusedStatements)
-	panic(p.suggest(p.expected("a statement"), "CREATE SELECT INSERT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET RETRY PURGE DROP REJECT RESEND FORGET REPAIR REBUILD CANCEL",
+	panic(p.suggest(p.expected("a statement"), "CREATE SELECT INSERT EXPLAIN SHOW DESCRIBE PRINT VALIDATE PAUSE RESUME RESET RETRY PURGE DROP REJECT RESEND FORGET REPAIR REBUILD CANCEL FIX",
 		"most statements start with CREATE, SELECT, EXPLAIN or SHOW"))
 }
 
@@ -41,7 +41,7 @@ func (p *parser) endOfStatement() {
 func (p *parser) explain() Statement {
 	explain := &Explain{Pos: p.next().Pos, Analyze: p.accept("ANALYZE")}
 	start := p.peek()
-	if p.atJob() {
+	if p.atJob() || p.at("FIX") {
 		if explain.Analyze {
 			fail(start.Errorf("EXPLAIN ANALYZE would run the %s", start.key).Hintf("remove ANALYZE to see what it would do"))
 		}
@@ -56,7 +56,7 @@ func (p *parser) explain() Statement {
 	case *Query, *CreatePipeline:
 		return explain
 	}
-	panic(start.Errorf("EXPLAIN takes a SELECT, an INSERT, a CREATE PIPELINE, a REPAIR or a REBUILD").Hintf("write EXPLAIN SELECT * FROM name"))
+	panic(start.Errorf("EXPLAIN takes a SELECT, an INSERT, a CREATE PIPELINE, a REPAIR, a REBUILD or a FIX").Hintf("write EXPLAIN SELECT * FROM name"))
 }
 
 func (p *parser) create() Definition {

@@ -32,6 +32,15 @@ func (c *Catalog) target(name []parser.Name) (plan.Target, error) {
 	return plan.Target{To: connectors.To(connector.Name)}, nil
 }
 
+// TableTarget finds the target of a name that starts with a connection's, as in FIX TARGET.
+func (c *Catalog) TableTarget(name []parser.Name) (plan.Target, error) {
+	const hint = "write FIX TARGET clickhouse.table or clickhouse.database.table"
+	if len(name) == 1 {
+		return plan.Target{}, name[0].Errorf("the name of a table starts with its connection's").Hintf(hint)
+	}
+	return c.remoteTarget(name[0], name[1:], hint)
+}
+
 // unknownTarget is for a name with no connection before it, such as that of a table which Flink would have declared.
 func (c *Catalog) unknownTarget(name parser.Name) error {
 	err := name.Errorf("unknown target %q", name.Text)

@@ -25,15 +25,17 @@ const kinds = "CONNECTION STREAM TABLE VIEW PIPELINE"
 
 // nextKeywords has the keywords that can follow a statement's first words.
 var nextKeywords = map[string]string{
-	"":                   "SELECT CREATE INSERT SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET REPAIR REBUILD CANCEL RETRY PURGE REJECT RESEND FORGET VALIDATE WITH",
+	"":                   "SELECT CREATE INSERT SHOW DESCRIBE PRINT EXPLAIN DROP PAUSE RESUME RESET REPAIR REBUILD CANCEL RETRY PURGE REJECT RESEND FORGET FIX VALIDATE WITH",
 	"CANCEL":             "REPAIR REBUILD",
 	"CREATE":             kinds + " OR",
 	"CREATE OR":          "REPLACE",
 	"CREATE OR REPLACE":  kinds,
 	"DROP":               kinds,
-	"EXPLAIN":            "SELECT CREATE INSERT ANALYZE WITH REPAIR REBUILD",
+	"EXPLAIN":            "SELECT CREATE INSERT ANALYZE WITH REPAIR REBUILD FIX",
+	"EXPLAIN FIX":        "TARGET",
 	"EXPLAIN REBUILD":    "PIPELINE",
 	"EXPLAIN REPAIR":     "PIPELINE",
+	"FIX":                "TARGET",
 	"FORGET":             "TABLE",
 	"INSERT":             "INTO",
 	"PAUSE":              "PIPELINE",
@@ -50,9 +52,10 @@ var nextKeywords = map[string]string{
 	"RETRY":              "DEAD",
 	"RETRY DEAD":         "LETTERS",
 	"RETRY DEAD LETTERS": "FOR",
-	"SHOW":               "PIPELINES SOURCES STREAMS TABLES VIEWS TOPICS CONNECTIONS WORKERS FUNCTIONS CREATE DEAD GAPS REPLICATION",
+	"SHOW":               "PIPELINES SOURCES STREAMS TABLES VIEWS TOPICS CONNECTIONS WORKERS FUNCTIONS CREATE DEAD FIELDS GAPS REPLICATION",
 	"SHOW DEAD":          "LETTERS",
 	"SHOW DEAD LETTERS":  "FOR",
+	"SHOW FIELDS":        "FROM",
 	"SHOW GAPS":          "FOR",
 	"SHOW REPLICATION":   "SLOTS",
 	"SHOW TABLES":        "FROM",
@@ -128,9 +131,11 @@ func (n *names) complete(before, word, after string) []suggestion {
 		for _, system := range planner.Systems() {
 			m.offer(strings.ToUpper(system), "")
 		}
-	case start == "PRINT":
+	case start == "PRINT", start == "SHOW FIELDS FROM":
 		n.offerTopics(m, connectors.Default().Name, "")
 		n.offerConnections(m, hasTopics, n.offerTopics)
+	case strings.TrimPrefix(start, "EXPLAIN ") == "FIX TARGET":
+		n.offerConnections(m, takesTables, n.offerTables)
 	case strings.HasSuffix(start, " INTO"):
 		n.offerConnections(m, takesTables, n.offerTables)
 		n.offerConnections(m, hasTopics, n.offerTopics)

@@ -97,6 +97,8 @@ func TestCompletion(t *testing.T) {
 		`\i s|`:                                  "sql/",
 		`\i sql/|`:                               "sql/a.sql",
 		"PRINT |":                                "app-kafka.v1 kafka. eu.",
+		"SHOW FIELDS FROM eu.a|":                 "eu.app-eu.v1",
+		"EXPLAIN FIX |":                          "TARGET",
 		"PRINT eu.a|":                            "eu.app-eu.v1",
 		"x WITH (connection = 'eu', topic = 'a|": "app-eu.v1",
 		"x WITH (format = 'o|":                   "otlp",

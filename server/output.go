@@ -51,6 +51,11 @@ func (o eventOutput) finish(err error) error {
 	return o.end(err)
 }
 
+// countsOutput is for a program that has asked for counts too. Others may not know that event.
+type countsOutput struct{ eventOutput }
+
+func (o countsOutput) Counts(counts api.QueryCounts) error { return o.send(api.Event{Counts: &counts}) }
+
 // lineOutput is for curl and jq: the rows alone or, where there is no result, the changes.
 type lineOutput struct {
 	*stream

@@ -25,6 +25,7 @@ const defaultScriptName = "request.sql"
 var sqlParameters = []parameter{
 	{"name", "What errors call the script.", object{"type": "string", "default": defaultScriptName}},
 	{"preview", "Apply nothing, and run each CREATE PIPELINE as its query.", object{"type": "boolean", "default": false}},
+	{"counts", "Add events with a running query's counts.", object{"type": "boolean", "default": false}},
 }
 
 func (s *Server) sqlEndpoint() endpoint {
@@ -78,12 +79,10 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request) error {
 func (s *Server) readScript(w http.ResponseWriter, r *http.Request) (api.Script, error) {
 	query := r.URL.Query()
 	script := api.Script{Name: cmp.Or(query.Get("name"), defaultScriptName)}
-	if query.Has("preview") {
-		var err error
-		script.Preview, err = strconv.ParseBool(query.Get("preview"))
-		if err != nil {
-			return script, api.Errorf(api.Invalid, "preview must be true or false")
-		}
+	var err error
+	script.Preview, err = flagOf(r, "preview")
+	if err != nil {
+		return script, err
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, s.config.MaxScriptBytes))
 	script.SQL = string(body)
@@ -102,6 +101,16 @@ func (s *Server) readScript(w http.ResponseWriter, r *http.Request) (api.Script,
 	return script, nil
 }
 
+// flagOf reads a parameter that is false unless it is given.
+func flagOf(r *http.Request, name string) (bool, error) {
+	query := r.URL.Query()
+	set, err := strconv.ParseBool(query.Get(name))
+	if err != nil && query.Has(name) {
+		return false, api.Errorf(api.Invalid, "%s must be true or false", name)
+	}
+	return set, nil
+}
+
 // hasQuery reports whether a script reads a source, and so may run for ever. Other
 // scripts take no place among the queries, so PAUSE and SHOW work on a full server.
 // One that does not parse is left for the engine to refuse.
@@ -116,7 +125,7 @@ func hasQuery(script api.Script) bool {
 		case *parser.Explain:
 			return statement.Analyze
 		case *parser.Command:
-			return statement.Verb == parser.Print
+			return statement.Verb == parser.Print || statement.Verb == parser.ShowFields
 		}
 		return false
 	})
@@ -137,6 +146,14 @@ func (s *Server) newOutput(w http.ResponseWriter, r *http.Request) (output, erro
 	stream.mediaType = api.LinesType
 	if acceptsEvents(r) {
 		out, stream.mediaType = eventOutput{stream}, api.EventsType
+	}
+	switch counts, err := flagOf(r, "counts"); {
+	case err != nil:
+		return nil, err
+	case counts && !acceptsEvents(r):
+		return nil, &api.Error{Kind: api.Invalid, Message: "counts come only as events", Hint: "send Accept: " + api.EventsType}
+	case counts:
+		out = countsOutput{eventOutput{stream}}
 	}
 	return out, stream.setDeadline(time.Time{})
 }

@@ -101,7 +101,7 @@ func TestPreviewAppliesNothing(t *testing.T) {
 	script := defineNumbers + "CREATE PIPELINE p AS SELECT n FROM numbers INTO discard"
 	equal(t, r.do(http.MethodPost, "/v1/sql?preview=true", script).rest(), "{\"n\":1}\n")
 	for query, complaint := range map[string]string{
-		"dry_run=true": "name and preview", "preview": "true or false", "preview=yes": "true or false",
+		"dry_run=true": "name and preview and counts", "preview": "true or false", "preview=yes": "true or false",
 		"preview=false&preview=true": "more than once", "name=a;preview=true": "malformed",
 	} {
 		r.do(http.MethodPost, "/v1/sql?"+query, script).is(http.StatusBadRequest, complaint)

@@ -246,6 +246,9 @@ func (a *audit) checkPartitionKey(t *table, m *mapping) {
 
 // checkPlacement checks a column that decides where a row goes.
 func (a *audit) checkPlacement(t *table, c tableColumn, m *mapping, how string) {
+	if len(m.targets) == 0 {
+		return // FIX TARGET has no result, which might supply the column.
+	}
 	if source := a.volatileSource(t, c, func(target) bool { return true }, m); source != "" {
 		a.refuse("table %s is %s by the default of column %q, which may differ on a retry; select a value for that column", t.id, how, source)
 	} else if source := a.volatileSource(t, c, func(to target) bool { return to.from.NotNull || to.nullable }, m); source != "" {
@@ -386,7 +389,7 @@ func (a *audit) err() error {
 	}
 	hint := "at-least-once delivery accepts any table"
 	if a.fixable() {
-		hint = "--fix-target runs this for you"
+		hint = "--fix-target runs this for you, as does FIX TARGET with the name that follows INTO"
 	}
 	return fmt.Errorf("a retry could store rows twice: %s\nhint: %s", strings.Join(lines, "\n"), hint)
 }

@@ -32,6 +32,8 @@ type Connections struct {
 	UntilEnd bool
 	// Results, if set, has a writer for each output that shows its rows, in place of Stdout.
 	Results map[plan.ID]io.Writer
+	// Rehearsals has, for some of those outputs, the real target whose rejections they share.
+	Rehearsals map[plan.ID]connectors.Rehearsal
 }
 
 // Env gives what a connector needs to use the connection of a name, which may be empty.

@@ -77,7 +77,11 @@ func (c *Connections) OpenSink(ctx context.Context, target Destination, run conn
 		host := c.Host
 		host.Stdout, env.Host = results, &host
 	}
-	return target.To.Spec.Open(ctx, env, w)
+	sink, err := target.To.Spec.Open(ctx, env, w)
+	if rehearsal := c.Rehearsals[target.Output]; rehearsal != nil && err == nil {
+		sink = &rehearsingSink{Sink: sink, target: rehearsal}
+	}
+	return sink, err
 }
 
 // Preview gives the DDL that opening a plan's targets would run.
