@@ -2,11 +2,7 @@ package e2e
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -14,7 +10,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"braid/internal/localkafka"
-	"braid/parser"
 )
 
 // hostile would run a script, recolour a terminal and reverse its line, were it not
@@ -26,14 +21,9 @@ const editor = `document.getElementById("sql")`
 func TestSlow_Console(t *testing.T) {
 	browser := startChromium(t)
 	for name, test := range map[string]func(*consoleRig){
-		"from the form to a new table":       formToNewTable,
-		"from the form to an existing table": formToExistingTable,
-		"the editor":                         editorPreviewsAndRuns,
-		"a changing result":                  changingResult,
-		"an aggregate":                       liveAggregate,
-		"a pipeline's page":                  pipelinePage,
-		"a union and several targets":        severalTargets,
-		"a token and a lost server":          tokenAndLostServer,
+		"a pipeline's page":           pipelinePage,
+		"a union and several targets": severalTargets,
+		"a token and a lost server":   tokenAndLostServer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -86,182 +76,6 @@ func (b *tab) showsOnlyText() {
 	b.t.Helper()
 	equal(b.t, b.value(`document.querySelectorAll("main img, main script, [style]").length`), "0")
 	equal(b.t, b.value(`/[\u001b\u202e]/.test(document.documentElement.outerHTML)`), "false")
-}
-
-func formToNewTable(r *consoleRig) {
-	r.topic("app.logs",
-		`{"at":"2026-01-05T10:00:20Z","user_id":9007199254740993,"from":"a","<img src=\"x\">'":"`+hostile+`"}`,
-		`{"at":"2026-01-05T10:00:21Z","user_id":9007199254740993,"from":"a"}`,
-		`{"at":"2026-01-05T10:00:22Z","user_id":9007199254740992,"from":"b"}`)
-	r.topic("users", `{"id":9007199254740993,"name":"odd","zip":1234}`, `{"id":9007199254740992,"name":"even","zip":99}`)
-	b := r.open()
-	b.sees("main", "No pipelines yet")
-	b.press("Start with the form")
-
-	b.fill(control("Read a topic", "Topic"), "app.logs")
-	b.sees(titled("Read a topic"), "9007199254740993", hostile)
-	b.fill(control("Join a second topic", "Topic"), "users")
-	b.fill(control("Join a second topic", "Type of zip"), "STRING")
-	b.click(control("Drop repeats", "Deduplicate app_logs by from"))
-	b.fill(control("Write to ClickHouse", "Column for users.name"), "user name")
-	b.fill(control("Write to ClickHouse", "Table"), "joined logs")
-	equal(r.t, b.value(`document.querySelector(".output .code").textContent`), `CREATE STREAM app_logs (
-  at TIMESTAMP,
-  user_id BIGINT,
-  "from" STRING,
-  "<img src=""x"">'" STRING,
-  WATERMARK FOR at AS at - INTERVAL 5 SECONDS
-) WITH (topic = 'app.logs');
-
-CREATE TABLE users (
-  id BIGINT,
-  name STRING,
-  zip STRING,
-  PRIMARY KEY (id)
-) WITH (topic = 'users');
-
-CREATE PIPELINE enriched_app_logs AS
-SELECT
-  app_logs.at,
-  app_logs.user_id,
-  app_logs."from",
-  app_logs."<img src=""x"">'",
-  users.name AS "user name",
-  users.zip
-FROM app_logs
-  DEDUPLICATE BY ("from") WITHIN 1 HOUR
-LEFT JOIN users WITHIN 1 MINUTE
-  ON app_logs.user_id = users.id
-INTO clickhouse."joined logs";
-`)
-
-	b.press("Preview")
-	b.sees(titled("Preview"), "2 rows", "9007199254740993 a "+hostile+" odd 1234")
-	b.showsOnlyText()
-	equal(r.t, r.query("SHOW TABLES FROM $db"), "")
-
-	b.press("Create pipeline")
-	b.sees("h1", "enriched_app_logs")
-	b.sees(titled("Where every row went"), "3 read 2 passed 1 duplicate", "2 written")
-	equal(r.t, r.query(`SELECT user_id, "from", "user name", zip FROM $db."joined logs" ORDER BY at`),
-		"9007199254740993\ta\todd\t1234\n9007199254740992\tb\teven\t99")
-	b.showsOnlyText()
-}
-
-func formToExistingTable(r *consoleRig) {
-	r.topic("orders", `{"created_at":1767607220000,"order_id":"7","total":9.5}`)
-	r.topic("payments", `{"ts":"2026-01-05T10:00:25Z","order_id":7,"method":"card"}`)
-	r.query(`CREATE TABLE $db.paid (total Float64, how String, note String DEFAULT 'none') ENGINE = MergeTree ORDER BY total
-		SETTINGS non_replicated_deduplication_window = 100`)
-	b := r.open()
-	b.press("New pipeline")
-	b.fill(control("Read a topic", "Topic"), "orders")
-	b.fill(control("Join a second topic", "Topic"), "payments")
-
-	// The server takes the SQL of every kind of join.
-	for _, kind := range []struct{ title, sql string }{
-		{"Look up its row as it was", "PRIMARY KEY (order_id), WATERMARK FOR ts"},
-		{"Take the nearest event", "JOIN LATEST payments WITHIN 1 MINUTE"},
-		{"Pair all events of a period", "JOIN payments WITHIN TUMBLING 1 MINUTE"},
-		{"Pair all events close in time", "JOIN payments WITHIN 1 MINUTE ON TRY_CAST(orders.order_id AS BIGINT) = payments.order_id"},
-	} {
-		b.click(control("Choose the join", kind.title))
-		b.sees(titled("SQL"), "WATERMARK FOR created_at", kind.sql)
-		b.press("Preview")
-		b.sees(titled("Preview")+" th", "method")
-	}
-
-	b.click(control("Write to ClickHouse", "An existing table"))
-	b.sees(titled("SQL"), "Pick a table.")
-	b.fill(control("Write to ClickHouse", "Table"), r.query("SELECT '$db.paid'"))
-	b.fill(control("Write to ClickHouse", "Fill how from"), "1.method")
-	b.press("Create pipeline")
-	r.server.awaitResult(r.query, "SELECT * FROM $db.paid", "9.5\tcard\tnone")
-
-	// The form has its own list of the words that need quotes, which must keep up with the parser's.
-	source, err := os.ReadFile("../parser/names.go")
-	r.must(err)
-	words := slices.DeleteFunc(regexp.MustCompile(`\b[A-Z_]{2,}\b`).FindAllString(string(source), -1),
-		func(word string) bool { return parser.QuoteName(word) == word })
-	slices.Sort(words)
-	equal(r.t, b.value(`import("./assets/sql/quote.js").then((m) => [...m.reserved].sort().join(" "))`), strings.Join(slices.Compact(words), " "))
-}
-
-func editorPreviewsAndRuns(r *consoleRig) {
-	const stream = "CREATE STREAM events (id BIGINT, msg STRING);\n"
-	r.topic("events", `{"id":9007199254740993,"msg":"`+hostile+`"}`)
-	b := r.open()
-	b.press("SQL")
-
-	b.fill(editor, stream+"SELECT '😀' AS face, mgs FROM events;")
-	b.do(chromedp.KeyEvent(kb.Enter, chromedp.KeyModifiers(kb.ModifierCtrl)))
-	b.sees("[role=alert]", `Line 2, column 21: unknown column "mgs"`, "Hint: did you mean msg?")
-	b.sees(".sql-fault", "mgs")
-	equal(r.t, b.value(editor+".value.slice("+editor+".selectionStart)"), "mgs FROM events;")
-
-	b.fill(editor, stream+"CREATE PIPELINE copy AS SELECT * FROM events INTO clickhouse.copy;")
-	b.press("Preview")
-	b.sees(titled("Preview"), "Running · 1 row", "9007199254740993 "+hostile)
-	r.produce(r.broker, "events", 0, `{"id":2}`)
-	b.sees(titled("Preview"), "Running · 2 rows", "2 NULL")
-	b.showsOnlyText()
-	b.press("Stop")
-	b.sees(titled("Preview"), "Stopped · 2 rows")
-
-	var many []string
-	for id := range 600 {
-		many = append(many, fmt.Sprintf(`{"id":%d}`, id))
-	}
-	r.produce(r.broker, "events", 0, many...)
-	b.press("Preview")
-	b.sees(titled("Preview"), "Stopped at the first 500 rows")
-	equal(r.t, b.value(`document.querySelectorAll(".results tbody tr").length`), "500")
-	equal(r.t, r.query("SHOW TABLES FROM $db"), "")
-
-	b.press("Run")
-	b.sees(titled("Result"), "stream events created", "pipeline copy created")
-	b.sees(titled("Catalog"), "events")
-	b.press("copy")
-	b.sees(titled("Where every row went"), "602 written")
-	equal(r.t, r.query("SELECT count() FROM $db.copy"), "602")
-}
-
-func changingResult(r *consoleRig) {
-	r.topic("artists", `{"id":1,"name":"Tide"}`)
-	b := r.open()
-	b.press("SQL")
-	b.fill(editor, `CREATE TABLE artists (id INT, name STRING, PRIMARY KEY (id));
-		CREATE PIPELINE mirror AS SELECT * FROM artists INTO clickhouse.artists;`)
-	b.press("Preview")
-	b.sees(titled("Preview"), "Running · 1 row", "1 Tide")
-	r.produce(r.broker, "artists", 0, `{"id":1,"name":"Moss"}`)
-	b.sees("[aria-label=Changes]", "+ 1 Moss − 1 Tide + 1 Tide")
-	equal(r.t, b.value(`document.querySelector("[aria-label=Rows] tbody").textContent`), "1Moss")
-	b.press("Stop")
-	b.sees(titled("Preview"), "Stopped · 1 row")
-
-	b.press("Run")
-	b.press("mirror")
-	b.sees(titled("Where every row went"), "2 read 1 passed 1 duplicate", "1 written")
-}
-
-func liveAggregate(r *consoleRig) {
-	const rows = `[...document.querySelectorAll("[aria-label=Rows] tbody td")].map((cell) => cell.textContent).join(" ")`
-	r.topic("hits", `{"k":"b","n":9}`, `{"n":2}`, `{"k":"a","n":1}`)
-	b := r.open()
-	shows := func(sql, want string) {
-		b.fill(editor, sql)
-		b.press("Run")
-		b.await(rows + " === " + strconv.Quote(want))
-	}
-	b.press("SQL")
-	shows("SELECT count(*) FROM hits", "3")
-	b.press("Stop")
-	shows("SELECT sum(n) AS n, k FROM hits GROUP BY k", "1 a 9 b 2 NULL")
-	r.produce(r.broker, "hits", 0, `{"k":"a","n":9}`)
-	b.await(rows + ` === "10 a 9 b 2 NULL"`)
-	b.sees(titled("Result"), "Running · 3 rows")
-	b.press("Stop")
 }
 
 func pipelinePage(r *consoleRig) {

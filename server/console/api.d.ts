@@ -103,16 +103,16 @@ declare namespace Api {
 
   interface Catalog { connections: Connection[]; relations: Relation[]; pipelines: string[] }
   interface Connection { name: string; system: string; address: string }
-  interface Relation { name: string; kind: string; columns: Column[] }
+  interface Relation { name: string; kind: string; columns: Column[]; connection?: string; reads?: string; primary_key?: string[]; event_time?: string }
   interface Column { name: string; type: string; bookkeeping?: boolean; sort?: Sort }
   interface Sort { position: number; descending?: boolean; nulls_first?: boolean }
   interface Topic { name: string; partitions: number }
-  interface Record { partition: number; offset: number; value: string | null }
   interface Table { database: string; name: string; columns: Column[] }
 
   interface Change { kind: string; name: string; result: string }
+  interface QueryCounts { read: number; rejected: number; sides?: Side[] }
   interface Notice { warning: boolean; text: string }
   interface Error { message: string; hint?: string; line?: number; column?: number; excerpt?: string }
   /** A line of a script's output. The console keeps a row's values as JSON text, so that numbers stay exact. */
-  interface Event { change?: Change; begin?: Column[]; switch?: number; row?: string[]; end?: true; text?: string; notice?: Notice; error?: Error; done?: true }
+  interface Event { change?: Change; begin?: Column[]; switch?: number; row?: string[]; end?: true; text?: string; notice?: Notice; counts?: QueryCounts; error?: Error; done?: true }
 }

@@ -1,15 +1,23 @@
-// The user's choices in the form, and what follows from them.
-import { canName } from "../sql/quote.js";
+// The user's choices in the form. They are plain data, so that they can be stored.
 
 /**
- * @import { Column } from "./infer.js"
+ * @typedef {object} Column
+ * @property {string} name
+ * @property {string} type
+ * @property {boolean} use
+ * @property {string} [path] its PATH, where its name does not read it
+ * @property {number} [depth] how deep it is nested. The fields of an object follow it.
+ * @property {boolean} [open] whether an object's fields are shown
+ * @property {number} [present] the share of the sampled rows that have it
+ * @property {string[]} [examples]
+ *
  * @typedef {{amount: string, unit: string}} Span
- * @typedef {{source: Source, column: Column, id: string}} Field a column that the result can take
+ * @typedef {"left" | "right"} Side
  * @typedef {ReturnType<typeof newSource>} Source
  * @typedef {ReturnType<typeof newDesign>} Design
  */
 
-/** The kinds of join. With a table, the second topic holds one row for each key. */
+/** The kinds of join. With a table, the second input holds one row for each key. */
 export const joinKinds = [
   { id: "current", table: true, title: "Look up its current row", window: "Wait for a missing key",
     text: "The second topic is a table that keeps the last record of each key. Best for enrichment." },
@@ -23,20 +31,30 @@ export const joinKinds = [
     text: "A row for every two events that share the key and the same minute, hour or day." },
 ];
 
-/** @param {string} connection */
-export function newSource(connection) {
+/** @param {{name: string, system: string}} connection */
+export function newSource({ name, system }) {
   return {
-    connection,
-    topic: "",
+    connection: name,
+    system,
+    /** A topic, or a database's table. */
+    reads: "",
+    /** The name of a new definition. */
     name: "",
-    /** @type {Api.Record[] | undefined} */
-    records: undefined,
-    /** @type {import("../lib/http.js").Problem | undefined} */
-    problem: undefined,
+    /** @type {string | undefined} the definition that the user has chosen, or "" for a new one */
+    chosen: undefined,
+    /** @type {Api.Relation | undefined} the one in the catalog that is used, in place of a new one */
+    definition: undefined,
+    loading: false,
+    format: "json",
     /** @type {Column[]} */
     columns: [],
-    /** @type {string[]} */
-    notes: [],
+    /** @type {string[]} the columns of its keys and its time, which are read whether they are ticked or not */
+    needed: [],
+    /** Whether a PostgreSQL table is kept current from its log, rather than read again and again. */
+    follows: system === "postgres",
+    /** @type {string[]} the primary key of such a table */
+    ownKey: [],
+    refresh: { amount: "5", unit: "MINUTE" },
     /** The column that has the event time. With none, it is Kafka's timestamp. */
     time: "",
     disorder: { amount: "5", unit: "SECOND" },
@@ -48,45 +66,96 @@ export function newSource(connection) {
 
 export function newDesign() {
   return {
-    left: newSource(""),
-    right: newSource(""),
-    kind: joinKinds[0],
+    left: newSource({ name: "kafka", system: "kafka" }),
+    right: newSource({ name: "kafka", system: "kafka" }),
+    kind: "current",
     keys: [{ left: "", right: "" }],
     window: { amount: "1", unit: "MINUTE" },
     keepUnmatched: true,
+    totals: {
+      on: false,
+      size: { amount: "1", unit: "MINUTE" },
+      /** @type {string[]} the ids of the fields to group by */
+      groups: [],
+      /** @type {string[]} those of the fields to sum */
+      sums: [],
+    },
     name: "",
     target: {
-      connection: "",
+      connection: "clickhouse",
       isNew: true,
+      /** A table's name, or a database's and a table's with a dot between them. */
       name: "",
       /** @type {Api.Table | undefined} */
       existing: undefined,
     },
-    /** @type {Map<string, {use: boolean, name: string}>} the user's changes to a new table's columns, by field */
-    renamed: new Map(),
-    /** @type {Map<string, string>} the user's choice of field for an existing table's columns */
-    mapped: new Map(),
+    /** The names last suggested, which are replaced for as long as the user leaves them alone. */
+    suggested: { pipeline: "", table: "" },
+    /** @type {Record<string, {use?: boolean, name?: string}>} the user's changes to a new table's columns, by field */
+    renamed: {},
+    /** @type {{column: string, field: string}[]} the user's choices for an existing table's columns */
+    mapped: [],
   };
 }
 
 /** @param {Source} source */
-export const usedColumns = ({ columns }) => columns.filter(({ use }) => use);
+export const isTopic = ({ system }) => system === "kafka";
+
+/** @param {Design} design */
+export const kindOf = ({ kind, right }) => joinKinds.find(({ id }) => id === kind && isTopic(right)) ?? joinKinds[0];
+
+/** @param {Design} design */
+export const sourcesOf = ({ left, right }) => (right.reads ? [left, right] : [left]);
+
+/** @type {(design: Design, source: Source) => boolean} */
+export const isTable = (design, source) => source === design.right && kindOf(design).table;
+
+/** @type {(design: Design, source: Source) => boolean} */
+export const hasTime = (design, source) => source === design.left || kindOf(design).id !== "current";
+
+/** @param {Source} source */
+export const nameOf = ({ definition, name }) => definition?.name ?? name;
+
+/** @type {(source: Source) => Column[]} all that could be read, as they would be declared */
+export function allColumns({ definition, columns, needed, time }) {
+  if (definition) return definition.columns.map(({ name, type }) => ({ name, type, use: true }));
+  return columns.map((column) => (needed.includes(column.name)
+    ? { ...column, use: true, type: column.name === time && !isTime(column) ? "TIMESTAMP" : column.type }
+    : column));
+}
+
+/** @param {Source} source */
+export const usedColumns = (source) => allColumns(source).filter(({ use }) => use);
 
 /** @type {(source: Source, name: string) => Column | undefined} */
 export const columnOf = (source, name) => usedColumns(source).find((column) => column.name === name);
 
-/** @param {Design} design */
-export const sourcesOf = ({ left, right }) => (right.topic ? [left, right] : [left]);
+/** @type {(source: Source) => string} the column of its event time, if it has one */
+export const timeOf = (source) => (source.definition ? source.definition.event_time : columnOf(source, source.time)?.name) ?? "";
 
-/** @type {(design: Design, source: Source) => boolean} */
-export const isTable = (design, source) => source === design.right && design.kind.table;
+/** @type {(source: Source) => string[]} its primary key, unless the join's key is made that */
+export const fixedKey = ({ definition, follows, ownKey }) => (definition ? (definition.primary_key ?? []) : follows ? ownKey : []);
 
-/** @type {(design: Design, source: Source) => boolean} */
-export const hasTime = (design, source) => source === design.left || design.kind.id !== "current";
+/** @type {(design: Design, source: Source) => string[]} */
+export const repeatKeyOf = (design, source) => (isTable(design, source) ? [] : source.repeatKey.filter((name) => columnOf(source, name)));
 
-/** @type {(design: Design) => Field[]} */
-export const fieldsOf = (design) =>
-  sourcesOf(design).flatMap((source, side) => usedColumns(source).map((column) => ({ source, column, id: `${side}.${column.name}` })));
+/** @type {(design: Design, side: Side) => string[]} */
+export function neededOf(design, side) {
+  const source = design[side];
+  return [...(design.right.reads ? design.keys.map((key) => key[side]) : []), ...fixedKey(source), hasTime(design, source) ? source.time : ""];
+}
+
+/** @type {(column: Column) => string} its name or, if it is nested, the way to it */
+export const labelOf = ({ name, path }) => path?.replace(/^\$\.?/, "") || name;
+
+/** @param {{type: string}} column */
+export const isTime = ({ type }) => type.startsWith("TIMESTAMP");
+
+/** @param {{type: string}} column */
+export const isNumber = ({ type }) => /^(\w*INT|FLOAT|DOUBLE|DECIMAL)/.test(type);
+
+/** @param {{type: string}} column */
+export const isNested = ({ type }) => /^(JSON|ARRAY|MAP|ROW)/.test(type);
 
 /**
  * Adds a number to a name, if need be, until no other has it.
@@ -100,67 +169,5 @@ export function freeName(name, taken) {
   return free;
 }
 
-/**
- * The columns of a new table: every field, but for the second copy of each key.
- * @param {Design} design
- */
-export function newColumns(design) {
-  /** @type {string[]} */
-  const names = [];
-  return fieldsOf(design).map((field) => {
-    const { source, column } = field;
-    const clashes = freeName(column.name, names) !== column.name;
-    const name = freeName(clashes ? `${source.name}_${column.name}` : column.name, names);
-    names.push(name);
-    const isKey = source === design.right && design.keys.some(({ right }) => right === column.name);
-    return { field, ...(design.renamed.get(field.id) ?? { use: !isKey, name }) };
-  });
-}
-
-/**
- * The columns of an existing table, each with the field that fills it: by default, one of the same name.
- * @param {Design} design
- */
-export function existingColumns(design) {
-  const fields = fieldsOf(design);
-  return (design.target.existing?.columns ?? []).map(({ name, type }) => {
-    const chosen = design.mapped.get(name);
-    const field = fields.find(({ id, column }) => (chosen === undefined ? column.name.toLowerCase() === name.toLowerCase() : id === chosen));
-    return { name, type, field };
-  });
-}
-
-/** @type {(design: Design) => {name: string, field: Field}[]} */
-export const resultOf = (design) =>
-  design.target.isNew
-    ? newColumns(design).filter(({ use }) => use)
-    : existingColumns(design).flatMap(({ name, field }) => (field ? [{ name, field }] : []));
-
-/**
- * What the user has yet to do before there is SQL to write. The server judges the rest.
- * @param {Design} design
- */
-export function nextStep(design) {
-  const { left, right, kind, keys, target } = design;
-  if (!left.topic) return "Pick a topic, and the SQL appears here.";
-  for (const source of sourcesOf(design)) {
-    if (!source.records && !source.problem) return `Reading ${source.topic}…`;
-    if (!canName(source.name)) return `Give ${source.topic} a name in SQL.`;
-    if (usedColumns(source).length === 0) return `Add a column to ${source.name}.`;
-    if (!isWhole(source.disorder) || !isWhole(source.repeatSpan)) return `The spans of ${source.name} must be whole numbers.`;
-  }
-  if (right.topic) {
-    if (!keys.every((key) => columnOf(left, key.left) && columnOf(right, key.right))) return "Pick the columns to match on.";
-    if (kind.id === "versioned" && !columnOf(right, right.time)) return `Pick the time column of ${right.name}, which dates its versions.`;
-    if (!isWhole(design.window)) return "The join's span must be a whole number.";
-  }
-  if (!target.connection) return "Pick a ClickHouse connection.";
-  if (target.isNew ? !canName(target.name) : !target.existing) return target.isNew ? "Name the new table." : "Pick a table.";
-  const result = resultOf(design);
-  if (result.length === 0) return "Choose at least one column to write.";
-  if (!result.every(({ name }) => canName(name))) return "Name each column that is written.";
-  return canName(design.name) ? undefined : "Name the pipeline.";
-}
-
-/** @param {Span} span */
-const isWhole = ({ amount }) => /^\d+$/.test(amount);
+/** @type {(list: string[], item: string, on: boolean) => string[]} */
+export const toggled = (list, item, on) => [...list.filter((other) => other !== item), ...(on ? [item] : [])];

@@ -1,12 +1,18 @@
 // The form's state: the design, the lists to pick from, and the changes that need the server.
 import * as api from "../lib/api.js";
 import { asProblem } from "../lib/http.js";
-import { freeName, newDesign, newSource } from "./design.js";
-import { guessKey, infer } from "./infer.js";
+import { fixesFor, fixTarget, tableColumns, topicFields } from "./calls.js";
+import { columnOf, freeName, isTopic, neededOf, newSource } from "./design.js";
+import { targetOf } from "./result.js";
+import { storeDesign } from "./stored.js";
+import { fittingDefinitions, suggestKey, suggestNames, suggestTime } from "./suggest.js";
 
 /**
  * @import { Problem } from "../lib/http.js"
- * @import { Source } from "./design.js"
+ * @import { Run } from "../sql/run.js"
+ * @import { Fix } from "./calls.js"
+ * @import { NewConnection } from "./connection.js"
+ * @import { Design, Side, Source } from "./design.js"
  */
 
 /**
@@ -14,10 +20,14 @@ import { guessKey, infer } from "./infer.js";
  * @typedef {{items?: T[], problem?: Problem}} Listing neither while it loads
  */
 
-const sampleSize = 50;
+/** @type {<T>(fetching: Promise<T[]>) => Promise<Listing<T>>} */
+const listingOf = (fetching) => fetching.then((items) => ({ items }), (error) => ({ problem: asProblem(error) }));
+
+/** @type {(table: Api.Table, system: string) => string} as the option table takes it */
+export const tableName = ({ database, name }, system) =>
+  [database, name].map((part) => (system === "postgres" && /[."]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join(".");
 
 export class Form {
-  design = newDesign();
   /** @type {Api.Catalog | undefined} */
   catalog;
   /** @type {Problem | undefined} */
@@ -26,95 +36,206 @@ export class Form {
   topics = new Map();
   /** @type {Map<string, Listing<Api.Table>>} */
   tables = new Map();
-  /** Called when a reply has changed the form. */
-  changed = () => {};
-  /** The names last suggested, which are replaced for as long as the user leaves them alone. */
-  #suggested = { pipeline: "", table: "" };
+  /** @type {Record<Side, {problem?: Problem, stopper?: AbortController}>} the reading of each side's columns */
+  readings = { left: {}, right: {} };
+  /** @type {Listing<Fix> & {busy?: boolean, applied?: boolean}} what the existing table needs */
+  fixes = {};
+  /** @type {NewConnection | undefined} */
+  adding;
+  /** @type {Run | undefined} the preview, or the creation */
+  run;
+  /** @type {(() => void) | undefined} set while the form is on the screen */
+  draw;
+  #discarded = false;
 
-  /** Fetches the catalog and the lists afresh, and keeps the user's choices. */
-  async load() {
-    this.problem = await api.catalog().then((catalog) => void (this.catalog = catalog), asProblem);
-    const { left, right, target } = this.design;
-    for (const source of [left, right]) source.connection ||= this.#usual("kafka");
-    target.connection ||= this.#usual("clickhouse");
-    for (const connection of new Set([left.connection, right.connection])) this.#list(this.topics, connection, api.topics);
-    this.listTables();
-    this.changed();
+  /** @param {Design} design */
+  constructor(design) {
+    this.design = design;
   }
 
-  /** @param {string} system */
-  connections(system) {
-    return (this.catalog?.connections ?? []).filter((connection) => connection.system === system).map(({ name }) => name);
+  /** Follows every change, by the user or by a reply. */
+  changed() {
+    this.#settle();
+    this.draw?.();
   }
 
-  /** @param {string} system */
-  #usual(system) {
-    const names = this.connections(system);
-    return names.includes(system) ? system : (names[0] ?? "");
+  /** After this, replies that are still on their way neither show nor are stored. */
+  discard() {
+    this.#discarded = true;
+    this.draw = undefined;
+    this.run?.stop();
   }
 
-  /**
-   * @template T
-   * @param {Map<string, Listing<T>>} listings
-   * @param {string} connection
-   * @param {(connection: string) => Promise<T[]>} fetchItems
-   */
-  async #list(listings, connection, fetchItems) {
-    if (!connection) return;
-    listings.set(connection, { items: listings.get(connection)?.items });
-    listings.set(connection, await fetchItems(connection).then((items) => ({ items }), (error) => ({ problem: asProblem(error) })));
-    this.changed();
-  }
-
-  listTables() {
-    this.#list(this.tables, this.design.target.connection, api.tables);
-  }
-
-  /**
-   * @param {"left" | "right"} side
-   * @param {string} connection
-   */
-  pickConnection(side, connection) {
-    this.#replace(side, newSource(connection));
-    this.#list(this.topics, connection, api.topics);
-  }
-
-  /**
-   * @param {"left" | "right"} side
-   * @param {string} topic
-   */
-  async pickTopic(side, topic) {
-    const { design } = this;
-    const other = design[side === "left" ? "right" : "left"];
-    const taken = [other, ...(this.catalog?.relations ?? [])].map(({ name }) => name);
-    const source = { ...newSource(design[side].connection), topic, name: topic && freeName(topic.replace(/\W/g, "_"), taken) };
-    this.#replace(side, source);
-    if (!topic) return;
-    try {
-      source.records = await api.sample(source.connection, topic, sampleSize);
-      Object.assign(source, infer(source.records));
-    } catch (error) {
-      source.problem = asProblem(error);
+  /** Works out what follows from the choices, and stores them. */
+  #settle() {
+    const { design, catalog } = this;
+    // A design that is being created stays as it was sent, though its names are by now taken.
+    if (!catalog || this.#discarded || (this.run?.state === "running" && !this.run.preview)) return;
+    for (const side of /** @type {Side[]} */ (["left", "right"])) {
+      const source = design[side];
+      const fitting = source.chosen === "" ? [] : fittingDefinitions(design, source, catalog.relations);
+      source.definition = fitting.find(({ name }) => name === source.chosen) ?? fitting[0];
+      source.needed = neededOf(design, side);
     }
-    if (design[side] === source) design.keys = [guessKey(design.left.columns, design.right.columns, design.right.topic)];
+    suggestNames(design, catalog.pipelines, (this.tables.get(design.target.connection)?.items ?? []).map(({ name }) => name));
+    storeDesign(design);
+  }
+
+  /** Fetches afresh all that comes from the server, and keeps the user's choices. */
+  async load() {
+    await this.loadCatalog();
+    const { left, right, target } = this.design;
+    await Promise.all([...new Set([left.connection, right.connection, target.connection])].map(async (connection) => {
+      await this.#list(connection);
+      if (connection === left.connection) this.#read("left");
+      if (connection === right.connection) this.#read("right");
+      if (connection === target.connection) this.#refreshTarget();
+    }));
+  }
+
+  async loadCatalog() {
+    this.problem = await api.catalog().then((catalog) => void (this.catalog = catalog), asProblem);
+    this.changed();
+  }
+
+  /** @param {string[]} systems */
+  connections(systems) {
+    return (this.catalog?.connections ?? []).filter(({ system }) => systems.includes(system));
+  }
+
+  /** @param {string} connection */
+  #systemOf(connection) {
+    return this.catalog?.connections.find(({ name }) => name === connection)?.system ?? "";
+  }
+
+  /** @param {string} connection */
+  async #list(connection) {
+    if (this.#systemOf(connection) === "kafka") this.topics.set(connection, await listingOf(api.topics(connection)));
+    else this.tables.set(connection, await listingOf(api.tables(connection)));
     this.changed();
   }
 
   /**
-   * @param {"left" | "right"} side
+   * @param {Side | "target"} place
+   * @param {string} name
+   */
+  pickConnection(place, name) {
+    if (place === "target") {
+      this.design.target.connection = name;
+      this.pickTable(undefined);
+    } else {
+      this.#replace(place, newSource({ name, system: this.#systemOf(name) }));
+    }
+    this.#list(name);
+  }
+
+  /**
+   * @param {Side} side
+   * @param {string} reads
+   * @param {boolean} [follows]
+   */
+  pickInput(side, reads, follows = this.design[side].follows) {
+    const { connection, system } = this.design[side];
+    const taken = [this.design[side === "left" ? "right" : "left"], ...(this.catalog?.relations ?? [])].map(({ name }) => name);
+    const base = (system === "kafka" ? reads : reads.replace(/^[^.]*\./, "")).replace(/\W/g, "_");
+    this.#replace(side, { ...newSource({ name: connection, system }), reads, follows, name: base && freeName(base, taken) });
+    this.#read(side);
+  }
+
+  /**
+   * Forgets the choices that were about one side, and no others.
+   * @param {Side} side
    * @param {Source} source
    */
   #replace(side, source) {
     const { design } = this;
+    /** @param {string} id */
+    const stays = (id) => !id.startsWith(`${side}.`);
+    this.readings[side].stopper?.abort();
+    this.readings[side] = {};
     design[side] = source;
-    design.mapped.clear();
-    design.renamed.clear();
-    const base = design.left.topic.replace(/\W/g, "_");
-    const tables = (this.tables.get(design.target.connection)?.items ?? []).map(({ name }) => name);
-    const table = base && freeName(design.right.topic ? `enriched_${base}` : base, tables);
-    const pipeline = base && freeName(`${design.right.topic ? "enriched" : "load"}_${base}`, this.catalog?.pipelines ?? []);
-    if (design.name === this.#suggested.pipeline) design.name = pipeline;
-    if (design.target.name === this.#suggested.table) design.target.name = table;
-    this.#suggested = { pipeline, table };
+    design.renamed = Object.fromEntries(Object.entries(design.renamed).filter(([id]) => stays(id)));
+    design.mapped = design.mapped.filter(({ field }) => stays(field));
+    design.totals.groups = design.totals.groups.filter(stays);
+    design.totals.sums = design.totals.sums.filter(stays);
+  }
+
+  /**
+   * Finds a side's columns or, if it has them already, only their values.
+   * @param {Side} side
+   */
+  async #read(side) {
+    const source = this.design[side];
+    if (!source.reads) return;
+    const stopper = new AbortController();
+    this.readings[side].stopper?.abort();
+    this.readings[side] = { stopper };
+    source.loading = source.columns.length === 0;
+    this.changed();
+    // Arrow keys pick each topic that they pass, and only the last is worth reading.
+    await new Promise((resolve) => setTimeout(resolve, 150));
+    const listed = this.tables.get(source.connection)?.items?.find((table) => tableName(table, source.system) === source.reads);
+    try {
+      const found = await (isTopic(source) ? topicFields(source, stopper.signal) : tableColumns(source, listed?.columns ?? [], stopper.signal));
+      if (stopper.signal.aborted) return;
+      if (source.loading) Object.assign(source, found, { time: suggestTime(found.columns) });
+      for (const column of source.columns) column.examples = found.columns.find(({ name }) => name === column.name)?.examples;
+    } catch (error) {
+      if (stopper.signal.aborted) return;
+      this.readings[side].problem = asProblem(error);
+    }
+    if (source.loading) this.proposeKey();
+    source.loading = false;
+    this.changed();
+  }
+
+  /** Keeps the keys that still name columns, and suggests one if that leaves none. */
+  proposeKey() {
+    this.#settle();
+    const { design } = this;
+    design.keys = design.keys.filter((key) => columnOf(design.left, key.left) && columnOf(design.right, key.right));
+    if (design.keys.length === 0) design.keys = [suggestKey(design)];
+  }
+
+  /** @param {boolean} isNew */
+  async pickKindOfTable(isNew) {
+    this.design.target.isNew = isNew;
+    this.fixes = {};
+    await this.#list(this.design.target.connection);
+    this.#refreshTarget();
+  }
+
+  /** @param {Api.Table | undefined} table */
+  pickTable(table) {
+    this.design.target.existing = table;
+    this.design.mapped = [];
+    this.#checkTable({});
+  }
+
+  /** The existing table may have been altered or dropped since it was picked. */
+  #refreshTarget() {
+    const { target } = this.design;
+    const { items } = this.tables.get(target.connection) ?? {};
+    if (items) target.existing = items.find(({ database, name }) => database === target.existing?.database && name === target.existing.name);
+    this.#checkTable({});
+  }
+
+  /** @param {Form["fixes"]} fixes what is known until the server answers */
+  async #checkTable(fixes) {
+    this.fixes = fixes;
+    const { isNew, existing } = this.design.target;
+    if (!isNew && existing) Object.assign(fixes, await listingOf(fixesFor(targetOf(this.design))), { busy: false });
+    this.changed();
+  }
+
+  async fixTable() {
+    const { fixes } = this;
+    Object.assign(fixes, { busy: true, problem: undefined });
+    this.changed();
+    const { problem } = await listingOf(fixTarget(targetOf(this.design)));
+    if (this.fixes !== fixes) return;
+    Object.assign(fixes, { problem, applied: !problem, busy: !problem });
+    if (problem) this.changed();
+    else this.#checkTable(fixes);
   }
 }

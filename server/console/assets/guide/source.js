@@ -1,101 +1,97 @@
-// The steps that pick a topic and say what its records hold.
+// The steps that pick a topic or a table, and say how it is defined.
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
-import { problemBox, table, value } from "../lib/widgets.js";
-import { canName } from "../sql/quote.js";
-import { checkbox, field, select, spanField, textInput } from "./controls.js";
-import { columnOf, freeName, hasTime, usedColumns } from "./design.js";
-import { isTime, types } from "./infer.js";
+import { columnAdder, columnTree } from "./columns.js";
+import { connectionField, connectionPanel } from "./connection.js";
+import { choice, live, retryBox, selectField, spanField, textField } from "./controls.js";
+import { hasTime, isNumber, isTime, isTopic, labelOf, timeOf } from "./design.js";
+import { tableName } from "./form.js";
+import { fittingDefinitions } from "./suggest.js";
 
 /**
- * @import { Source } from "./design.js"
+ * @import { Options } from "./controls.js"
+ * @import { Side, Source } from "./design.js"
  * @import { Form } from "./form.js"
  */
 
 /**
  * @param {Form} form
- * @param {"left" | "right"} side
+ * @param {Side} side
  */
 export function sourceStep(form, side) {
   const source = form.design[side];
-  const { items, problem } = form.topics.get(source.connection) ?? {};
-  const none = side === "left" ? "Pick a topic…" : "None: no join";
-  /** @type {[string, string][]} */
-  const topics = (items ?? []).map(({ name, partitions }) => [name, `${name} (${plural(partitions, "partition")})`]);
+  const { reads, definition, loading } = source;
+  const noun = isTopic(source) ? "topic" : "table";
+  const { options, problem } = inputsOf(form, source);
+  const none = !options && !problem ? "Loading…" : side === "left" ? "Pick a topic…" : "None: no join";
+  // What was picked before a reload shows while the list is on its way.
+  const listed = options?.some(([name]) => name === reads) || !reads ? [] : [reads];
   return [
     h("div.fields", {},
-      field("Connection", select("Connection", source.connection, form.connections("kafka"), (name) => form.pickConnection(side, name))),
-      field("Topic", select("Topic", source.topic, [["", items || problem ? none : "Loading…"], ...topics], (name) => form.pickTopic(side, name))),
-      source.topic && field("Name in SQL", textInput("Name in SQL", source.name, (name) => (source.name = name)))),
-    problemBox(problem ?? source.problem),
-    (problem || source.problem || items?.length === 0) && h("p.muted", {},
-      items?.length === 0 && "This connection has no topics. ",
-      h("button.small", { onclick: () => (source.problem ? form.pickTopic(side, source.topic) : form.load()) }, "Try again")),
-    ...(source.records || source.problem ? contents(form, source) : []),
+      connectionField(form, side),
+      selectField(isTopic(source) ? "Topic" : "Table", reads, [["", none], ...listed, ...(options ?? [])], (name) => form.pickInput(side, name)),
+      reads && definitionField(form, source),
+      reads && !definition && textField("Name in SQL", source.name, (name) => (source.name = name))),
+    connectionPanel(form, side),
+    reads && !definition && source.system === "postgres" && h("div.choices", { role: "radiogroup", "aria-label": "Keeping it current" },
+      choice("follows", "Follow its log", "Each change arrives at once. It needs a primary key and the right to replicate.",
+        source.follows, () => form.pickInput(side, reads, true)),
+      choice("follows", "Read it again and again", "It needs only the right to SELECT.", !source.follows, () => form.pickInput(side, reads, false))),
+    retryBox(problem ?? (definition ? undefined : form.readings[side].problem), () => form.load()),
+    live(
+      options?.length === 0 && h("p.muted", {}, `This connection has no ${noun}s. `, h("button.small", { onclick: () => form.load() }, "Look again")),
+      loading && !definition && h("p.muted", {}, `Reading ${reads}…`),
+      definition && h("p.muted", {}, `The ${definition.kind} ${definition.name} already reads this ${noun}, and is used as it is.`)),
+    reads && (definition || !loading) && columnTree(source),
+    reads && !definition && !loading && settings(form, source),
   ];
 }
 
 /**
  * @param {Form} form
  * @param {Source} source
+ * @returns {{options?: [string, string][], problem?: import("../lib/http.js").Problem}}
  */
-function contents(form, source) {
-  const records = source.records ?? [];
-  return [
-    source.columns.length > 0 && h("div.framed", {},
-      table(`Columns of ${source.name}`, ["Column", "Type", "Sampled values"], source.columns.map((column) => columnRow(source, column)))),
-    h("div.notes", {},
-      source.records?.length === 0 && h("p.warn", {}, "The topic has no records to guess from. Add its columns yourself."),
-      source.notes.map((note) => h("p.warn", {}, note))),
-    records.length > 0 && h("details.records", {},
-      h("summary", {}, `Guessed from ${plural(records.length, "recent record")}`),
-      h("pre", { tabindex: 0 }, records.map((record) => record.value ?? "(no value)").join("\n"))),
-    h("div.fields", {},
-      hasTime(form.design, source) && field("Time of a record", select("Time of a record", columnOf(source, source.time)?.name ?? "",
-        [["", "Kafka's timestamp"], ...usedColumns(source).filter(isTime).map(({ name }) => name)], (name) => (source.time = name))),
-      hasTime(form.design, source) && columnOf(source, source.time) && spanField("Out of order by up to", source.disorder),
-      columnAdder(form, source)),
-  ];
-}
-
-/**
- * @param {Source} source
- * @param {import("./infer.js").Column} column
- */
-function columnRow(source, column) {
-  /** @param {string} type */
-  const setType = (type) => {
-    column.type = type;
-    if (source.time === column.name && !isTime(column)) source.time = "";
-  };
-  return h("tr", { key: column.name, class: !column.use && "unused" },
-    h("td", {}, h("label.check", {}, checkbox(`Read ${column.name}`, column.use, (use) => (column.use = use)), column.name)),
-    h("td", {}, select(`Type of ${column.name}`, column.type, types, setType)),
-    h("td.sampled", {}, [...new Set(column.values)].slice(0, 3).map(value)));
+function inputsOf(form, source) {
+  if (isTopic(source)) {
+    const { items, problem } = form.topics.get(source.connection) ?? {};
+    return { problem, options: items?.map(({ name, partitions }) => [name, `${name} (${plural(partitions, "partition")})`]) };
+  }
+  const { items, problem } = form.tables.get(source.connection) ?? {};
+  return { problem, options: items?.map((table) => tableName(table, source.system)).map((name) => [name, name]) };
 }
 
 /**
  * @param {Form} form
  * @param {Source} source
  */
-function columnAdder(form, source) {
-  /** @param {SubmitEvent & {target: HTMLFormElement}} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const input = /** @type {HTMLInputElement} */ (event.target.elements[0]);
-    const name = input.value;
-    if (!canName(name) || freeName(name, source.columns.map((column) => column.name)) !== name) {
-      input.setCustomValidity(canName(name) ? "There is such a column already." : "SQL cannot spell this name.");
-      input.reportValidity();
-      return;
-    }
-    source.columns.push({ name, type: "STRING", use: true, values: [] });
-    input.value = "";
-    form.changed();
-  };
-  /** @param {import("./controls.js").Edit} event */
-  const oninput = ({ target }) => target.setCustomValidity("");
-  return h("form.field", { onsubmit }, h("span", {}, "Another field"), h("div.adder", {},
-    h("input", { type: "text", "aria-label": "Another field", required: true, autocomplete: "off", oninput }),
-    h("button", {}, "Add")));
+function definitionField(form, source) {
+  const names = fittingDefinitions(form.design, source, form.catalog?.relations ?? []).map(({ name }) => name);
+  return names.length > 0 && selectField("Definition", source.definition?.name ?? "", [...names, ["", "A new one"]], (name) => {
+    source.chosen = name;
+    form.proposeKey();
+  });
+}
+
+/**
+ * @param {Form} form
+ * @param {Source} source
+ */
+function settings(form, source) {
+  const timed = hasTime(form.design, source);
+  return h("div.fields", {},
+    timed && timeField(source),
+    timed && timeOf(source) && spanField("Out of order by up to", source.disorder),
+    isTopic(source) ? columnAdder(form, source) : !source.follows && spanField("Read it again every", source.refresh));
+}
+
+/**
+ * A sample cannot tell an epoch time from any other number, so choosing one here makes it a TIMESTAMP.
+ * @param {Source} source
+ */
+function timeField(source) {
+  const candidates = [...source.columns.filter(isTime), ...source.columns.filter(isNumber)];
+  /** @type {Options} */
+  const options = candidates.map((column) => [column.name, isTime(column) ? labelOf(column) : `${labelOf(column)} (as an epoch)`]);
+  return selectField("Time of a record", timeOf(source), [["", "Kafka's timestamp"], ...options], (name) => (source.time = name));
 }

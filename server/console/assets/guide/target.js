@@ -1,76 +1,98 @@
 // The step that picks the ClickHouse table and maps the columns to it.
 import { h } from "../lib/dom.js";
 import { problemBox, table } from "../lib/widgets.js";
-import { checkbox, choice, field, select, textInput } from "./controls.js";
-import { existingColumns, fieldsOf, newColumns } from "./design.js";
+import { button } from "../sql/keyboard.js";
+import { connectionField, connectionPanel } from "./connection.js";
+import { checkbox, choice, live, retryBox, select, selectField, textField, textInput } from "./controls.js";
+import { existingColumns, fieldsOf, newColumns, tableOf } from "./result.js";
 
 /**
- * @import { Design, Field } from "./design.js"
- * @import { Form } from "./form.js"
+ * @import { Design } from "./design.js"
+ * @import { Form, Listing } from "./form.js"
  */
+
+/** @param {Api.Table} table */
+const idOf = ({ database, name }) => `${database}.${name}`;
 
 /** @param {Form} form */
 export function targetStep(form) {
   const { design } = form;
   const { target } = design;
   const listing = form.tables.get(target.connection) ?? {};
-  /** @param {Partial<Design["target"]>} change */
-  const retarget = (change) => {
-    Object.assign(target, change);
-    form.listTables();
-  };
-  const namesake = target.isNew && listing.items?.find(({ name }) => name === target.name);
+  const [name, database] = tableOf(design).reverse();
   return [
     h("div.choices", { role: "radiogroup", "aria-label": "Target" },
-      choice("target", "A new table", "braid creates it with the columns below.", target.isNew, () => retarget({ isNew: true })),
-      choice("target", "An existing table", "You choose what fills each of its columns.", !target.isNew, () => retarget({ isNew: false }))),
+      choice("target", "A new table", "braid creates it with the columns below.", target.isNew, () => form.pickKindOfTable(true)),
+      choice("target", "An existing table", "You choose what fills each of its columns.", !target.isNew, () => form.pickKindOfTable(false))),
     h("div.fields", {},
-      field("Connection", select("Connection", target.connection, form.connections("clickhouse"),
-        (connection) => retarget({ connection, existing: undefined }))),
-      field("Table", target.isNew ? textInput("Table", target.name, (name) => (target.name = name)) : tableSelect(design, listing)),
-      field("Pipeline's name", textInput("Pipeline's name", design.name, (name) => (design.name = name)))),
-    namesake && h("p.warn", {},
-      `${namesake.database}.${namesake.name} exists already. If that is the connection's database, the rows are added to that table.`),
-    problemBox(listing.problem),
-    listing.problem && h("p", {}, h("button.small", { onclick: () => form.load() }, "Try again")),
+      connectionField(form, "target"),
+      target.isNew
+        ? textField("Table", target.name, (name) => (target.name = name), database ? `${name} in the database ${database}` : "table or database.table")
+        : tableField(form, listing),
+      textField("Pipeline's name", design.name, (name) => (design.name = name))),
+    connectionPanel(form, "target"),
+    retryBox(listing.problem, () => form.load()),
+    live(target.isNew ? namesake(name, database, listing) : target.existing && needs(form)),
     target.isNew ? newMapping(design) : target.existing && existingMapping(design),
   ];
 }
 
-/**
- * @param {Design} design
- * @param {import("./form.js").Listing<Api.Table>} listing
- */
-function tableSelect({ target, mapped }, { items, problem }) {
-  /** @param {Api.Table} table */
-  const idOf = ({ database, name }) => `${database}.${name}`;
-  const none = items?.length === 0 ? "There are no tables" : items || problem ? "Pick a table…" : "Loading…";
-  return select("Table", target.existing ? idOf(target.existing) : "", [["", none], ...(items ?? []).map(idOf)], (id) => {
-    target.existing = items?.find((table) => idOf(table) === id);
-    mapped.clear();
-  });
+/** @type {(name: string, database: string | undefined, listing: Listing<Api.Table>) => import("../lib/dom.js").Child} */
+function namesake(name, database, { items }) {
+  const found = items?.find((table) => table.name === name && table.database === (database ?? table.database));
+  return found && h("p.warn", {},
+    `${idOf(found)} exists already. ${database ? "The" : "If that is the connection's database, the"} rows are added to that table.`);
 }
 
-/** @param {Field} field */
-const labelOf = ({ source, column }) => `${source.name}.${column.name}`;
+/**
+ * @param {Form} form
+ * @param {Listing<Api.Table>} listing
+ */
+function tableField(form, { items, problem }) {
+  const { existing } = form.design.target;
+  const tables = items ?? (existing ? [existing] : []);
+  const none = items?.length === 0 ? "There are no tables" : items || problem ? "Pick a table…" : "Loading…";
+  return selectField("Table", existing ? idOf(existing) : "", [["", none], ...tables.map(idOf)],
+    (id) => form.pickTable(tables.find((table) => idOf(table) === id)));
+}
+
+/**
+ * What the existing table lacks for exactly once, with a button that gives it that.
+ * @param {Form} form
+ */
+function needs(form) {
+  const { items, problem, busy, applied } = form.fixes;
+  if (!items) return problemBox(problem) ?? h("p.muted", {}, "Checking the table…");
+  if (items.length === 0) return h("p.muted", {}, `${applied ? "The table has been altered, and" : "The table"} can take each row exactly once.`);
+  return h("div.needs", {},
+    h("div.callout.warn", {},
+      h("p", {}, items.some(({ required }) => required)
+        ? "As it is, this table would keep a retried insert twice, so a pipeline into it is refused. These statements mend that, and leave its rows as they are:"
+        : "This table can be used as it is. With these statements, a restart of ClickHouse during an insert would not stop the pipeline:"),
+      h("pre", {}, items.map(({ statement }) => `${statement};`).join("\n")),
+      h("div", {}, button(busy ? "Altering…" : "Alter the table", !busy, () => form.fixTable()))),
+    problemBox(problem));
+}
 
 /** @param {Design} design */
 function newMapping(design) {
-  return h("div.framed", {}, table("Columns to write", ["Write", "As the column", "Type"], newColumns(design).map(({ field, use, name }) =>
-    h("tr", { key: field.id, class: !use && "unused" },
-      h("td", {}, h("label.check", {},
-        checkbox(`Write ${labelOf(field)}`, use, (use) => design.renamed.set(field.id, { use, name })), labelOf(field))),
-      h("td", {}, textInput(`Column for ${labelOf(field)}`, name, (name) => design.renamed.set(field.id, { use, name }))),
-      h("td.muted", {}, field.column.type)))));
+  const { renamed } = design;
+  return h("div.framed", {}, table("Columns to write", ["Write", "As the column", "Type"], newColumns(design).map(({ field: { id, label, type }, use, name }) =>
+    h("tr", { key: id, class: !use && "unused" },
+      h("td", {}, h("label.check", {}, checkbox(`Write ${label}`, use, (use) => (renamed[id] = { ...renamed[id], use })), label)),
+      h("td", {}, textInput(`Column for ${label}`, name, (name) => (renamed[id] = { ...renamed[id], name }))),
+      h("td.muted", {}, type)))));
 }
 
 /** @param {Design} design */
 function existingMapping(design) {
   /** @type {[string, string][]} */
-  const options = fieldsOf(design).map((field) => [field.id, labelOf(field)]);
-  return h("div.framed", {}, table("Columns to write", ["Column", "Type", "Filled from"], existingColumns(design).map(({ name, type, field }) =>
+  const options = fieldsOf(design).map(({ id, label }) => [id, label]);
+  /** @type {(column: string, field: string) => void} */
+  const map = (column, field) => void (design.mapped = [{ column, field }, ...design.mapped.filter((other) => other.column !== column)]);
+  return h("div.framed", {}, table("Columns to write", ["Column", "Filled from", "Type"], existingColumns(design).map(({ name, type, field }) =>
     h("tr", { key: name },
       h("td", {}, name),
-      h("td.muted", {}, type),
-      h("td", {}, select(`Fill ${name} from`, field?.id ?? "", [["", "Its default"], ...options], (id) => design.mapped.set(name, id)))))));
+      h("td", {}, select(`Fill ${name} from`, field?.id ?? "", [["", "Its default"], ...options], (id) => map(name, id))),
+      h("td.muted", {}, type)))));
 }

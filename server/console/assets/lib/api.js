@@ -40,10 +40,6 @@ export async function catalog() {
 /** @type {(connection: string) => Promise<Api.Topic[]>} */
 export const topics = async (connection) => (await get(`connections/${segment(connection)}/topics`)).topics ?? [];
 
-/** @type {(connection: string, topic: string, limit: number) => Promise<Api.Record[]>} */
-export const sample = async (connection, topic, limit) =>
-  (await get(`connections/${segment(connection)}/topics/${segment(topic)}/sample?limit=${limit}`)).records ?? [];
-
 /** @type {(connection: string) => Promise<Api.Table[]>} */
 export const tables = async (connection) => (await get(`connections/${segment(connection)}/tables`)).tables ?? [];
 
@@ -56,7 +52,7 @@ export const tables = async (connection) => (await get(`connections/${segment(co
  */
 export async function* execute(sql, preview, signal) {
   const headers = { Accept: "application/vnd.braid.events+jsonl", "Content-Type": "application/sql" };
-  const response = await request(`v1/sql?name=console${preview ? "&preview=true" : ""}`, { method: "POST", body: sql, headers, signal });
+  const response = await request(`v1/sql?name=console&counts=true${preview ? "&preview=true" : ""}`, { method: "POST", body: sql, headers, signal });
   for await (const line of lines(response)) {
     if (signal.aborted) return;
     /** @type {Api.Event} */

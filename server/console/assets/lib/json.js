@@ -28,16 +28,6 @@ export function members(object) {
   return found;
 }
 
-/** @param {string} text */
-export function isObject(text) {
-  try {
-    JSON.parse(text);
-    return text.trimStart().startsWith("{");
-  } catch {
-    return false;
-  }
-}
-
 /**
  * A string's content, or any other value as it is written.
  * @param {string} json

@@ -10,9 +10,12 @@ const keywords = new Set([...reserved, ...`ALL ANALYZE BY CAST CONNECTION DELETE
 const types = new Set(`BIGINT BOOLEAN BYTES DATE DECIMAL DOUBLE FLOAT INT SMALLINT STRING TEXT TIMESTAMP TINYINT UNSIGNED
   UUID VARCHAR ARRAY JSON MAP ROW STRUCT TIMESTAMP_LTZ`.split(/\s+/));
 
-const keywordsInCapitals = new Set(["CLICKHOUSE", "COMMENT", "FORMAT", "KAFKA", "METADATA", "PATH", "POSTGRES", "PROCTIME"]);
+const keywordsInCapitals = new Set(["CLICKHOUSE", "COMMENT", "FIELDS", "FIX", "FORMAT", "KAFKA", "METADATA", "PATH", "POSTGRES", "PROCTIME", "TARGET"]);
 
 const tokens = /--.*|\/\*[^]*?(?:\*\/|$)|'[^']*'?|"[^"]*"?|`[^`]*`?|\d[\d.]*|[\p{L}_][\p{L}\p{N}_]*|\s+|[^]/gu;
+
+/** @param {string} sql */
+export const tokensOf = (sql) => [...sql.matchAll(tokens)];
 
 /** @param {string} token */
 function kindOf(token) {
@@ -28,7 +31,7 @@ function kindOf(token) {
  * @param {number} [fault] an offset, whose token is underlined
  */
 export function highlight(sql, fault = -1) {
-  return [...sql.matchAll(tokens)].map(({ 0: token, index }) => {
+  return tokensOf(sql).map(({ 0: token, index }) => {
     const kind = index <= fault && fault < index + token.length ? "fault" : kindOf(token);
     return kind ? h("span", { class: `sql-${kind}` }, token) : token;
   });
@@ -38,7 +41,7 @@ export function highlight(sql, fault = -1) {
  * @param {string} sql
  * @param {number} [fault]
  */
-export const codeBlock = (sql, fault) => h("pre.code", { tabindex: 0 }, highlight(sql, fault));
+export const codeBlock = (sql, fault) => h("pre.code", { tabindex: 0, role: "group", "aria-label": "SQL text" }, highlight(sql, fault));
 
 /**
  * The offset in sql of an error's place, whose column counts characters rather than UTF-16 units.

@@ -1,25 +1,15 @@
 // The SQL editor: a transparent text area over a coloured copy of its text.
 import * as api from "../lib/api.js";
-import { byId, h, render } from "../lib/dom.js";
+import { byId, h } from "../lib/dom.js";
 import { poll } from "../lib/poll.js";
 import { card, pollProblem, remark } from "../lib/widgets.js";
+import { announce } from "./announce.js";
 import { catalogCard } from "./catalog.js";
+import { draft, hasEarlier, notKept, setDraft, takeEarlier } from "./draft.js";
 import { highlight, offsetOf } from "./highlight.js";
+import { button, onEscape, renderKeepingFocus } from "./keyboard.js";
 import { results } from "./results.js";
 import { Run } from "./run.js";
-
-const draftKey = "braid.draft";
-let draft = sessionStorage.getItem(draftKey) ?? "";
-
-/**
- * Sets the editor's text, which lasts through a reload unless it may hold a password.
- * @param {string} sql
- */
-export function setDraft(sql) {
-  draft = sql;
-  if (/passw|pwd|tls_key|key[._]pem|keystore[._]key|oauth_token|client[._]secret|user[._]info|jaas|PRIVATE KEY|:\S*@/i.test(sql)) sessionStorage.removeItem(draftKey);
-  else sessionStorage.setItem(draftKey, sql);
-}
 
 const example = `SHOW TOPICS;
 
@@ -36,7 +26,13 @@ export function editorPage(root, signal) {
   let catalogProblem;
   /** @type {Run | undefined} */
   let run;
-  signal.addEventListener("abort", () => run?.stop());
+  /** Set if the user left while a script was being applied. */
+  let unseen = false;
+  onEscape(signal, () => run?.stop());
+  signal.addEventListener("abort", () => {
+    unseen = Boolean(run?.applying);
+    run?.abandon();
+  });
 
   const refreshCatalog = poll(signal, 5000, async () => { catalog = await api.catalog(); }, (problem) => {
     catalogProblem = problem;
@@ -45,14 +41,15 @@ export function editorPage(root, signal) {
 
   /** @param {boolean} preview */
   async function start(preview) {
-    if (draft.trim() === "") return;
+    if (!canStart()) return;
     run?.stop();
-    const started = (run = new Run(draft, preview));
+    const started = (run = new Run(draft(), preview));
     draw();
     await started.start(draw);
+    if (unseen) announceEnd(started);
     if (signal.aborted || run !== started) return;
     draw();
-    const fault = offsetOf(draft, currentError());
+    const fault = offsetOf(draft(), currentError());
     if (fault !== undefined) {
       textArea().setSelectionRange(fault, fault);
       textArea().focus();
@@ -61,25 +58,45 @@ export function editorPage(root, signal) {
     if (!preview) refreshCatalog();
   }
 
+  const canStart = () => draft().trim() !== "" && !run?.applying;
+
   /** An error's place holds only until the text is changed. */
-  const currentError = () => (run?.sql === draft ? run.problem?.detail : undefined);
+  const currentError = () => (run?.sql === draft() ? run.problem?.detail : undefined);
 
   function edited() {
     setDraft(textArea().value);
     draw();
   }
 
+  /**
+   * Writes in place of a range. Only execCommand leaves a step that the browser can undo.
+   * @param {string} text
+   * @param {number} from
+   * @param {number} to
+   */
+  function write(text, from, to) {
+    textArea().focus();
+    textArea().setSelectionRange(from, to);
+    document.execCommand("insertText", false, text);
+  }
+
   /** @param {string} text */
-  function insert(text) {
-    const area = textArea();
-    area.focus();
-    area.setRangeText(text, area.selectionStart, area.selectionEnd, "end");
-    edited();
+  const insert = (text) => write(text, textArea().selectionEnd, textArea().selectionEnd);
+
+  function remarks() {
+    const forget = () => {
+      takeEarlier();
+      draw();
+    };
+    return h("div.remarks", { role: "status" },
+      hasEarlier() && h("div.toolbar", {}, h("span", {}, "The form's SQL has replaced your earlier text."),
+        button("Bring it back", true, () => write(takeEarlier(), 0, draft().length), "small"),
+        button("Discard it", true, forget, "small")),
+      draft().includes(notKept) && h("p.toolbar.warn", {}, `A password is not kept through a reload, so ${notKept} stands in its place.`));
   }
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
-    if (event.key === "Escape") run?.stop();
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     start(!event.shiftKey);
@@ -89,26 +106,25 @@ export function editorPage(root, signal) {
     const error = currentError();
     return h("div.editor", {},
       h("div.gutter", { "aria-hidden": "true" },
-        draft.split("\n").map((_, i) => h("div", { class: i + 1 === error?.line && "bad" }, String(i + 1)))),
+        draft().split("\n").map((_, i) => h("div", { class: i + 1 === error?.line && "bad" }, String(i + 1)))),
       h("div.sheet", {},
-        h("pre", { "aria-hidden": "true" }, highlight(`${draft} `, offsetOf(draft, error))),
+        h("pre", { "aria-hidden": "true" }, highlight(`${draft()} `, offsetOf(draft(), error))),
         h("textarea", {
-          id: "sql", "aria-label": "SQL", value: draft, placeholder: example, oninput: edited, onkeydown,
+          id: "sql", "aria-label": "SQL", value: draft(), placeholder: example, oninput: edited, onkeydown,
           wrap: "off", spellcheck: "false", autocapitalize: "off", autocomplete: "off",
         })));
   }
 
   function draw() {
-    const blank = draft.trim() === "";
-    render(root,
+    renderKeepingFocus(root,
       h("div.heading", {}, h("h1", {}, "SQL")),
       h("div.workbench", {},
         h("div.stack", {},
           h("div.card", {}, editor(), h("div.toolbar", {},
-            h("button.primary", { disabled: blank, onclick: () => start(true) }, "Preview"),
-            h("button", { disabled: blank, onclick: () => start(false) }, "Run"),
-            h("button", { disabled: run?.state !== "running", onclick: () => run?.stop() }, "Stop"),
-            h("span.shortcuts", {}, h("kbd", {}, "Ctrl Enter"), " previews ", h("kbd", {}, "Ctrl Shift Enter"), " runs"))),
+            button("Preview", canStart(), () => start(true), "primary"),
+            button("Run", canStart(), () => start(false)),
+            button("Stop", run?.state === "running", () => run?.stop()),
+            h("span.shortcuts", {}, h("kbd", {}, "Ctrl Enter"), " previews ", h("kbd", {}, "Ctrl Shift Enter"), " runs")), remarks()),
           run ? results(run) : card("Result", null,
             remark("Preview shows a script's rows as they arrive, and applies nothing. Run applies the whole script, or none of it."))),
         h("div.catalog", {}, pollProblem(catalogProblem), catalog && catalogCard(catalog, insert))));
@@ -116,4 +132,11 @@ export function editorPage(root, signal) {
 
   draw();
   textArea().focus();
+}
+
+/** @param {Run} run */
+function announceEnd({ problem, outputs }) {
+  const changes = outputs.flatMap(({ change }) => (change ? [`${change.kind} ${change.name} ${change.result}`] : []));
+  if (problem) announce(`Your script failed: ${problem.message} `, h("a", { href: "#/sql" }, "Back to the editor"));
+  else if (changes.length > 0) announce(`Your script has been applied: ${changes.join(", ")}.`);
 }

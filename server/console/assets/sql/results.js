@@ -1,6 +1,6 @@
 // Shows what a run has said.
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { count, percent, plural } from "../lib/format.js";
 import { card, pipelineLink, problemBox, remark, table, value } from "../lib/widgets.js";
 import { rowLimit, rowsOf } from "./run.js";
 
@@ -15,15 +15,23 @@ export function results(run) {
 }
 
 /** @param {Run} run */
-function status({ state, preview, outputs }) {
+function status({ state, preview, outputs, counts }) {
   const rows = outputs.flatMap(({ result }) => (result ? [result.changes?.current.size ?? result.rows.length] : []));
   const words = { running: "Running", done: "Done", stopped: "Stopped", capped: `Stopped at the first ${plural(Math.max(rowLimit, ...rows), "row")}`, failed: "Failed" };
   return [
     words[state],
     rows.length > 0 && state !== "capped" && plural(rows.reduce((sum, n) => sum + n), "row"),
+    counts && `${count(counts.read)} read`,
+    counts?.rejected && h("strong.bad", {}, `${count(counts.rejected)} rejected`),
+    ...(counts?.sides ?? []).map(matchRate),
     preview && "nothing is applied",
-  ].filter(Boolean).join(" · ");
+    !preview && state === "stopped" && outputs.length === 0 && "the catalog shows whether it was applied",
+  ].flatMap((part) => (part ? [" · ", part] : [])).slice(1);
 }
+
+/** @param {Api.Side} side */
+const matchRate = ({ name, in: rows, matched, waiting }) => rows > 0 && h("span", { class: matched === 0 && "warn" },
+  `${percent(matched, rows)} of ${name} matched${waiting > 0 ? `, ${count(waiting)} waiting` : ""}`);
 
 /**
  * @param {Output} output

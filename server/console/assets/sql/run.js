@@ -28,6 +28,10 @@ export class Run {
   outputs = [];
   /** @type {import("../lib/http.js").Problem | undefined} */
   problem;
+  /** @type {Api.QueryCounts | undefined} those of its last query */
+  counts;
+  /** Set once nobody is there to see its rows. */
+  #abandoned = false;
   #stopper = new AbortController();
   /** @type {Result[]} those that have begun and not ended */
   #open = [];
@@ -50,6 +54,9 @@ export class Run {
   async start(changed) {
     /** @type {number | undefined} */
     let timer;
+    /** @param {Event} event */
+    const warn = (event) => this.applying && event.preventDefault();
+    addEventListener("beforeunload", warn);
     try {
       for await (const event of api.execute(this.sql, this.preview, this.#stopper.signal)) {
         this.#take(event);
@@ -64,15 +71,35 @@ export class Run {
       if (this.state === "running") this.problem = problem;
       this.#end("failed");
     }
+    removeEventListener("beforeunload", warn);
+  }
+
+  /** Whether the server may be in the middle of applying it, which a stop would cut short. */
+  get applying() {
+    return !this.preview && this.state === "running" && this.outputs.length === 0;
   }
 
   stop() {
     this.#end("stopped");
+    this.#stopper.abort();
+  }
+
+  /** Stops its queries, but lets what it applies be finished. */
+  abandon() {
+    this.#abandoned = true;
+    if (this.preview || this.#result) this.stop();
   }
 
   /** @param {Api.Event} event */
-  #take({ begin, switch: number, row, end, ...output }) {
-    if (begin) {
+  #take({ begin, switch: number, row, end, counts, ...output }) {
+    if (counts) this.counts = counts;
+    if (this.state === "capped") {
+      // The rows came ahead of their counts, which are worth the wait.
+      if (counts?.read || end) this.stop();
+    } else if (begin && this.#abandoned) {
+      this.stop();
+    } else if (begin) {
+      this.counts = undefined;
       const columns = begin.filter(({ bookkeeping }) => !bookkeeping);
       this.#result = { columns, rows: [], changes: columns.length < begin.length ? { current: new Map(), recent: [] } : undefined };
       this.outputs.push({ result: this.#result });
@@ -86,7 +113,7 @@ export class Run {
       else this.#result?.rows.push(row);
     } else if (end) {
       this.#open = [];
-    } else {
+    } else if (!counts) {
       this.outputs.push(output);
     }
   }
@@ -109,6 +136,6 @@ export class Run {
   #end(state) {
     if (this.state !== "running") return;
     this.state = state;
-    if (state === "stopped" || state === "capped") this.#stopper.abort();
+    if (state === "capped" && !this.counts) this.#stopper.abort();
   }
 }
