@@ -70,7 +70,7 @@ type undoWriter struct {
 }
 
 func (t *Task) logUndo(batch *pebble.Batch) (err error) {
-	iter, err := t.store.db.NewIter(&pebble.IterOptions{LowerBound: t.space, UpperBound: t.space.end(), UseL6Filters: true})
+	iter, err := t.store.db.NewIter(&pebble.IterOptions{LowerBound: t.space, UpperBound: t.space.end()})
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,8 @@ func (t *Task) logUndo(batch *pebble.Batch) (err error) {
 				err = w.add(iter.Key(), true)
 			}
 		default:
-			err = w.add(key, iter.SeekPrefixGE(key))
+			// Keys come mostly in order, and a filter would have to be read whole for each.
+			err = w.add(key, iter.SeekGE(key) && bytes.Equal(iter.Key(), key))
 		}
 		if err := errors.Join(err, iter.Error()); err != nil {
 			return err
