@@ -48,6 +48,9 @@ type Config struct {
 	// Memory is the budget in bytes that all pipelines share.
 	Memory int
 	memory *pipeline.Memory
+	// OnActivity, if set, hears when the pipelines become busy, and when they have come to rest. The
+	// engine has then let go of its buffers.
+	OnActivity func(busy bool)
 	// MinFreeDisk is the room on the state folder's disk below which reading waits.
 	MinFreeDisk int
 	// Now is the clock that watermarks, idleness and ttl go by.

@@ -59,7 +59,24 @@ func New(config Config) *Engine {
 		OpenStore: e.openStore, Snapshot: e.snapshot, Connections: e.storedConnections,
 		Closed: e.reconciler.Closed(), ErrClosed: reconcile.ErrClosed,
 	})
+	if config.OnActivity != nil {
+		go e.config.memory.Activity.Watch(e.reconciler.Closed(), func() { config.OnActivity(true) }, e.rest)
+	}
 	return e
+}
+
+// rest gives back the memory that work has left, and returns false if that has to wait.
+func (e *Engine) rest() bool {
+	e.reading.RLock()
+	defer e.reading.RUnlock()
+	e.mu.Lock()
+	store := e.store
+	e.mu.Unlock()
+	if store != nil && !store.Rest() {
+		return false
+	}
+	e.config.OnActivity(false)
+	return true
 }
 
 // IsUsageError reports whether an error is mended in the SQL, the flags or the

@@ -1,8 +1,6 @@
 package exec
 
-import (
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // Sources give an epoch only so much, but a stage can give the next any number of rows: one
 // change that fans out through a join, or all that a jump of the watermark releases. No epoch can
@@ -17,6 +15,8 @@ type headroom struct {
 	limit, fairSize int
 	shards          int
 	grown           atomic.Int64
+	// isSpent is set once a shard has had to make room.
+	isSpent atomic.Bool
 }
 
 // growth is a shard's part of headroom.grown.
@@ -30,6 +30,7 @@ func (h *headroom) renew(d *Dataflow, allowed int) {
 	h.shards = max(1, len(d.stages)*d.shardCount())
 	h.limit, h.fairSize = max(allowed/3, d.config.Memory.budget.LeastHeadroom), allowed/2/h.shards
 	h.grown.Store(0)
+	h.isSpent.Store(false)
 	for _, st := range d.stages {
 		for i := 0; st.isFedByStage && i < len(st.shards); i++ {
 			st.shards[i].growth = growth{from: st.shards[i].operator.Size()}
@@ -40,11 +41,15 @@ func (h *headroom) renew(d *Dataflow, allowed int) {
 // keepWithinHeadroom follows a push, and has the shard make room if it is among those to blame.
 func (s *shard) keepWithinHeadroom() error {
 	h, g := &s.dataflow.memory.headroom, &s.growth
+	if h.isSpent.Load() {
+		s.env.Store.CloseReader() // or each shard would pin memtables of its own
+	}
 	before := g.bytes
 	g.bytes = max(0, s.operator.Size()-g.from)
 	if g.bytes == before || h.grown.Add(int64(g.bytes-before)) <= int64(h.limit) || g.bytes < h.limit/h.shards/2 {
 		return nil
 	}
+	h.isSpent.Store(true)
 	if err := s.writeAhead(); err != nil {
 		return err
 	}

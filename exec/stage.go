@@ -138,6 +138,7 @@ func (st *stage) advance(pool Pool, progressOf func(shard int, input *plan.Flow)
 		s := st.shards[i]
 		s.env.HoldsRows = held
 		s.output, err = s.env.Advance(s.operator, inputs, s.dataflow.maxState.makingRoom || s.dataflow.ShortOfDisk)
+		s.env.Store.CloseReader()
 		return err
 	})
 	st.output = st.shards[0].output

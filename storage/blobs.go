@@ -81,7 +81,7 @@ func (g *guard) checkRead(err error) error {
 func (g *guard) onBackgroundError(err error) { logger{}.Errorf("%v", g.checkRead(err)) }
 
 // valueOf is an iterator's ValueAndErr.
-func (s *Store) valueOf(iter *pebble.Iterator) ([]byte, error) {
+func (s *Store) valueOf(iter iterator) ([]byte, error) {
 	value, err := iter.ValueAndErr()
 	return value, s.guard.checkRead(err)
 }

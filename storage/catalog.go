@@ -179,7 +179,7 @@ func (s *Store) Save(ctx context.Context, change CatalogChange) error {
 			return err
 		}
 	}
-	if err := batch.Commit(s.durably); err != nil {
+	if err := s.db.Apply(batch, s.durably); err != nil {
 		return err
 	}
 	// The change stands whether or not these work, and restarts and compactions do the same.

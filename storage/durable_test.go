@@ -42,7 +42,7 @@ func TestMarkersChangeOneDurableStepAtATime(t *testing.T) {
 	for range 2 {
 		store, err := OpenOn(files, "state")
 		must(t, err)
-		must(t, errors.Join(store.CreatePipeline("p", nil), store.db.Flush(), store.Close()))
+		must(t, errors.Join(store.CreatePipeline("p", nil), store.db.pebble.Flush(), store.Close()))
 	}
 	if steps == 0 {
 		t.Error("no marker was seen")

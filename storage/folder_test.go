@@ -42,7 +42,7 @@ func writeFolder(t *testing.T, pattern string) (dir, newest string) {
 	p, err := store.OpenPipeline("p")
 	must(t, err)
 	for range 2 {
-		must(t, errors.Join(store.db.Flush(), commitEntry(p, 100), commitEntry(p, 100)))
+		must(t, errors.Join(store.db.pebble.Flush(), commitEntry(p, 100), commitEntry(p, 100)))
 	}
 	must(t, store.Close())
 	paths, err := filepath.Glob(filepath.Join(dir, pattern))

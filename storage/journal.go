@@ -134,7 +134,7 @@ func (j *Journal) move(write func(*pebble.Batch) error) error {
 // fastest where each read lies after the last. What it returns lasts until its next call.
 type EntryReader struct {
 	store *Store
-	iter  *pebble.Iterator
+	iter  iterator
 	// prefix is that of the run, of which the first space bytes are the table's.
 	prefix []byte
 	space  int

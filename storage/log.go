@@ -120,8 +120,8 @@ func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
 
 // logReader returns an iterator that lasts until the next commit. Making one for each
 // block would cost half as much again as the reading.
-func (t *Task) logReader() (_ *pebble.Iterator, err error) {
-	if t.reader == nil {
+func (t *Task) logReader() (_ iterator, err error) {
+	if t.reader.Iterator == nil {
 		logs := t.space.with(logSpace)
 		t.reader, err = t.store.db.NewIter(&pebble.IterOptions{LowerBound: logs, UpperBound: logs.end()})
 		if err == nil {
@@ -131,10 +131,13 @@ func (t *Task) logReader() (_ *pebble.Iterator, err error) {
 	return t.reader, err
 }
 
+// CloseReader lets go of the memtables that the task's logs have read from. A commit does that too.
+func (t *Task) CloseReader() { t.note(t.closeReader()) }
+
 func (t *Task) closeReader() error {
 	reader := t.reader
-	t.reader = nil
-	if reader == nil {
+	t.reader = iterator{}
+	if reader.Iterator == nil {
 		return nil
 	}
 	t.store.readers.Delete(t)

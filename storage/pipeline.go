@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -28,6 +29,8 @@ type Pipeline struct {
 	// ahead holds dead letters that are not yet in Pebble, and is the buffer of
 	// every other write.
 	ahead *pebble.Batch
+	// lastLarge is when a commit last needed large buffers, or zero once they have been given up.
+	lastLarge time.Time
 	// removedLetters wait for the commit.
 	removedLetters []uint64
 	// nextToShrink is the number of the first letter that this run has not offered for shrinking.
@@ -156,7 +159,29 @@ func (p *Pipeline) reserve(tasks []*Task) error {
 			size += task.writes.Len()
 		}
 	}
+	if err := p.releaseBuffers(size, tasks); err != nil {
+		return err
+	}
 	return p.ahead.SetRepr(slices.Grow(p.ahead.Repr(), size))
+}
+
+// releaseBuffers gives up those that a backlog has left, once commits have been small for a while.
+func (p *Pipeline) releaseBuffers(size int, tasks []*Task) error {
+	const smallBytes, life = 64 << 10, 10 * time.Second
+	if size > smallBytes {
+		p.lastLarge = time.Now()
+	}
+	if p.lastLarge.IsZero() || time.Since(p.lastLarge) < life {
+		return nil
+	}
+	p.lastLarge = time.Time{}
+	err := p.ahead.SetRepr(slices.Clone(p.ahead.Repr()))
+	for _, task := range tasks {
+		if task.pipeline == p {
+			err = errors.Join(err, task.writes.SetRepr(slices.Clone(task.writes.Repr())))
+		}
+	}
+	return err
 }
 
 // Sync makes the commits so far durable, and their blocks deliverable. It does not
@@ -202,5 +227,5 @@ func (p *Pipeline) applyAhead() error {
 			return err
 		}
 	}
-	return p.ahead.Commit(pebble.NoSync)
+	return p.store.db.Apply(p.ahead, pebble.NoSync)
 }

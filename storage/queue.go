@@ -184,7 +184,7 @@ func (q *Queue) removeDelivered(key []byte, size int, mark outboxMark) error {
 		if err := errors.Join(batch.DeleteSized(key, uint32(size), nil), writeFixed(batch, q.space.with(deliveredSpace), mark)); err != nil {
 			return err
 		}
-		if err := batch.Commit(p.store.durably); err != nil {
+		if err := p.store.db.Apply(batch, p.store.durably); err != nil {
 			return err
 		}
 	}

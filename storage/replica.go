@@ -100,7 +100,7 @@ func (r *Replica) erase(also func(*pebble.Batch) error) error {
 	if err := errors.Join(batch.DeleteRange(r.space, r.space.end(), nil), also(batch)); err != nil {
 		return err
 	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
+	if err := r.store.db.Apply(batch, pebble.NoSync); err != nil {
 		return err
 	}
 	return r.removeRuns()
@@ -144,7 +144,7 @@ func (r *Replica) Save(mark []byte) error {
 	if err := errors.Join(r.removeRuns(), batch.Set(r.key, mark, nil)); err != nil {
 		return err
 	}
-	return batch.Commit(pebble.NoSync)
+	return r.store.db.Apply(batch, pebble.NoSync)
 }
 
 // Letters returns the dead letters of a copy that has been given only those.

@@ -7,7 +7,9 @@ type Room struct {
 }
 
 // Room returns false where the file system does not say.
-func (p *Pipeline) Room() (_ Room, known bool) {
-	usage, err := p.store.files.GetDiskUsage(p.store.dir)
-	return Room{p.store.dir, int64(usage.AvailBytes), int64(usage.TotalBytes)}, err == nil && usage.TotalBytes > 0
+func (p *Pipeline) Room() (_ Room, known bool) { return p.store.room() }
+
+func (s *Store) room() (_ Room, known bool) {
+	usage, err := s.files.GetDiskUsage(s.dir)
+	return Room{s.dir, int64(usage.AvailBytes), int64(usage.TotalBytes)}, err == nil && usage.TotalBytes > 0
 }

@@ -27,7 +27,7 @@ func OpenScratch(memory int) (*Store, error) {
 	s.scratch, s.durably = true, pebble.NoSync
 	options := pebbleOptions(s.guard, memory)
 	options.DisableWAL = true
-	s.db, err = pebble.Open(s.guard.db, options)
+	s.db, err = openDatabase(s.guard.db, options)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("creating scratch space: %w", err), s.Close())
 	}

@@ -141,7 +141,7 @@ func (p *Pipeline) applySlot() error {
 	}
 	p.slot.unmarked.Store(false)
 	p.commitHeads()
-	return p.ahead.Commit(pebble.NoSync)
+	return p.store.db.Apply(p.ahead, pebble.NoSync)
 }
 
 // HasMoved reports whether some slot has writes outside any epoch that are not committed.

@@ -23,7 +23,7 @@ import (
 
 // Store is an open state folder. It is safe for concurrent use.
 type Store struct {
-	db    *pebble.DB
+	db    *database
 	guard *guard
 	files *heldFS
 	dir   string
@@ -118,7 +118,7 @@ func (s *Store) open(stamped bool, memory int) error {
 	}
 	options := pebbleOptions(s.guard, memory)
 	options.Lock = lock.pebble
-	s.db, err = pebble.Open(db, options)
+	s.db, err = openDatabase(db, options)
 	if err != nil {
 		return s.blame(err)
 	}
@@ -198,14 +198,8 @@ func pebbleOptions(files *guard, memory int) *pebble.Options {
 
 // get appends the value under key to dst.
 func (s *Store) get(dst, key []byte) (value []byte, found bool, err error) {
-	stored, closer, err := s.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return dst, false, nil
-	} else if err != nil {
-		return dst, false, s.guard.checkRead(err)
-	}
-	dst = append(dst, stored...)
-	return dst, true, closer.Close()
+	value, found, err = s.db.get(dst, key)
+	return value, found, s.guard.checkRead(err)
 }
 
 // ErrStopScan is returned by a visitor to end a scan without an error.

@@ -34,7 +34,7 @@ type Task struct {
 	summary    []byte
 	key        []byte
 
-	reader *pebble.Iterator
+	reader iterator
 	writes pebble.Batch
 	// err is the first failure to add to writes. The commit reports it.
 	err error

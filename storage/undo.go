@@ -65,7 +65,7 @@ func (t *Task) endUndo() {
 // undoWriter is step 1 for one batch.
 type undoWriter struct {
 	task   *Task
-	iter   *pebble.Iterator
+	iter   iterator
 	record []byte
 }
 
@@ -145,6 +145,6 @@ func (p *Pipeline) undo() error {
 		if err != nil {
 			return err
 		}
-		return batch.Commit(pebble.NoSync)
+		return p.store.db.Apply(batch, pebble.NoSync)
 	})
 }

@@ -64,6 +64,7 @@ func (f *engineFlags) config() engine.Config {
 		ClickHouse:     cmp.Or(f.clickHouse, os.Getenv("BRAID_CLICKHOUSE"), "http://localhost:8123"),
 		FixTarget:      f.fixTarget,
 		Memory:         f.memory.apply(),
+		OnActivity:     onActivity,
 		Now:            clock,
 		MinFreeDisk:    int(f.minFreeDisk),
 		Secret:         f.secret,

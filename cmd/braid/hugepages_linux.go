@@ -4,6 +4,8 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,7 +33,26 @@ func askForHugePages(budget int) {
 	if err != nil || unix.Munmap(trial) != nil {
 		return
 	}
-	ahead := make([]byte, size)
-	_ = unix.Madvise(ahead[smallPagesBytes:], unix.MADV_HUGEPAGE) // it is only advice
+	// make might clear the bytes, and so make them all resident.
+	var ahead strings.Builder
+	ahead.Grow(size)
+	ahead.WriteByte(0)
+	_ = unix.Madvise(unsafe.Slice(unsafe.StringData(ahead.String()), size)[smallPagesBytes:], unix.MADV_HUGEPAGE) // it is only advice
+	ahead.Reset()
 	debug.FreeOSMemory()
+	hasHugePages.Store(true)
+}
+
+var hasHugePages atomic.Bool
+
+// allowHugePages suspends that advice while the process rests. The kernel would otherwise fill
+// up again each huge page of which any part is in use.
+func allowHugePages(allowed bool) {
+	disable := uintptr(1)
+	if allowed {
+		disable = 0
+	}
+	if hasHugePages.Load() {
+		_ = unix.Prctl(unix.PR_SET_THP_DISABLE, disable, 0, 0, 0)
+	}
 }

@@ -3,3 +3,5 @@
 package main
 
 func askForHugePages(int) {}
+
+func allowHugePages(bool) {}

@@ -9,7 +9,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"runtime/pprof"
 	"syscall"
 
@@ -33,11 +32,7 @@ const (
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("braid: ")
-	// The heap is a few large arrays with no pointers, so collecting more often costs
-	// little and keeps the peak near what is in use.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
+	paceCollector()
 	// A reader that leaves, as in braid run x.sql | head, then ends the run cleanly.
 	signal.Ignore(syscall.SIGPIPE)
 	stopProfile := startProfile(os.Getenv("BRAID_CPU_PROFILE"))

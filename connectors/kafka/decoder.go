@@ -43,9 +43,9 @@ type decoder struct {
 	arena    []byte
 	expanded int // bytes since reset, whether or not they fitted the arena
 
-	// The decoder's peak size, and when the measuring of that began.
-	peak      int
-	peakSince time.Time
+	// The decoder's peak size since the last shrink, and when it last needed much of its memory.
+	peak     int
+	neededAt time.Time
 }
 
 // options makes a client's decompressor fit to be d.codecs.
@@ -81,10 +81,9 @@ func (d *decoder) reset() {
 
 // shrink follows reset, and lets go of the memory that a backlog left behind.
 func (d *decoder) shrink(now time.Time) {
-	if now.Sub(d.peakSince) < shrinkDelay {
-		return
-	}
-	if d.peak < (cap(d.arena)+cap(d.records)*recordSize)/8 {
+	if d.peak >= (cap(d.arena)+cap(d.records)*recordSize)/8 {
+		d.neededAt = now
+	} else if now.Sub(d.neededAt) >= shrinkDelay {
 		d.arena, d.records = nil, nil
 		if d.headers != nil {
 			d.headers.text = nil
@@ -93,7 +92,7 @@ func (d *decoder) shrink(now time.Time) {
 			d.framing.framed = nil
 		}
 	}
-	d.peak, d.peakSince = 0, now
+	d.peak = 0
 }
 
 // cut drops the first record of endTime or later, looking from index i on, and all

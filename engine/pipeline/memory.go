@@ -13,6 +13,8 @@ import (
 type Memory struct {
 	Total int
 	State *exec.Budget
+	// Activity says when buffers are not needed.
+	Activity Activity
 	// running counts the pipelines that the buffers are divided among.
 	running atomic.Int64
 }
@@ -20,7 +22,7 @@ type Memory struct {
 // NewMemory divides a number of bytes.
 func NewMemory(total int) *Memory {
 	const program = 56 << 20
-	return &Memory{Total: total, State: exec.NewBudget(max(0, total-program) / 8 * 3)}
+	return &Memory{Total: total, State: exec.NewBudget(max(0, total-program) / 8 * 3), Activity: Activity{wake: newSignal()}}
 }
 
 // buffer gives one pipeline its part of a fraction of the budget, within bounds.
