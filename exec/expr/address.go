@@ -18,6 +18,8 @@ var (
 )
 
 // withAddress reads the first argument. The result is NULL where that is no address.
+//
+//go:noinline
 func withAddress(apply func(n *node, addr netip.Addr, row int) error) builder {
 	return rowwise(func(n *node) rowFunc {
 		return func(row int) error {

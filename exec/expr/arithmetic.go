@@ -87,6 +87,8 @@ func floatArithmetic(n *node, op operation) rowFunc {
 }
 
 // changeSign is negation if always is set, and otherwise abs.
+//
+//go:noinline
 func changeSign(always bool) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		value, out := n.args[0], n.vec
@@ -111,6 +113,7 @@ func changeSign(always bool) func(*node) rowFunc {
 
 var floatRoundings = [...]func(float64) float64{towardZero: math.Trunc, down: math.Floor, up: math.Ceil, halfAway: math.Round}
 
+//go:noinline
 func round(mode rounding) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		value, out, scale := n.args[0], n.vec, 0

@@ -115,6 +115,8 @@ func nullIf(n *node) kernel {
 }
 
 // extreme is LEAST for an order of -1, and GREATEST for 1.
+//
+//go:noinline
 func extreme(order int) func(*node) kernel {
 	return func(n *node) kernel {
 		// The arguments have one type, so one comparer serves whichever two these stand for.

@@ -26,7 +26,13 @@ func comparer(a, b *node) func(row int) int {
 	case ka.IsFloat() && kb.IsFloat():
 		return func(row int) int { return cmp.Compare(a.float(row), b.float(row)) }
 	case ka == column.Decimal && kb == ka && a.typ.Scale == b.typ.Scale:
-		return func(row int) int { return a.vec.Decimal(row & a.rowMask).Cmp(b.vec.Decimal(row & b.rowMask)) }
+		return func(row int) int {
+			x, y := a.vec.Decimal(row&a.rowMask), b.vec.Decimal(row&b.rowMask)
+			if x.Hi != y.Hi {
+				return cmp.Compare(x.Hi, y.Hi)
+			}
+			return int(boolWord(x.Lo > y.Lo) - boolWord(x.Lo < y.Lo))
+		}
 	case ka == column.String || ka == column.Bytes || ka == column.UUID || ka.IsNested():
 		return func(row int) int { return bytes.Compare(a.bytes(row), b.bytes(row)) }
 	}
@@ -34,6 +40,8 @@ func comparer(a, b *node) func(row int) int {
 }
 
 // comparison takes the result for each way in which two values can be ordered.
+//
+//go:noinline
 func comparison(below, equal, above int64) func(*node) kernel {
 	outcomes := [...]int64{below, equal, above}
 	return func(n *node) kernel {
@@ -177,6 +185,20 @@ func inSet(n *node) kernel {
 		return n.perBatch(func(out []int64) {
 			for row := range out {
 				out[row] = set[value.word(row)]
+			}
+		})
+	}
+	const fewCandidates = 6 // for which comparing costs less than hashing
+	if len(candidates) <= fewCandidates && !value.isConstant() {
+		var equal []int64
+		return n.perBatch(func(out []int64) {
+			clear(out)
+			equal = resize(equal, len(out))
+			for _, candidate := range candidates {
+				markEqual(equal, value.vec, candidate.bytes(0), 0)
+				for row, verdict := range equal {
+					out[row] |= verdict
+				}
 			}
 		})
 	}

@@ -11,7 +11,8 @@ import (
 // builder makes the kernel of a node whose arguments are compiled.
 type builder func(n *node) (kernel, error)
 
-// kernels has every operation that the planner writes.
+// kernels has every operation that the planner writes. The functions that make its builders are
+// marked noinline, since the compiler inlines nothing into the closures of an inlined function.
 var kernels = map[plan.Op]builder{
 	"and": batchwise(connective(0)), "or": batchwise(connective(1)), "not": batchwise(not),
 	"is null": batchwise(isNull), "is true": batchwise(isTruth(1)), "is false": batchwise(isTruth(0)),

@@ -14,6 +14,7 @@ const (
 	anyCharacter = 0xfe
 )
 
+//go:noinline
 func like(ignoreCase bool) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		value, patterns, escape := n.args[0], n.args[1], []byte(`\`)

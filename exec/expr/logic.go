@@ -1,6 +1,8 @@
 package expr
 
 // connective is AND, which a 0 on either side decides, or OR, which a 1 decides.
+//
+//go:noinline
 func connective(decisive int64) func(*node) kernel {
 	return func(n *node) kernel {
 		left, right := n.args[0], n.args[1]
@@ -73,6 +75,7 @@ func (n *node) neverNull(test func(row int) bool) kernel {
 
 func isNull(n *node) kernel { return n.neverNull(n.args[0].isNull) }
 
+//go:noinline
 func isTruth(word int64) func(*node) kernel {
 	return func(n *node) kernel {
 		value := n.args[0]

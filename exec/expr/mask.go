@@ -18,6 +18,8 @@ func maskKeepLeft(length, count int64) (from, to int64)  { return count, length 
 func maskKeepRight(length, count int64) (from, to int64) { return 0, length - count }
 
 // mask takes a text, perhaps a count, and what replaces capitals, small letters, digits and the rest.
+//
+//go:noinline
 func mask(masked maskedRange) builder {
 	return func(n *node) (kernel, error) {
 		value, masks, out := n.args[0], n.args[len(n.args)-4:], n.vec

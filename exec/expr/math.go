@@ -6,6 +6,7 @@ import (
 	"braid/column"
 )
 
+//go:noinline
 func ofDouble(compute func(float64) float64) builder {
 	return rowwise(func(n *node) rowFunc {
 		return func(row int) error {
@@ -15,6 +16,7 @@ func ofDouble(compute func(float64) float64) builder {
 	})
 }
 
+//go:noinline
 func ofDoubles(compute func(x, y float64) float64) builder {
 	return rowwise(func(n *node) rowFunc {
 		return func(row int) error {
@@ -46,6 +48,7 @@ func bitAnd(a, b int64) int64 { return a & b }
 func bitOr(a, b int64) int64  { return a | b }
 func bitXor(a, b int64) int64 { return a ^ b }
 
+//go:noinline
 func ofBits(combine func(a, b int64) int64) builder {
 	return batchwise(func(n *node) kernel {
 		return n.perBatch(func(out []int64) {

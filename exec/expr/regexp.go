@@ -9,6 +9,8 @@ import (
 var errNoGroup = errors.New("the pattern has no such group")
 
 // withRegexp compiles the second argument, again only when it differs from the row before.
+//
+//go:noinline
 func withRegexp(apply func(n *node, re *matcher, row int) error) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		var source string

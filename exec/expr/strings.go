@@ -22,6 +22,8 @@ var (
 )
 
 // transform makes a function from one that appends its result to dst.
+//
+//go:noinline
 func transform(apply func(dst, text []byte) []byte) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		text, out := n.args[0], n.vec
@@ -38,6 +40,7 @@ func textPart(part func(text []byte) []byte) func(*node) rowFunc {
 	return transform(func(dst, text []byte) []byte { return append(dst, part(text)...) })
 }
 
+//go:noinline
 func textTest(test func(text, part []byte) bool) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		text, part := n.args[0], n.args[1]
@@ -80,6 +83,7 @@ func appendMD5(dst, data []byte) []byte {
 	return hex.AppendEncode(dst, sum[:])
 }
 
+//go:noinline
 func trim(cut func(text []byte, characters string) []byte) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		text, given := n.args[0], n.optional(1)

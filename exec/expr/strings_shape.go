@@ -12,6 +12,7 @@ import (
 
 var space = []byte(" ")
 
+//go:noinline
 func pad(left bool) func(*node) rowFunc {
 	return func(n *node) rowFunc {
 		value, lengths, given, out := n.args[0], n.args[1], n.optional(2), n.vec

@@ -85,6 +85,7 @@ func withUnit(i int, build func(*node, unit) rowFunc) builder {
 	}
 }
 
+//go:noinline
 func addInterval(sign int64) func(*node, unit) rowFunc {
 	return func(n *node, u unit) rowFunc {
 		value, counts, out := n.args[0], n.args[1], n.vec

@@ -9,6 +9,8 @@ import (
 
 // elapsed counts the whole units from one time to another. With shortMonths, the end of a
 // month that has no such day completes a month, as it does when an INTERVAL is added.
+//
+//go:noinline
 func elapsed(shortMonths bool) func(*node, unit) rowFunc {
 	return func(n *node, u unit) rowFunc {
 		return func(row int) error {

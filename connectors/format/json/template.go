@@ -40,7 +40,7 @@ type step struct {
 	value int32
 	size  uint8
 	// length is that of the gap's last value, and repeats says how many before it had the same.
-	length, repeats int64
+	length, repeats int64 //nolint:unused // by the assembly
 	// sources, at a template's end, has the index of each field's value.
 	sources []int32
 }
@@ -64,6 +64,8 @@ const (
 	missDebt = 4
 	maxDebt  = 256 * missDebt
 	maxSteps = 4096
+	// maxBranches is how many steps may be tried in turn at one place.
+	maxBranches = 32
 	// pausedRecords makes the cost of learning anew a few nanoseconds for each record.
 	pausedRecords = 1 << 16
 )
@@ -128,30 +130,38 @@ func (d *Decoder) noteMiss(data []byte, isRow bool) {
 // add puts the draft, which was made from data, in the tree.
 func (t *templates) add(data []byte) {
 	link, from := &t.first, 0
-	var s *step
-	extend := func(to int, value int32) {
-		for from < to {
-			piece := step{size: uint8(min(to-from, maxFollowedLabel))}
-			from += copy(piece.text[:], data[from:to])
-			if from == to {
-				piece.value = value
+	var last *step
+	for i, g := range append(t.gaps, gap{t.end, t.end}) {
+		for from < g.start {
+			piece := step{size: uint8(min(g.start-from, maxFollowedLabel))}
+			from += copy(piece.text[:], data[from:g.start])
+			if from == g.start && i < len(t.gaps) {
+				piece.value = int32(i + 1)
 			}
-			for *link != nil && ((*link).text != piece.text || (*link).value != piece.value) {
-				link = &(*link).other
+			last = t.findOrAdd(link, piece)
+			if last == nil {
+				return
 			}
-			if *link == nil {
-				*link, t.steps = new(piece), t.steps+1
-			}
-			s, link = *link, &(*link).next
+			link = &last.next
 		}
+		from = g.end
 	}
-	for i, gap := range t.gaps {
-		extend(gap.start, int32(i+1))
-		from = gap.end
-	}
-	extend(t.end, 0)
-	s.sources = slices.Clone(t.sources)
+	last.sources = slices.Clone(t.sources)
 	if len(t.values) <= len(t.gaps) {
 		t.values = make([]scanned, 1+len(t.gaps))
 	}
+}
+
+// findOrAdd looks for a step among those that may come next. It gives nil where they are too many.
+func (t *templates) findOrAdd(link **step, wanted step) *step {
+	for range maxBranches {
+		if *link == nil {
+			*link, t.steps = new(wanted), t.steps+1
+		}
+		if s := *link; s.text == wanted.text && s.value == wanted.value {
+			return s
+		}
+		link = &(*link).other
+	}
+	return nil
 }

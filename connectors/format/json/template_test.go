@@ -30,7 +30,7 @@ func appendLayout(dst []byte, layout, rng *rand.Rand, depth int) []byte {
 		name := names[layout.IntN(len(names))]
 		dst = fmt.Appendf(dst, `%s"%s":%s`, ","[:min(n, 1)], name, " "[:layout.IntN(4)/3])
 		start := len(dst)
-		switch isObject := strings.Contains("oOp", name); {
+		switch isObject := slices.Contains([]string{"o", "O", "p"}, name); {
 		case isObject && depth < 2 && layout.IntN(5) > 0:
 			dst = appendLayout(dst, layout, rng, depth+1)
 		case isObject:
@@ -39,7 +39,7 @@ func appendLayout(dst []byte, layout, rng *rand.Rand, depth int) []byte {
 			dst = fmt.Append(dst, rng.IntN(2) == 0)
 		case name == "t":
 			dst = fmt.Appendf(dst, `"2026-01-05 12:00:%02d.%03d"`, rng.IntN(60), rng.IntN(1000))
-		case strings.Contains("iuf", name):
+		case name == "i", name == "u", name == "f":
 			dst = fmt.Append(dst, rng.IntN(128))
 		default:
 			dst = fmt.Appendf(dst, `"%s"`, strings.Repeat("x", rng.IntN(70)))
@@ -120,5 +120,20 @@ func TestNamesThatAreDataPauseTheTemplates(t *testing.T) {
 	}
 	if d.templates.steps > 0 || vectorized && d.templates.pause == 0 {
 		t.Errorf("it has %d steps, and a pause of %d", d.templates.steps, d.templates.pause)
+	}
+}
+
+func TestPossiblePlaceholderIsNoShortcut(t *testing.T) {
+	fields := []column.Field{at("$.o.s", column.String)}
+	d, out := NewDecoder(fields), column.NewBatch(column.Types(fields))
+	for _, value := range []string{`{"s":"__debezium"}`, `{"s":"X19kZWJl"}`, `{"s":"\u005f_debezium"}`, `{"s":[95]}`, `"__debezium"`} {
+		for _, record := range []string{`{"o":{"s":"a"}}`, `{"o":` + value + `}`, `{"o":` + value + `}`} {
+			if err := d.Decode([]byte(record), out); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if d.Shortcuts()&1 != 0 {
+			t.Errorf("%s took a shortcut", value)
+		}
 	}
 }
