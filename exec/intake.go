@@ -31,6 +31,7 @@ type Intake struct {
 	// origins has an element for each row.
 	origins []origin
 	bytes   int
+	steady  steadyRows
 
 	computed   []*expr.Program
 	deleteWhen *expr.Program

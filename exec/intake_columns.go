@@ -80,7 +80,8 @@ func (in *Intake) fillTrailer() error {
 	t := tuple.SystemOf(in.rows)
 	in.accepted = in.accepted[:0]
 	mayFail := in.failures.Len() > 0 || in.source.plan.Table != nil
-	for row := range in.origins {
+	in.listSteadyRows()
+	for row := in.takeSteadyRows(0); row < len(in.origins); row = in.takeSteadyRows(row + 1) {
 		o := &in.origins[row]
 		in.place(o)
 		var time int64
@@ -181,16 +182,17 @@ func (in *Intake) timeRow(row int) (t int64, late bool, reason error) {
 	return t, true, reason
 }
 
+// Within furthestTime, which is years 1685 to 2255 or so, ticks turn into nanoseconds with room to spare.
+const furthestTime = 9e18
+
 func (in *Intake) columnTime(row int) (int64, error) {
 	c := in.source.plan.Time.Column
 	v := in.rows.Columns[c]
 	if v.IsNull(row) {
 		return 0, fmt.Errorf("its event time, %q, is missing or NULL", in.source.plan.Fields[c].Name)
 	}
-	// In years 1685 to 2255 or so, ticks turn into nanoseconds with room to spare.
-	const limit = 9e18
 	ticks, unit := v.Words[row], v.Type.NanosPerTick()
-	if approximate := float64(ticks) * float64(unit); approximate < -limit || approximate > limit {
+	if approximate := float64(ticks) * float64(unit); approximate < -furthestTime || approximate > furthestTime {
 		return 0, fmt.Errorf("its event time, %s, is centuries away", v.Format(nil, row))
 	}
 	return ticks * unit, nil

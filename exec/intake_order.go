@@ -6,6 +6,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"braid/column"
 	"braid/exec/feed"
 	"braid/exec/nanos"
 	"braid/exec/timing"
@@ -49,6 +50,15 @@ func (in *Intake) noteOrder() {
 	if planned.Table != nil {
 		return
 	}
+	var times *column.Vector
+	var unit int64
+	if planned.Time.Kind == plan.ColumnTime {
+		times = in.rows.Columns[planned.Time.Column]
+		unit = times.Type.NanosPerTick()
+		if len(times.Nulls) == 0 && !in.dataflow.Retrying && s.Order.NoteIfNear(times.Words, unit) {
+			return
+		}
+	}
 	for row := range in.origins {
 		o := &in.origins[row]
 		t := nanos.FromMillis(o.Stamp)
@@ -56,12 +66,11 @@ func (in *Intake) noteOrder() {
 		if clock < timing.EarliestClock {
 			clock = in.dataflow.Wall
 		}
-		if planned.Time.Kind == plan.ColumnTime {
-			v := in.rows.Columns[planned.Time.Column]
-			if v.IsNull(row) {
+		if times != nil {
+			if times.IsNull(row) {
 				continue
 			}
-			t = v.Words[row] * v.Type.NanosPerTick()
+			t = times.Words[row] * unit
 		}
 		if in.dataflow.Retrying {
 			s.Order.NoteRetried(t, o.Offset)

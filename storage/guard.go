@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -134,6 +135,9 @@ func (g *guard) watch(path string, file vfs.File, err error) (vfs.File, error) {
 	guarded := &guardedFile{File: file, guard: g}
 	if name, ok := g.appended(path); ok {
 		guarded.name, guarded.hash = name, xxh3.New()
+	} else if strings.HasSuffix(path, ".blob") || strings.HasSuffix(path, ".sst") {
+		guarded.buffer = writeBuffers.Get().(*bufio.Writer)
+		guarded.buffer.Reset(file)
 	}
 	return guarded, nil
 }
@@ -146,6 +150,18 @@ type guardedFile struct {
 	name appended
 	size uint64
 	hash *xxh3.Hasher
+	// buffer is set for a table or a blob file.
+	buffer *bufio.Writer
+}
+
+// writeBuffers gather Pebble's writes of a few KiB. The kernel takes large ones at a lower cost for each byte.
+var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 256<<10) }}
+
+func (f *guardedFile) flush() error {
+	if f.buffer == nil {
+		return nil
+	}
+	return f.buffer.Flush()
 }
 
 func (f *guardedFile) Write(p []byte) (int, error) {
@@ -153,13 +169,17 @@ func (f *guardedFile) Write(p []byte) (int, error) {
 		f.size += uint64(len(p))
 		_, _ = f.hash.Write(p)
 	}
-	n, err := f.File.Write(p)
+	var to io.Writer = f.File
+	if f.buffer != nil {
+		to = f.buffer
+	}
+	n, err := to.Write(p)
 	f.guard.check(err)
 	return n, err
 }
 
-func (f *guardedFile) Sync() error     { return f.afterSync(f.File.Sync()) }
-func (f *guardedFile) SyncData() error { return f.afterSync(f.File.SyncData()) }
+func (f *guardedFile) Sync() error     { return f.afterSync(errors.Join(f.flush(), f.File.Sync())) }
+func (f *guardedFile) SyncData() error { return f.afterSync(errors.Join(f.flush(), f.File.SyncData())) }
 
 func (f *guardedFile) afterSync(err error) error {
 	if err == nil && f.hash != nil {
@@ -170,13 +190,20 @@ func (f *guardedFile) afterSync(err error) error {
 }
 
 func (f *guardedFile) SyncTo(length int64) (fullSync bool, err error) {
-	fullSync, err = f.File.SyncTo(length)
+	err = f.flush()
+	if err == nil {
+		fullSync, err = f.File.SyncTo(length)
+	}
 	f.guard.check(err)
 	return fullSync, err
 }
 
 func (f *guardedFile) Close() error {
-	err := f.File.Close()
+	err := errors.Join(f.flush(), f.File.Close())
+	if f.buffer != nil {
+		writeBuffers.Put(f.buffer)
+		f.buffer = nil
+	}
 	f.guard.check(err)
 	return err
 }

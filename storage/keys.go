@@ -25,7 +25,7 @@ import "encoding/binary"
 //	                                     a segment of that table's journal
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
 //	'p' id[8] 't' task[6] 'l' log[1] block[8] from[2]
-//	                                     a segment of one of a task's row logs
+//	                                     a segment of one of a task's row logs, or changed flags
 //	'p' id[8] 'u' task[6] number[8]      a record of a task's undo log, until its epoch commits
 //	'r' state[8] slot[2]                 the mark of a cluster's slot, whose keys are under 'p'
 //

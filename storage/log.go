@@ -13,7 +13,7 @@ import (
 
 // Log stores the numbered blocks of an append-only log of rows. A block is one segment,
 // or while it is still filling, one for each epoch. Rows are never rewritten: the flags
-// that have changed are in a small record beside the block.
+// that have changed are in small records beside the block.
 type Log struct {
 	task   *Task
 	number uint8
@@ -26,11 +26,11 @@ type Log struct {
 //	each row's time[varint] less the last, and its size[uvarint]
 //	an S2 block of the rows' bytes
 //
-// and a block's record of flags is one byte for each row.
+// A block's record of flags is one byte for each row. Its lists of changes are their owner's.
 type Segment struct {
 	Block uint64
-	// From is the position in the block of the first row, or Marks for a record of flags,
-	// which has nothing else.
+	// From is the position in the block of the first row. It is FirstList or more for a list
+	// or a record of flags, whose bytes are in Flags and which has nothing else.
 	From  int
 	Flags []uint8
 	Times []int64
@@ -40,8 +40,14 @@ type Segment struct {
 	encoded []byte
 }
 
-// Marks is the From of a record of flags. It comes after the block's rows.
-const Marks = 1<<16 - 1
+// After a block's rows come its lists of changes, numbered from FirstList, and its record of flags.
+const (
+	FirstList = BlockRows
+	Marks     = 1<<16 - 1
+)
+
+// IsList reports whether the segment is a list of changes.
+func (s *Segment) IsList() bool { return FirstList <= s.From && s.From < Marks }
 
 // maxSegmentBytes is far above any segment, and keeps a damaged size from being allocated.
 const maxSegmentBytes = 1 << 30
@@ -75,6 +81,16 @@ func (l *Log) PutMarks(block uint64, flags []uint8) {
 	l.task.note(l.task.writes.Set(l.key(block, Marks), flags, nil))
 }
 
+// PutList adds a block's nth list of changes to the task's writes.
+func (l *Log) PutList(block uint64, n int, list []byte) {
+	l.task.note(l.task.writes.Set(l.key(block, FirstList+n), list, nil))
+}
+
+// DeleteList removes it.
+func (l *Log) DeleteList(block uint64, n int) {
+	l.task.note(l.task.writes.Delete(l.key(block, FirstList+n), nil))
+}
+
 // Delete removes a segment of about the given size, or a record of flags.
 func (l *Log) Delete(block uint64, from, size int) {
 	l.task.note(l.task.writes.DeleteSized(l.key(block, from), uint32(size), nil))
@@ -106,7 +122,7 @@ func (l *Log) Read(first, end uint64, visit func(*Segment) error) error {
 			return err
 		}
 		s.Block, s.From = binary.BigEndian.Uint64(key), int(binary.BigEndian.Uint16(key[8:]))
-		if s.From == Marks {
+		if s.From >= FirstList {
 			s.Flags = append(s.Flags[:0], value...)
 		} else if !s.decode(value) {
 			return fmt.Errorf("%w: block %d of a row log", ErrCorrupt, s.Block)

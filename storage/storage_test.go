@@ -59,6 +59,7 @@ func TestStoredBytes(t *testing.T) {
 	task.PutEntry(AppendWord(nil, 300), AppendValue(AppendValue(nil, text, 0), text, 1))
 	putSample(task.Log(1))
 	task.Log(1).PutMarks(4, []uint8{0, 3})
+	task.Log(1).PutList(4, 1, []byte{9})
 	index, _, err := task.Log(1).OpenIndex(&IndexState{}, 4, 0)
 	must(t, err)
 	must(t, index.Add(4, []BlockNote{{Oldest: 10, Rows: 4, Bytes: 3}}, []IndexEntry{{Hash: 7, Time: 10, Row: 4*BlockRows + 1}}))
@@ -94,6 +95,7 @@ func TestStoredBytes(t *testing.T) {
 		"t 8000000000026b035802 = 026100",
 		// The flags, each time and size, and then S2's length and literal tag before the bytes.
 		"t 8000000000026c0100000000000000040001 = 03010002" + "140104000102" + "0308" + "616263",
+		"t 8000000000026c0100000000000000040101 = 09",
 		"t 8000000000026c010000000000000004ffff = 0003",
 		// The page, the note, and the fence with the filter, each with its checksum.
 		"32768.2.1.0 = " + sum("07000000010000000a00000000000000") + sum("0a000000000000000400000003000000") + sum("070000000a00000000000000"+"0000120000000001"),

@@ -20,8 +20,27 @@ func AppendValue(dst []byte, v *column.Vector, row int) []byte {
 	case v.Offsets == nil:
 		return AppendWord(dst, v.Words[row])
 	}
-	value := v.Bytes(row)
-	return append(binary.AppendUvarint(dst, uint64(len(value))+1), value...)
+	from, at := int(v.Offsets[row]), len(dst)
+	size := int(v.Offsets[row+1]) - from
+	if size > shortValue || from+shortValue > len(v.Data) || at+1+shortValue > cap(dst) {
+		return append(binary.AppendUvarint(dst, uint64(size)+1), v.Data[from:from+size]...)
+	}
+	dst = append(dst, byte(size+1))
+	moveShort((*[shortValue]byte)(dst[at+1:at+1+shortValue]), (*[shortValue]byte)(v.Data[from:]), size)
+	return dst[:at+1+size]
+}
+
+const shortValue = 64
+
+// moveShort copies at least size bytes. Moves of a fixed size beat a call to copy, whose branches
+// follow the length.
+func moveShort(to, from *[shortValue]byte, size int) {
+	*(*[16]byte)(to[:]) = [16]byte(from[:])
+	if size > 16 {
+		*(*[16]byte)(to[16:]) = [16]byte(from[16:])
+		*(*[16]byte)(to[32:]) = [16]byte(from[32:])
+		*(*[16]byte)(to[48:]) = [16]byte(from[48:])
+	}
 }
 
 // AppendWord is AppendValue for a word.

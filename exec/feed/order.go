@@ -69,6 +69,21 @@ func (o *Order) Note(t, offset, clock int64) {
 	o.addStray(Stray{From: t, To: t, First: offset, Last: offset, Least: below, Most: below})
 }
 
+// NoteIfNear is Note for some rows whose times are in ticks of a unit, if each is within Slack of
+// the level, as in nearly every batch. Otherwise it notes none.
+func (o *Order) NoteIfNear(ticks []int64, unit int64) (noted bool) {
+	level := o.Level
+	for _, tick := range ticks {
+		t := Clamp(tick * unit)
+		if below := level - t; below < -Slack || below > Slack {
+			return false
+		}
+		level = max(level, t)
+	}
+	o.Level, o.Leaps = level, 0
+	return true
+}
+
 // NoteRetried takes a row that is read out of turn, from a dead letter. All that is known of the
 // level there is that it was no higher than now.
 func (o *Order) NoteRetried(t, offset int64) {

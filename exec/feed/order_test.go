@@ -41,6 +41,30 @@ func TestOrderHoldsEveryRow(t *testing.T) {
 	}
 }
 
+func TestNearRowsAreNotedAsSingleOnes(t *testing.T) {
+	random, now := rand.New(rand.NewPCG(1, 0)), time.Date(2026, 1, 5, 0, 0, 0, 0, time.UTC).UnixMilli()
+	var single Order
+	near := 0
+	for range 300 {
+		batch, before, ticks := single, single, make([]int64, 3)
+		for i := range ticks {
+			now += random.Int64N(30_000)
+			ticks[i] = now - random.Int64N(90_000)
+			single.Note(ticks[i]*1e6, 0, now*1e6)
+		}
+		want := before
+		if batch.NoteIfNear(ticks, 1e6) {
+			want, near = single, near+1
+		}
+		if batch.Level != want.Level || batch.Leaps != want.Leaps || len(batch.Strays) != len(want.Strays) {
+			t.Fatalf("%v gave %+v, want %+v", ticks, batch, want)
+		}
+	}
+	if near < 30 || near > 270 {
+		t.Errorf("%d of 300 batches were near the level", near)
+	}
+}
+
 func TestOneWrongClockIsOneStray(t *testing.T) {
 	var order Order
 	now := time.Date(2026, 1, 5, 0, 0, 0, 0, time.UTC).UnixNano()

@@ -126,6 +126,13 @@ func (g *givenUp) Note(hash uint64, t int64) {
 	*g.highest = max(*g.highest, t)
 }
 
+// Warm prefetches the buckets that Note will write for some rows.
+func (g *givenUp) Warm(hashes []uint64, rows []int32) {
+	for i := 0; i < len(rows) && g.buckets != nil; i++ {
+		state.Prefetch(&g.buckets[hashes[rows[i]]%givenUpBuckets])
+	}
+}
+
 // Covers reports whether a row of some time comes too late. For nearly all, it reads no bucket.
 func (g *givenUp) Covers(hash uint64, t int64) bool {
 	return (t <= *g.highest || *g.highest == 0) && t <= g.Until(hash)

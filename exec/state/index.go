@@ -15,8 +15,6 @@ type index struct {
 	used  int
 	// base is what the slots' places are counted from.
 	base uint64
-	// touched keeps the compiler from dropping the loads of warm.
-	touched uint64
 }
 
 // slot is empty where place is zero.
@@ -30,18 +28,18 @@ func (x *index) get(hash uint64) uint64 {
 	return x.base + uint64(x.find(uint32(hash)).place)
 }
 
-// warm brings the slots of some rows' hashes into the processor's cache. In a loop
-// with no branch the misses overlap, where each lookup would wait for its own.
+// warm prefetches the slots of some rows' hashes.
 func (x *index) warm(hashes []uint64, rows []int32) {
 	if len(x.slots) == 0 {
 		return
 	}
-	var sum uint32
 	for _, row := range rows {
-		sum += x.slots[hashes[row]&uint64(len(x.slots)-1)].place
+		Prefetch(x.home(hashes[row]))
 	}
-	x.touched = uint64(sum)
 }
+
+// home is the slot at which the search for a hash begins.
+func (x *index) home(hash uint64) *slot { return &x.slots[hash&uint64(len(x.slots)-1)] }
 
 // swap stores a place for a hash, and returns what get would have. floor is above zero.
 func (x *index) swap(hash, place, floor uint64) uint64 {
@@ -69,17 +67,15 @@ func (x *index) find(hash uint32) *slot {
 // rebuild moves the live slots to a table that they fill by at most half.
 func (x *index) rebuild(floor uint64) {
 	old, dead := x.slots, uint32(min(floor-1-x.base, math.MaxUint32))
-	x.used, x.base = 0, floor-1
+	// Live and dead slots alternate at random, so the live ones are gathered with no branch.
+	live := 0
 	for _, s := range old {
-		if s.place > dead {
-			x.used++
-		}
+		old[live] = s
+		live += int((uint64(dead) - uint64(s.place)) >> 63)
 	}
-	x.slots = make([]slot, max(16, 2<<bits.Len(uint(x.used))))
-	for _, s := range old {
-		if s.place > dead {
-			*x.find(s.hash) = slot{s.hash, s.place - dead}
-		}
+	x.slots, x.used, x.base = make([]slot, max(16, 2<<bits.Len(uint(live)))), live, floor-1
+	for _, s := range old[:live] {
+		*x.find(s.hash) = slot{s.hash, s.place - dead}
 	}
 }
 

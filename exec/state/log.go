@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"braid/column"
 	"braid/exec/invariants"
 	"braid/exec/nanos"
 	"braid/exec/tuple"
@@ -21,6 +22,8 @@ type Log struct {
 	Packer *Packer
 	// DueAt gives the due time that a row of a given time starts with.
 	DueAt func(time int64) int64
+	// WarmDue, if set, is given some rows just before a sweep visits them, to prefetch for the visitor.
+	WarmDue func(hashes []uint64, times []int64, rows []int32)
 
 	// blocks are the hot ones, the first of which has the number Hot.
 	blocks []*block
@@ -35,16 +38,19 @@ type Log struct {
 	timelines map[uint32]*timeline
 	quota     quota
 	// These are scratch space.
-	likely []timedRow
-	fresh  []timedRow
+	walks []walk
+	due   dueRows
+	chain []uint64
+	fresh []timedRow
 	// spare holds dropped blocks, for as long as the collector leaves them.
 	spare sync.Pool
 
 	store *storage.Log
-	// Hot blocks before unsaved are whole in the store, and marked lists those whose
-	// flags are not.
+	// Hot blocks before unsaved are whole in the store, but for the flags of the marked
+	// blocks and the changes to those of other rows.
 	unsaved uint64
 	marked  []uint64
+	changes []change
 	// err is the first failure of the store. It keeps the epoch from committing, so
 	// nothing that is computed after it ever goes out.
 	err error
@@ -71,21 +77,26 @@ const (
 	RowOverhead = 24
 )
 
+// block has all that a probe reads of it in its first cache line.
 type block struct {
-	links    []rowHead
-	data     []byte
-	earliest DueTimes
-	open     int
+	links []rowHead
+	data  []byte
+	// saved is the number of rows that are in the store.
+	saved int
 	// cold is set on a copy of a cold block, which may be reused at the log's next read.
 	cold bool
 	// sealed is set once a block takes no more rows.
 	sealed bool
-	// segments has the position at which each stored segment begins, and saved is the
-	// number of rows in them. marked is set while the store lacks a row's flags, and
-	// hasMarks once it has a record of them.
-	segments         []uint8
-	saved            int
-	marked, hasMarks bool
+	// marked is set while its record of flags is to be written, and hasMarks once the store has one.
+	// listed is set while some of its flags are only in lists of changes.
+	marked, hasMarks, listed bool
+
+	earliest DueTimes
+	open     int
+	// segments has the position at which each stored segment begins, and lists counts the lists
+	// of changes that are stored with it.
+	segments []uint8
+	lists    int
 }
 
 // rowHead is what a search needs of a row, in half a cache line.
@@ -93,7 +104,8 @@ type rowHead struct {
 	Time int64
 	// ceiling is the highest time in the rest of the chain. Chains are in the
 	// order of arrival, which makes an append cheap however disordered the rows
-	// are, and the ceiling lets a probe stop as early as in a sorted chain.
+	// are, and the ceiling lets a probe stop as early as in a sorted chain. The first
+	// probe sets it, which spares the append a miss of the processor's cache.
 	ceiling int64
 	// Due is the time that must pass before the operator looks at the row again.
 	Due int64
@@ -108,6 +120,9 @@ type rowHead struct {
 }
 
 const linkBytes = 32
+
+// unknownCeiling stops no probe. The rows that have it are the newest of their chain.
+const unknownCeiling = nanos.Max
 
 // Flags are stored, so their values are fixed. They are only ever set.
 type Flags uint8
@@ -200,6 +215,14 @@ func (l *Log) Append(at tuple.Ref, e Entry) {
 	l.count(e.Flags, len(b.data)-start, +1)
 }
 
+// AppendAll is Append for some rows of a batch, each with its entry.
+func (l *Log) AppendAll(batch *column.Batch, rows []int32, entries []Entry) {
+	for i := 0; i < len(entries) && len(l.index.slots) > 0; i++ {
+		Prefetch(l.index.home(entries[i].Hash))
+	}
+	l.Packer.packAll(batch, rows, func(i int, row []byte) { l.AppendPacked(row, entries[i]) })
+}
+
 // AppendPacked is Append for a row that is packed already.
 func (l *Log) AppendPacked(row []byte, e Entry) {
 	b := l.tail()
@@ -252,8 +275,7 @@ func (l *Log) link(b *block, start int, e Entry) {
 	row := rowHead{Time: e.Time, ceiling: nanos.Min, Due: e.Due, start: uint16(start), Flags: e.Flags}
 	id := (l.Hot+uint64(len(l.blocks)-1))*blockRows + uint64(len(b.links))
 	if previous := l.index.swap(e.Hash, id, l.floor()); previous >= l.floor() {
-		older := l.hotAt(previous)
-		row.previous, row.ceiling = uint32(id-previous), max(older.Time, older.ceiling)
+		row.previous, row.ceiling = uint32(id-previous), unknownCeiling
 	}
 	b.add(row)
 	l.earliest.lowerTo(b.earliest)
@@ -295,8 +317,8 @@ func (l *Log) Mark(h Row, f Flags) {
 	}
 	if b.cold {
 		l.cold.noteMark(h)
-	} else if position < b.saved && !b.marked {
-		b.marked, l.marked = true, append(l.marked, h.ID/blockRows)
+	} else if position < b.saved {
+		l.noteMark(h)
 	}
 }
 
@@ -333,6 +355,7 @@ func (l *Log) isSparse() bool { return int64(l.rows) >= 2*l.Open+worthMoving }
 // dropHot takes the first hot block out of memory.
 func (l *Log) dropHot() {
 	b := l.blocks[0]
+	l.deleteLists(b)
 	if len(l.blocks) > 1 {
 		l.hotBytes -= b.size()
 	}
@@ -355,7 +378,7 @@ func (l *Log) moveOpenRows(from *block) {
 
 // Size is the memory that the log takes.
 func (l *Log) Size() int {
-	size := l.hotBytes + l.index.size() + l.cold.size()
+	size := l.hotBytes + l.index.size() + l.cold.size() + changeBytes*len(l.changes)
 	if len(l.blocks) > 0 {
 		size += l.blocks[len(l.blocks)-1].size()
 	}

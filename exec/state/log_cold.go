@@ -185,7 +185,11 @@ func (l *Log) spill(count, open int) {
 		return
 	}
 	for _, note := range notes {
-		l.cold.blocks = append(l.cold.blocks, coldBlock{l.blocks[0].earliest, note.Rows, note.Bytes})
+		b := l.blocks[0]
+		l.cold.blocks = append(l.cold.blocks, coldBlock{b.earliest, note.Rows, note.Bytes})
+		if b.listed {
+			l.cold.marks[l.Hot] = b.appendFlags(make([]uint8, 0, len(b.links)))
+		}
 		l.dropHot()
 	}
 	l.index.rebuild(l.floor())

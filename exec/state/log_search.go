@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"time"
 
 	"braid/exec/nanos"
 )
@@ -48,6 +47,9 @@ func (l *Log) betweenHot(hash uint64, first *int64, last int64, yield func(Row) 
 		}
 		return true
 	}
+	if head >= floor && l.hotAt(head).ceiling == unknownCeiling {
+		l.setCeilings(head)
+	}
 	skips := 0
 	for id := head; id >= floor; {
 		h := l.hotAt(id)
@@ -66,6 +68,26 @@ func (l *Log) betweenHot(hash uint64, first *int64, last int64, yield func(Row) 
 		}
 	}
 	return true
+}
+
+// setCeilings gives theirs to the rows that have joined a chain since it was last probed.
+func (l *Log) setCeilings(id uint64) {
+	chain, ceiling := l.chain[:0], nanos.Min
+	for id >= l.floor() {
+		h := l.hotAt(id)
+		if h.ceiling != unknownCeiling {
+			ceiling = max(h.Time, h.ceiling)
+			break
+		}
+		chain, id = append(chain, id), h.older()
+	}
+	for _, id := range slices.Backward(chain) {
+		h := l.hotAt(id)
+		h.ceiling, ceiling = ceiling, max(ceiling, h.Time)
+	}
+	if cap(chain) <= blockRows {
+		l.chain = chain
+	}
 }
 
 // older is the id of the chain's next row, or zero.
@@ -139,37 +161,3 @@ func (l *Log) trimTimelines() {
 		}
 	}
 }
-
-// Warm brings into the processor's cache what probes by some rows are likely to need: for
-// each, the newest row with its hash that is at most ahead after its time. It takes one
-// step for all of them before the next, so that their misses overlap.
-func (l *Log) Warm(hashes []uint64, times []int64, rows []int32, ahead time.Duration) {
-	l.index.warm(hashes, rows)
-	l.likely = l.likely[:0]
-	for _, row := range rows {
-		if id := l.index.get(hashes[row]); id >= l.floor() {
-			l.likely = append(l.likely, timedRow{nanos.Add(times[row], ahead), id})
-		}
-	}
-	var sum uint64
-	const steps = 2
-	for step := range steps {
-		for _, row := range l.likely {
-			sum += uint64(l.hotAt(row.id).start)
-		}
-		for i := 0; i < len(l.likely) && step+1 < steps; i++ {
-			if row, h := &l.likely[i], l.hotAt(l.likely[i].id); h.Time > row.time && h.older() >= l.floor() {
-				row.id = h.older()
-			}
-		}
-	}
-	for _, row := range l.likely {
-		h := l.hotAt(row.id)
-		bytes := h.block.row(int(row.id % blockRows))
-		sum += uint64(bytes[0] + bytes[len(bytes)-1])
-	}
-	l.index.touched = sum
-}
-
-// WarmKeys is Warm for rows that are about to be appended.
-func (l *Log) WarmKeys(hashes []uint64, rows []int32) { l.index.warm(hashes, rows) }

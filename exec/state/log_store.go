@@ -43,18 +43,22 @@ func OpenLog(store *storage.Log, summary *LogSummary, packer *Packer, memory int
 	}
 
 	var b *block
-	load := store.Load()
+	var spilled []change
+	wasHot, load := l.Hot, store.Load()
 	shrink := func(limit int) {
 		l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
 		l.Shrink(limit)
 	}
-	err = l.store.Read(l.Hot, math.MaxUint64, func(s *storage.Segment) error {
+	err = l.store.Read(l.Hot, math.MaxUint64, func(s *storage.Segment) (err error) {
 		if s.From == 0 {
 			b = l.startBlock()
 			load.Fit(l.Size, false, shrink)
 		}
 		if b == nil || s.Block != l.Hot+uint64(len(l.blocks)-1) {
 			return errRowLog
+		} else if s.IsList() {
+			spilled, err = l.loadList(s, wasHot, spilled)
+			return err
 		}
 		return b.load(s, func(start int, time int64, f Flags) {
 			l.link(b, start, Entry{packer.HashOf(b.data[start:]), time, dueAt(time), f})
@@ -64,6 +68,7 @@ func OpenLog(store *storage.Log, summary *LogSummary, packer *Packer, memory int
 		load.Fit(l.Size, true, shrink)
 	}
 	l.unsaved = l.Hot + uint64(max(0, len(l.blocks)-1))
+	l.markSpilled(spilled)
 	return l, cmp.Or(err, l.err)
 }
 
@@ -72,6 +77,8 @@ func (b *block) load(s *storage.Segment, link func(start int, time int64, f Flag
 	if s.From == storage.Marks {
 		b.hasMarks = true
 		return b.addFlags(s.Flags)
+	} else if s.IsList() {
+		return nil // of a block that has just turned cold, whose flags memory still has
 	} else if s.From != len(b.links) || s.From+len(s.Times) > blockRows || len(s.Times) == 0 {
 		return errRowLog
 	}
@@ -118,15 +125,7 @@ func (l *Log) Save() error {
 			break
 		}
 	}
-	var buffer [blockRows]uint8
-	for _, number := range l.marked {
-		if number >= l.Hot && l.blocks[number-l.Hot].marked {
-			b := l.blocks[number-l.Hot]
-			l.store.PutMarks(number, b.appendFlags(buffer[:0]))
-			b.marked, b.hasMarks = false, true
-		}
-	}
-	l.marked = l.marked[:0]
+	l.saveMarks()
 	for number, marks := range l.cold.marks {
 		l.store.PutMarks(number, marks)
 	}
@@ -143,7 +142,7 @@ func (l *Log) Save() error {
 func (l *Log) saveBlock(number uint64, b *block) {
 	if b.sealed && (len(b.segments) > 1 || b.saved < len(b.links)) {
 		l.deleteBlock(number, b)
-		b.segments, b.saved, b.marked, b.hasMarks = b.segments[:0], 0, false, false
+		b.segments, b.saved, b.marked, b.hasMarks, b.listed = b.segments[:0], 0, false, false, false
 	}
 	if b.saved == len(b.links) {
 		return

@@ -20,6 +20,10 @@ func (d *DueTimes) note(row *rowHead) {
 
 func (row *rowHead) waits() bool { return row.Flags&Matched == 0 && !row.Parked }
 
+func (row *rowHead) isDue(horizon DueTimes) bool {
+	return row.Flags&Closed == 0 && (row.Due < horizon.Open || row.waits() && row.Due < horizon.Waiting)
+}
+
 func (d *DueTimes) lowerTo(other DueTimes) {
 	d.Open, d.Waiting = min(d.Open, other.Open), min(d.Waiting, other.Waiting)
 }
@@ -68,6 +72,9 @@ func (l *Log) SweepBoth(horizon DueTimes, visit func(Row) error) (err error) {
 	for i := 0; i < len(l.blocks) && err == nil; i++ {
 		b := l.blocks[i]
 		if b.earliest.before(horizon) {
+			if l.WarmDue != nil {
+				l.announceDue(b, horizon)
+			}
 			b.earliest, err = b.sweep(l.Hot+uint64(i), horizon, visit)
 		}
 		l.earliest.lowerTo(b.earliest)
@@ -79,7 +86,7 @@ func (b *block) sweep(number uint64, horizon DueTimes, visit func(Row) error) (l
 	left = neverDue
 	for position := 0; position < len(b.links) && err == nil; position++ {
 		row := &b.links[position]
-		if row.Flags&Closed == 0 && (row.Due < horizon.Open || row.waits() && row.Due < horizon.Waiting) {
+		if row.isDue(horizon) {
 			err = visit(Row{row, b, number*blockRows + uint64(position)})
 		}
 		if row.Flags&Closed == 0 {

@@ -187,6 +187,45 @@ func TestOpenColdRowsMoveInParts(t *testing.T) {
 	}
 }
 
+// TestMatchesOutlastARestart marks rows all over a log, which stores them in lists. It is then opened
+// with room for all of its blocks or for a few, twice, so that the second has only what the first stored.
+func TestMatchesOutlastARestart(t *testing.T) {
+	const rows = 20_000
+	for _, memory := range []int{1 << 30, 100 << 10} {
+		log, random, want := newNumberLog(t, rows), rand.New(rand.NewPCG(1, 0)), make([]bool, rows)
+		commit := func() {
+			must(t, log.Save())
+			must(t, log.state.Commit([]*storage.Task{log.task}))
+		}
+		commit()
+		for range 3 {
+			for range 500 {
+				k := random.Uint64N(rows)
+				log.Mark(log.At(blockRows+k), Matched)
+				want[k] = true
+			}
+			commit()
+		}
+		for range 2 {
+			log.task = log.state.Task(storage.TaskID{})
+			log.task.Loading = &storage.Loading{Limit: memory, Peak: memory, Rest: memory / 2}
+			var err error
+			log.Log, err = OpenLog(log.task.Log(0), log.LogSummary, log.Packer, memory, log.DueAt)
+			must(t, err)
+			commit()
+			log.check()
+			for k, matched := range want {
+				if got := log.At(blockRows+uint64(k)).Flags == Matched; got != matched {
+					t.Fatalf("with %d bytes, row %d is matched: %t", memory, k, got)
+				}
+			}
+		}
+		if log.HasColdRows() != (memory < 1<<30) {
+			t.Errorf("with %d bytes, having cold rows is %t", memory, log.HasColdRows())
+		}
+	}
+}
+
 func TestSmallLogLosesOnlyItsShare(t *testing.T) {
 	log := newNumberLog(t, 10)
 	for range 100 {

@@ -27,6 +27,8 @@ type Packer struct {
 	values []int
 	// earlier has the layouts of the plans that the state had before.
 	earlier []plan.Layout
+	// isUniform is set where every row has each column once, and in the same place.
+	isUniform bool
 	// KeysOnly cuts a packed row after its key.
 	KeysOnly bool
 }
@@ -42,7 +44,9 @@ var ErrPackedRow = fmt.Errorf("%w: a row that was held", storage.ErrCorrupt)
 
 // NewPacker returns a packer that can also read the rows of earlier layouts.
 func NewPacker(input *plan.Input, earlier []plan.Layout) *Packer {
-	return &Packer{Fields: input.Columns(), Key: input.Key, values: input.Values(), earlier: earlier}
+	p := &Packer{Fields: input.Columns(), Key: input.Key, values: input.Values(), earlier: earlier}
+	p.isUniform = len(earlier) == 0 && len(p.Key)+len(p.values) == len(p.Fields)
+	return p
 }
 
 // Pack appends a row of a batch.

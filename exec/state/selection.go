@@ -70,14 +70,8 @@ func (p *Selection) Gather(from *Packer, to []*column.Vector, t *tuple.System) e
 			t.Late.Gather(own.Late, p.rows)
 		}
 	}
-	for _, row := range p.packed {
-		rest := from.Unpack(row.Bytes, to)
-		if t != nil {
-			rest = unpackSystem(rest, row.Time, *t)
-		}
-		if rest == nil {
-			return ErrPackedRow
-		}
+	if len(p.packed) > 0 && !from.unpackAll(p.packed, to, t) {
+		return ErrPackedRow
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -39,6 +40,30 @@ func TestStoredBytes(t *testing.T) {
 	const header = "ffffffffffffffff" + "0200000000000000" + "0300000000000000"
 	if diff := cmp.Diff([]string{samplePacked, header + "0007", header + "01"}, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestRowsPackAlikeTogetherAndAlone(t *testing.T) {
+	p, batch := samplePacker()
+	var rows []int32
+	for i := range 3 * runRows {
+		batch.Columns[0].AppendBytes(bytes.Repeat([]byte{byte(i)}, i))
+		batch.Columns[1].AppendWord(-1 << (i % 64))
+		batch.Columns[2].AppendNull()
+		tuple.SystemOf(batch).AppendOrder(tuple.Order{Origin: 1, Offset: int64(i)})
+		if i%5 != 0 {
+			rows = append(rows, int32(i))
+		}
+	}
+	for _, keysOnly := range []bool{false, true} {
+		var got, want [][]byte
+		p.KeysOnly = keysOnly
+		p.packAll(batch, rows, func(i int, row []byte) {
+			got, want = append(got, bytes.Clone(row)), append(want, p.Pack(nil, tuple.Ref{Batch: batch, Row: int(rows[i])}))
+		})
+		if len(got) != len(rows) || !slices.EqualFunc(got, want, bytes.Equal) {
+			t.Errorf("%d rows were packed as %x, want %x", len(rows), got, want)
+		}
 	}
 }
 

@@ -36,7 +36,7 @@ type TableSummary struct {
 
 // OpenTable opens the table of a task. It reads no row until one is asked for.
 func OpenTable(store *storage.Task, summary *TableSummary, hashOf func([]byte) uint64) (*Table, error) {
-	t := &Table{TableSummary: summary, store: store, HashOf: hashOf, cache: newTableCache(), complete: true}
+	t := &Table{TableSummary: summary, store: store, HashOf: hashOf, complete: true}
 	return t, store.Entries(nil, func(_, _ []byte) error {
 		t.complete = false
 		return storage.ErrStopScan
@@ -177,7 +177,7 @@ func (t *Table) Shrink(limit int) {
 	}
 }
 
-// Warm brings the cache's entries for some rows' keys into the processor's cache.
+// Warm prefetches the cache's entries for some rows' keys.
 func (t *Table) Warm(hashes []uint64, rows []int32) { t.cache.warm(hashes, rows) }
 
 // IsFullyCached reports whether memory has every key. Of a table that has just been opened,

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"testing"
 
@@ -51,5 +52,26 @@ func TestTableExceedsItsCache(t *testing.T) {
 	}
 	if live := 200 * ttl; stored > live*3/2 {
 		t.Errorf("%d keys are stored, and at most %d are within the ttl", stored, live)
+	}
+}
+
+func TestTableKeepsValuesAroundTheSizeOfAChunk(t *testing.T) {
+	table, err := OpenTable(memoryState(t).Task(storage.TaskID{}), &TableSummary{}, xxh3.Hash)
+	must(t, err)
+	random, want := rand.New(rand.NewPCG(1, 0)), map[string][]byte{}
+	for i := range 600 {
+		key := storage.AppendWord(nil, random.Int64N(50))
+		value := bytes.Repeat([]byte{byte(i)}, []int{50, 9000, chunkBytes - 40, 2 * chunkBytes}[random.IntN(4)]+random.IntN(40))
+		table.Replace(key, xxh3.Hash(key), want[string(key)], value)
+		want[string(key)] = value
+		if i%100 == 99 {
+			table.cache.clean(func(_, _ []byte) {})
+			table.Shrink(1 << 30)
+		}
+	}
+	for key, value := range want {
+		if got, err := table.Get([]byte(key), xxh3.HashString(key)); err != nil || !bytes.Equal(got, value) {
+			t.Errorf("%x has %d bytes and %v, want %d", key, len(got), err, len(value))
+		}
 	}
 }

@@ -87,7 +87,7 @@ func (d *deduplicator) Push(_ int, batch *column.Batch, rows []int32, hashes []u
 		return nil
 	}
 	d.kept = d.kept[:0]
-	d.seen.WarmKeys(hashes, rows)
+	d.seen.Warm(hashes, times, rows, state.Reach{Back: d.within, Ahead: d.within})
 	for _, row := range rows {
 		if kept, err := d.keeps(tuple.Ref{Batch: batch, Row: int(row)}, hashes[row], times[row]); err != nil {
 			return err

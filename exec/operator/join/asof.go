@@ -35,12 +35,29 @@ func openAsOfJoin(env *operator.Env, planned *plan.Join) (*asOfJoin, error) {
 	if err := j.openLog(leftSide, j.asOf); err != nil {
 		return nil, err
 	}
-	return j, j.openLog(rightSide, func(t int64) int64 {
+	err := j.openLog(rightSide, func(t int64) int64 {
 		if j.table != nil {
 			return t
 		}
 		return laterBy(t, j.plan.Back)
 	})
+	if err != nil {
+		return nil, err
+	}
+	j.sides[leftSide].log.WarmDue = j.warmChoices
+	if j.table != nil {
+		j.sides[rightSide].log.WarmDue = func(hashes []uint64, _ []int64, rows []int32) { j.table.Warm(hashes, rows) }
+	}
+	return j, nil
+}
+
+// warmChoices prefetches what choose will read for some left rows.
+func (j *asOfJoin) warmChoices(hashes []uint64, times []int64, rows []int32) {
+	if j.table != nil {
+		j.table.Warm(hashes, rows)
+	}
+	j.sides[rightSide].log.Warm(hashes, times, rows, state.Reach{Back: plan.Unbounded, Ahead: j.plan.Shift, Newest: true})
+	j.GivenUp[rightSide].Warm(hashes, rows)
 }
 
 // asOf is the time as of which a left row chooses. That of a strict ASOF is just before its own.
@@ -51,12 +68,7 @@ func (j *asOfJoin) Push(side int, batch *column.Batch, rows []int32, hashes []ui
 	own.counts.In += int64(len(rows))
 	// Where the left side is behind, as in a backfill, its rows are looked up at once.
 	if side == leftSide && t.Time.Words[rows[0]] < j.Summary.Watermarks[rightSide] {
-		j.sides[rightSide].log.Warm(hashes, t.Time.Words, rows, 0)
-		if j.table != nil {
-			j.table.Warm(hashes, rows)
-		}
-	} else {
-		own.log.WarmKeys(hashes, rows)
+		j.warmChoices(hashes, t.Time.Words, rows)
 	}
 	rereading := side == rightSide && j.table != nil && j.source.MayBeRereading()
 	var p state.Probe
@@ -79,6 +91,7 @@ func (j *asOfJoin) Push(side int, batch *column.Batch, rows []int32, hashes []ui
 		default:
 			j.wake(&p)
 			if rereading {
+				j.appendHeld(side, batch) // the first reading may be among them
 				j.closeFirstReading(&p)
 			}
 			e.Flags, done = e.Flags|j.deletion(p.Ref), false
@@ -90,9 +103,10 @@ func (j *asOfJoin) Push(side int, batch *column.Batch, rows []int32, hashes []ui
 			return err
 		}
 		if !done {
-			own.log.Append(p.Ref, e)
+			j.hold(row, e)
 		}
 	}
+	j.appendHeld(side, batch)
 	return j.writeChosen()
 }
 

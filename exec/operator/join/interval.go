@@ -55,7 +55,7 @@ func (j *intervalJoin) Push(side int, batch *column.Batch, rows []int32, hashes 
 	}
 	own, t := &j.sides[side], tuple.SystemOf(batch)
 	own.counts.In += int64(len(rows))
-	warmed, tests := false, j.plan.Test != ""
+	tests := j.plan.Test != ""
 	for i, row := range rows {
 		at, time, outcome := tuple.Ref{Batch: batch, Row: int(row)}, t.Time.Words[row], j.outcomes[i]|state.Lateness(t, int(row))
 		if tests && side == rightSide {
@@ -77,11 +77,7 @@ func (j *intervalJoin) Push(side int, batch *column.Batch, rows []int32, hashes 
 			j.noteMissedPairs(side, time, outcome)
 		}
 		if (due >= j.Summary.Watermarks[1-side] || outcome&state.ArrivedLate != 0) && keyed {
-			if !warmed {
-				warmed = true
-				own.log.WarmKeys(hashes, rows[i:])
-			}
-			own.log.Append(at, state.Entry{Hash: hashes[row], Time: time, Due: due, Flags: outcome})
+			j.hold(row, state.Entry{Hash: hashes[row], Time: time, Due: due, Flags: outcome})
 			continue
 		}
 		if keyed {
@@ -93,6 +89,7 @@ func (j *intervalJoin) Push(side int, batch *column.Batch, rows []int32, hashes 
 			}
 		}
 	}
+	j.appendHeld(side, batch)
 	return j.writePads()
 }
 
@@ -120,7 +117,7 @@ func (j *intervalJoin) probe(side int, batch *column.Batch, rows []int32, hashes
 	others, times := j.sides[1-side].log, tuple.SystemOf(batch).Time.Words
 	j.outcomes = slices.Grow(j.outcomes[:0], len(rows))[:len(rows)]
 	clear(j.outcomes)
-	others.Warm(hashes, times, rows, j.window.reach(side))
+	others.Warm(hashes, times, rows, state.Reach{Back: j.window.reach(1 - side), Ahead: j.window.reach(side)})
 	var p state.Probe
 	var other state.AnyRow
 	pair, firstOnly := [2]*state.AnyRow{&p.AnyRow, &other}, j.plan.Test != "" && side == leftSide

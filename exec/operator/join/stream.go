@@ -31,6 +31,9 @@ type streamJoin struct {
 
 	// key is the buffer of a probe's.
 	key []byte
+	// held lists the rows of a push that are about to go into their log, each with its entry.
+	held    []int32
+	entries []state.Entry
 }
 
 type side struct {
@@ -73,6 +76,19 @@ func (j *streamJoin) aim(p *state.Probe, side int, at tuple.Ref, hash uint64, ti
 	j.key = key.Encode(j.key[:0], at)
 	p.Ref, p.Key, p.Hash, p.Time = at, j.key, hash, time
 	return !key.HasNull(at)
+}
+
+// hold queues a row of a push for appendHeld.
+func (j *streamJoin) hold(row int32, e state.Entry) {
+	j.held, j.entries = append(j.held, row), append(j.entries, e)
+}
+
+// appendHeld puts the queued rows into a side's log.
+func (j *streamJoin) appendHeld(side int, batch *column.Batch) {
+	if len(j.held) > 0 {
+		j.sides[side].log.AppendAll(batch, j.held, j.entries)
+		j.held, j.entries = j.held[:0], j.entries[:0]
+	}
 }
 
 // probeOf makes a probe of a row of a log.
