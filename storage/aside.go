@@ -44,7 +44,12 @@ type outboxStep struct {
 	passed   outboxMark
 	setAside uint64
 	// rewritten has blocks that take the places of others.
-	rewritten []Write
+	rewritten []rewrittenBlock
+}
+
+type rewrittenBlock struct {
+	key, entry []byte
+	block      Block
 }
 
 // commitStep durably ends an epoch with a step.
@@ -59,7 +64,7 @@ func (q *Queue) commitStep(step outboxStep) error {
 		err = errors.Join(err, p.ahead.Delete(key, nil))
 	}
 	for _, w := range step.rewritten {
-		err = errors.Join(err, p.ahead.Set(w.Key, w.Value, nil))
+		err = errors.Join(err, p.setBlock(w.key, w.entry, w.block))
 	}
 	if p.slot != nil {
 		q.delivered = mark // or its commit would write the one before

@@ -44,7 +44,7 @@ func (q *Queue) Merge(count int, merge func([]Block) []Block) error {
 			return err
 		}
 		step.passed.Bytes -= uint64(len(block.Data))
-		step.rewritten = append(step.rewritten, Write{Key: q.blockKey(oldest + step.passed.Blocks + uint64(i)), Value: value})
+		step.rewritten = append(step.rewritten, rewrittenBlock{q.blockKey(oldest + step.passed.Blocks + uint64(i)), value, block})
 	}
 	if err := q.commitStep(step); err != nil {
 		return err

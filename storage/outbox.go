@@ -71,7 +71,7 @@ func (p *Pipeline) queue(id QueueID) *Queue {
 // spoolBlock gives a block's entry, and writes the data of a large one to a file.
 func (p *Pipeline) spoolBlock(block Block) ([]byte, error) {
 	entry := outboxEntry{Block: block}
-	if len(block.Data) >= minSpoolBytes && p.slot == nil {
+	if len(block.Data) >= minSpoolBytes {
 		at, err := p.spool.write(block.Data)
 		if err != nil {
 			return nil, fmt.Errorf("writing to the outbox: %w", err)
@@ -90,11 +90,19 @@ func (p *Pipeline) AddBlock(block Block) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	q := p.queue(block.Queue)
-	if err := p.ahead.Set(q.blockKey(q.staged.Sealed.Blocks), value, nil); err != nil {
+	if err := p.setBlock(q.blockKey(q.staged.Sealed.Blocks), value, block); err != nil {
 		return err
 	}
 	q.staged.Sealed.pass(block)
 	return p.applyAhead()
+}
+
+// setBlock stages what spoolBlock gave for a block. The caller holds the lock.
+func (p *Pipeline) setBlock(key, entry []byte, block Block) error {
+	if p.slot != nil && len(block.Data) >= minSpoolBytes {
+		p.slot.spooled[string(key)] = block
+	}
+	return p.ahead.Set(key, entry, nil)
 }
 
 // openSpool removes the files that no committed block has.
@@ -117,6 +125,11 @@ func (p *Pipeline) openSpool() (err error) {
 
 func (p *Pipeline) releaseSpool(gone outboxEntry) error {
 	if gone.at == nil {
+		return nil
+	} else if p.slot != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.slot.deliveredFiles = append(p.slot.deliveredFiles, gone.at.file)
 		return nil
 	}
 	return p.spool.release(gone.at.file)

@@ -223,7 +223,7 @@ func (p *Pipeline) CloseTasks() error {
 func (p *Pipeline) applyAhead() error {
 	defer p.ahead.Reset()
 	if p.slot != nil {
-		if err := p.publish(p.ahead); err != nil {
+		if err := p.publishAhead(); err != nil {
 			return err
 		}
 	}

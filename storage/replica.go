@@ -90,7 +90,15 @@ func (r *Replica) Clear() error {
 
 // Drop removes the copy.
 func (r *Replica) Drop() error {
-	return r.erase(func(b *pebble.Batch) error { return b.Delete(r.key, nil) })
+	if err := r.erase(func(b *pebble.Batch) error { return b.Delete(r.key, nil) }); err != nil {
+		return err
+	}
+	// No entry that names a file of the spool must come back in a crash.
+	if err := r.store.db.LogData(nil, r.store.durably); err != nil {
+		return err
+	}
+	_, err := r.store.openSpool(hex.EncodeToString(r.space[1:]), nil)
+	return err
 }
 
 func (r *Replica) erase(also func(*pebble.Batch) error) error {

@@ -48,6 +48,12 @@ type slot struct {
 	unmarked atomic.Bool
 	// memos has those that were saved since the last commit, by their keys.
 	memos map[string][]byte
+	// spooled has, by their keys, the blocks that are staged with their data in a file. The
+	// changelog gets the data itself, by way of whole.
+	spooled map[string]Block
+	whole   spareBuffer
+	// deliveredFiles are those of the spool that may be used again once a commit has removed their entries.
+	deliveredFiles []uint64
 }
 
 // OpenSlots opens copies that have caught up with their changelog.
@@ -58,7 +64,7 @@ func OpenSlots(replicas []*Replica, log Changelog) (*Slots, error) {
 		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
-		p.slot = &slot{Replica: r, Slots: s, memos: map[string][]byte{}}
+		p.slot = &slot{Replica: r, Slots: s, memos: map[string][]byte{}, spooled: map[string]Block{}}
 		// Deliveries are recorded only by the next commit, so any block may have been sent.
 		for _, q := range p.queues {
 			q.pastDoubt = q.committed.Sealed.Blocks
@@ -85,17 +91,37 @@ func (p *Pipeline) Slot() int { return p.slot.number }
 // commit counts an epoch in each slot that has changed, and in the first if any has.
 func (s *Slots) commit(tasks []*Task) error {
 	var changed []*Pipeline
+	delivered := make([][]uint64, len(s.all))
 	for i := len(s.all) - 1; i >= 0; i-- {
 		p := s.all[i]
+		delivered[i] = p.takeDeliveredFiles()
 		if staged, err := p.stageSlot(tasks, i == 0 && len(changed) > 0); err != nil {
 			return err
 		} else if staged {
 			changed = append(changed, p)
 		}
 	}
-	if err := s.log.Commit(); err != nil || len(changed) == 0 {
-		return err
+	err := s.log.Commit()
+	if err == nil && len(changed) > 0 {
+		err = s.apply(changed)
 	}
+	for i, files := range delivered {
+		for j := 0; j < len(files) && err == nil; j++ {
+			err = s.all[i].spool.release(files[j])
+		}
+	}
+	return err
+}
+
+func (p *Pipeline) takeDeliveredFiles() (files []uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	files, p.slot.deliveredFiles = p.slot.deliveredFiles, nil
+	return files
+}
+
+// apply durably writes to Pebble what the changelog has committed.
+func (s *Slots) apply(changed []*Pipeline) error {
 	for _, p := range changed {
 		if err := p.applySlot(); err != nil {
 			return err
@@ -129,7 +155,7 @@ func (p *Pipeline) stageSlot(tasks []*Task, always bool) (changed bool, err erro
 	if !changed || err != nil {
 		return false, err
 	}
-	return true, p.publish(p.ahead)
+	return true, p.publishAhead()
 }
 
 func (p *Pipeline) applySlot() error {
@@ -158,16 +184,26 @@ func (p *Pipeline) HasMoved() bool {
 func (p *Pipeline) move(batch *pebble.Batch) error {
 	if p.slot != nil {
 		p.slot.unmarked.Store(true)
-		if err := errors.Join(p.publish(batch), batch.Set(p.slot.key, nil, nil)); err != nil {
+		if err := errors.Join(p.publish(batch, nil), batch.Set(p.slot.key, nil, nil)); err != nil {
 			return err
 		}
 	}
 	return p.store.db.Apply(batch, pebble.NoSync)
 }
 
+// publishAhead is publish for the pipeline's own batch. The caller holds the lock.
+func (p *Pipeline) publishAhead() error {
+	defer clear(p.slot.spooled)
+	return p.publish(p.ahead, p.slot.spooled)
+}
+
 // publish adds to the changelog a batch that has not been applied yet.
-func (p *Pipeline) publish(batch *pebble.Batch) error {
+func (p *Pipeline) publish(batch *pebble.Batch, spooled map[string]Block) error {
 	add := func(key, value []byte, deleted bool) error {
+		if block, is := spooled[string(key)]; is && !deleted {
+			value = outboxEntry{Block: block}.appendTo(p.slot.whole.take()[:0])
+			defer p.slot.whole.keep(value)
+		}
 		return p.slot.log.Append(p.slot.number, Write{key[len(p.space):], value, deleted})
 	}
 	for reader, before := batch.Reader(), 0; ; before++ {
