@@ -35,6 +35,13 @@ type Merger interface {
 	Merge(blocks []Block) (data []byte, ok bool)
 }
 
+// Preparer is a Sink with chores that would otherwise hold up its next block.
+type Preparer interface {
+	// Prepare is called, by the goroutine that calls Deliver, when no block waits. It leaves
+	// any failure for Deliver to meet.
+	Prepare(ctx context.Context)
+}
+
 // Encoder gathers rows into one block. One goroutine uses it at a time.
 type Encoder interface {
 	// Append adds rows from to to-1 of a batch whose first columns are the

@@ -131,6 +131,17 @@ func (s *Sink) needsRecheck() bool {
 	return time.Since(s.recheckedAt) >= recheckInterval || s.cfg.Changes != nil || s.terms.casts || slices.ContainsFunc(s.current.targets, target.changesUnnoticed)
 }
 
+// Prepare implements connectors.Preparer. Where inserts are frequent, it makes a recheck that
+// will soon be due, so that no row waits for one.
+func (s *Sink) Prepare(ctx context.Context) {
+	if s.suspect || s.needsRecheck() || time.Since(s.recheckedAt) < recheckInterval*4/5 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
+	defer cancel()
+	s.suspect = bounded(ctx, s.recheck) != nil
+}
+
 // recheck inspects the table anew if it has changed. An insert would not say so: the server
 // takes a block into a table that was replaced or has lost its window.
 func (s *Sink) recheck(ctx context.Context) error {

@@ -94,6 +94,25 @@ func TestTableThatStopsRememberingTakesNoBlock(t *testing.T) {
 	}
 }
 
+func TestEarlyRecheckLeavesItsFindingToTheNextBlock(t *testing.T) {
+	f := newLasting(t, soundTable)
+	s := f.open()
+	f.write(s, "1")
+	f.query("ALTER TABLE @.t MODIFY SETTING non_replicated_deduplication_window = 0")
+	// A slow machine may take the recheck from nearly due to overdue.
+	for !s.suspect {
+		s.recheckedAt = time.Now().Add(-recheckInterval * 4 / 5)
+		before := s.recheckedAt
+		s.Prepare(t.Context())
+		if !s.suspect && time.Since(before) < recheckInterval {
+			t.Fatal("the change was not found")
+		}
+	}
+	block, _ := f.seal(s, "2")
+	f.wantError(s.Deliver(t.Context(), block), nil, "has no deduplication window")
+	f.want("SELECT n FROM @.t", "1")
+}
+
 func TestMendedWindowDoesNotClearADoubt(t *testing.T) {
 	f := newLasting(t, soundTable)
 	s := f.open()

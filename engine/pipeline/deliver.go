@@ -180,6 +180,9 @@ func (d *deliverer) run(ctx, stop context.Context, ready chan<- struct{}, closin
 		if err := d.drain(ctx); err != nil || last {
 			return err
 		}
+		if sink, prepares := d.sink().(connectors.Preparer); prepares {
+			sink.Prepare(ctx)
+		}
 		select {
 		case <-d.committed:
 		case <-closing:
