@@ -37,6 +37,8 @@ type SourceTraits struct {
 	Unbounded bool
 	// Partitioned says that a cluster's workers can share the partitions. Otherwise one reads all.
 	Partitioned bool
+	// Paced says that the source goes by SourceRun.NextFetch.
+	Paced bool
 	// Several says that it reads a list or pattern of topics, which Name then is. Its spec is a Selector.
 	Several bool
 	// Expires says that old records may be removed, so a second reading may lack some.
@@ -141,7 +143,7 @@ type SourceRun struct {
 	Epoch          uint64
 	// Wake is called, from any goroutine, when Poll has more to return. It must not block.
 	Wake func()
-	// NextFetch, if set, says when a source that has caught up should next ask its server for
+	// NextFetch, if set, says when a Paced source that has caught up should next ask its server for
 	// records. Any goroutine may call it.
 	NextFetch func(now time.Time) time.Time
 	// Warn hears of what the user should know, and Throttled of each delay that a quota

@@ -65,7 +65,7 @@ func (s ReadSpec) Traits() connectors.SourceTraits {
 	noun, name := s.subject()
 	return connectors.SourceTraits{
 		Noun: noun, Name: name, Several: s.isSeveral(), Start: s.Start, StartTime: s.StartTime, EndTime: s.EndTime,
-		Unbounded: true, Partitioned: true, Expires: true, Grouped: true, Keyed: true, Timestamped: true, Encoded: true,
+		Unbounded: true, Partitioned: true, Paced: true, Expires: true, Grouped: true, Keyed: true, Timestamped: true, Encoded: true,
 	}
 }
 

@@ -184,13 +184,13 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 		switch {
 		case l.dataflow.Filling():
 			continue
-		case newRecords > 0 && newBytes < littleBytes && l.inputs.isLive():
+		case newRecords > 0 && newBytes < littleBytes && l.inputs.isLive() && !l.inputs.fetches.coversAll:
 			// No row goes out before the epoch ends, and fewer, larger rounds cost less.
 			rest, wake = min(rest, l.Plan.Options.FlushInterval/10, longestLinger), nil
 		case len(l.inputs.round) > 0 || newBytes > 0 || l.replay != nil && l.inputs.mayReadAll():
 			continue
 		case records > 0 || unseen:
-			rest = min(rest, advanceInterval)
+			rest = min(rest, advanceInterval+l.inputs.fetches.gap) // the next fetch usually spares this wake-up
 		}
 		timer.Reset(rest)
 		select {

@@ -115,8 +115,7 @@ func (in *inputs) openReader(ctx context.Context, r *reader, resume map[int32]co
 		StateID: in.StateID, Epoch: in.groupEpoch(in.state.Epoch()), Current: r.plan.IsCurrentTable(), Logs: in.logs,
 		Wake: in.wake.raise, Warn: in.Monitor.Warn, Throttled: in.Monitor.Throttled,
 	}
-	// Streams wait for the latest records of a table with no WATERMARK.
-	if !run.Current {
+	if in.fetches.covers(r.plan) {
 		run.NextFetch = in.fetches.next
 	}
 	switch {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,9 @@ const (
 // fetchSchedule has those times. It is safe for concurrent use.
 type fetchSchedule struct {
 	// gap is the time between two fetches, and lead that from the last until the epoch ends.
-	gap, lead  time.Duration
+	gap, lead time.Duration
+	// coversAll is set if every live source goes by the schedule.
+	coversAll  bool
 	epochStart atomic.Pointer[time.Time]
 }
 
@@ -37,7 +40,14 @@ func newFetchSchedule(p *plan.Plan) *fetchSchedule {
 	}
 	interval := p.Options.FlushInterval
 	gap := interval / max(fetchesPerEpoch, (interval-1)/longest+1)
-	return &fetchSchedule{gap: gap, lead: max(gap/8, shortestFetchLead)}
+	s := &fetchSchedule{gap: gap, lead: max(gap/8, shortestFetchLead)}
+	s.coversAll = !slices.ContainsFunc(p.Sources, func(source plan.Source) bool { return source.Origin.Unbounded && !s.covers(&source) })
+	return s
+}
+
+// covers leaves out a table with no WATERMARK, since streams wait for its latest records.
+func (s *fetchSchedule) covers(source *plan.Source) bool {
+	return s.gap > s.lead && source.Origin.Paced && !source.IsCurrentTable()
 }
 
 // startEpoch returns the time at which it has.
@@ -50,7 +60,7 @@ func (s *fetchSchedule) startEpoch() time.Time {
 // next gives the time of the first fetch after now.
 func (s *fetchSchedule) next(now time.Time) time.Time {
 	start := s.epochStart.Load()
-	if start == nil || s.gap <= s.lead {
+	if start == nil {
 		return now
 	}
 	return now.Add(s.gap - (now.Sub(*start)+s.lead)%s.gap)
