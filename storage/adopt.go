@@ -24,17 +24,23 @@ func (s *Slots) Adopt(from *Pipeline, slotOfTask func(TaskID) int, slotOfLetter 
 		size = 0
 		return s.commit(nil)
 	}
+	defer from.runFiles.close()
 	for _, space := range [...]byte{summarySpace, taskSpace} {
 		err := from.store.scan(from.space.with(space), nil, func(key, value []byte) error {
 			if len(key) < 6 {
 				return fmt.Errorf("%w: the key of a task", ErrCorrupt)
 			}
-			slot := slotOfTask(TaskID{binary.BigEndian.Uint16(key), binary.BigEndian.Uint32(key[2:])})
+			task := TaskID{binary.BigEndian.Uint16(key), binary.BigEndian.Uint32(key[2:])}
+			slot := slotOfTask(task)
 			if slot < 0 || slot >= len(s.all) {
 				return fmt.Errorf("%w: a task belongs to no slot", ErrCorrupt)
 			}
 			to := s.all[slot]
-			return paced(len(key)+len(value), to.ahead.Set(to.space.with(space).with(key...), value, nil))
+			set := func(key, value []byte) error { return paced(len(key)+len(value), to.ahead.Set(key, value, nil)) }
+			if rest := key[6:]; space == taskSpace && len(rest) == 3 && rest[0] == journalSpace && rest[2] == runListKey {
+				return to.Task(task).Journal(rest[1]).adoptRuns(from.Task(task).Journal(rest[1]), set)
+			}
+			return set(to.space.with(space).with(key...), value)
 		})
 		if err != nil {
 			return err
@@ -66,4 +72,33 @@ func (s *Slots) Adopt(from *Pipeline, slotOfTask func(TaskID) int, slotOfLetter 
 		return err
 	}
 	return s.commit(nil)
+}
+
+// adoptRuns copies the list of another journal's runs, and as keys the pages that are in its files.
+func (j *Journal) adoptRuns(from *Journal, set func(key, value []byte) error) error {
+	listed, err := from.readList()
+	if err != nil {
+		return err
+	}
+	for i, l := range listed {
+		if l.Root == (fileSpan{}) {
+			continue
+		}
+		file, err := openPageFile(&SortedRun{listedRun: l, journal: from})
+		if err != nil {
+			return err
+		}
+		reader, space := fileReader{file: file, inRoot: -1}, j.pebblePages(l.Number).space
+		last, page, err := reader.Seek(nil)
+		for ; last != nil && err == nil; last, page, err = reader.Next() {
+			if err := set(space.with(last...), page); err != nil {
+				return err
+			}
+		}
+		if err != nil {
+			return err
+		}
+		listed[i].Root = fileSpan{}
+	}
+	return set(j.listKey(), from.encodeList(listed))
 }

@@ -20,7 +20,11 @@ import "encoding/binary"
 //	'p' id[8] 'r'                        there, and empty, from braid state replay until the next start
 //	'p' id[8] 's' task[6]                a task's summary
 //	'p' id[8] 't' task[6] 'j' table[1] 'e' key
-//	                                     an entry of one of a task's journaled tables
+//	                                     an entry of run 0 of one of a task's journaled tables
+//	'p' id[8] 't' task[6] 'j' table[1] 'p' run[8] key
+//	                                     the page of a slot's run that ends with that key
+//	'p' id[8] 't' task[6] 'j' table[1] 'r'
+//	                                     the list of that table's runs
 //	'p' id[8] 't' task[6] 'j' table[1] 's' number[8]
 //	                                     a segment of that table's journal
 //	'p' id[8] 't' task[6] 'k' key        an entry of a task's table
@@ -53,6 +57,11 @@ const (
 	journalSpace = 'j'
 	entrySpace   = 'k'
 	logSpace     = 'l'
+
+	firstRunSpace = 'e'
+	pageSpace     = 'p'
+	runListKey    = 'r'
+	segmentSpace  = 's'
 )
 
 // prefix is the start of a key. Extending it never changes it.

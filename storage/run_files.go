@@ -15,7 +15,7 @@ import (
 // indexDir is the folder, beside Pebble's, that has a folder of runs for each pipeline's id.
 const indexDir = "index"
 
-// runFiles keeps the files of a pipeline's runs. They are not in Pebble because a page is
+// runFiles keeps the files of a pipeline's runs, its indexes' and its journals'. They are not in Pebble because a page is
 // read from a file in a tenth of the time, and many a read is a filter's false alarm.
 //
 // A file is synced before the commit that names it, and is removed once a commit that does

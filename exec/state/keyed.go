@@ -17,16 +17,13 @@ import (
 // what it added there, as segments of a journal. That costs a small part of what a
 // stored key for each row does, and a restart reads it back.
 //
-// When memory runs short, all of it is spilled to keyed entries, in key order. Until
-// the first spill nothing is ever read from disk.
+// When memory runs short, all of it is spilled to a sorted run. Until the first spill
+// nothing is ever read from disk.
 type Keyed struct {
 	journal *storage.Journal
 	memory  memtable
-	// spilled is set once there are entries. reader is then open from Begin to End.
-	spilled bool
-	reader  *storage.EntryReader
-	filter  spillFilter
-	// failure is from shrink, and is reported by the next Begin.
+	spilled spilledRuns
+	// failure is from a spill or an expiry, and is reported by the next Begin.
 	failure error
 	// floor is the key before which all have expired, or nil.
 	floor []byte
@@ -35,8 +32,7 @@ type Keyed struct {
 // OpenKeyed reads a journal back. The keys of grouped rows are two digests: the group's and the row's.
 func OpenKeyed(journal *storage.Journal, grouped bool) (_ *Keyed, err error) {
 	k := &Keyed{journal: journal, memory: newMemtable(grouped)}
-	k.spilled, err = journal.HasEntries()
-	if err != nil {
+	if err := k.spilled.open(journal, k.memory.keyLen); err != nil {
 		return nil, err
 	}
 	load := journal.Load()
@@ -61,13 +57,7 @@ func OpenKeyed(journal *storage.Journal, grouped bool) (_ *Keyed, err error) {
 }
 
 // Begin goes before reads and writes, which may be in several runs in an epoch.
-func (k *Keyed) Begin() (err error) {
-	if err := cmp.Or(k.failure, k.compact()); err != nil || !k.spilled {
-		return err
-	}
-	k.reader, err = k.journal.ReadEntries()
-	return err
-}
+func (k *Keyed) Begin() error { return cmp.Or(k.failure, k.compact()) }
 
 // compact writes the journal anew once most of it has been replaced. That is no part of an
 // epoch, so it waits until memory holds only what has been committed.
@@ -78,7 +68,7 @@ func (k *Keyed) compact() error {
 	}
 	live := newMemtable(k.memory.grouped())
 	for key, value := range k.memory.all {
-		if (len(value) > 0 || k.spilled) && !k.hasExpired(key) {
+		if (len(value) > 0 || k.HasSpilled()) && !k.hasExpired(key) {
 			live.put(key, value)
 		}
 	}
@@ -87,23 +77,14 @@ func (k *Keyed) compact() error {
 }
 
 // End follows an epoch's reads and writes.
-func (k *Keyed) End() (err error) {
-	if k.reader != nil {
-		err, k.reader = k.reader.Close(), nil
-	}
-	return err
-}
+func (k *Keyed) End() error { return k.spilled.closeCursors() }
 
-// Get returns the value of a key that is in no group, or nothing. It lasts until the next get.
+// Get returns the value of a key, or nothing. It lasts until the next read.
 func (k *Keyed) Get(key []byte) ([]byte, error) {
-	if value, found := k.memory.get(key); found || !k.spilled || !k.filter.mayHave(key) {
+	if value, found := k.memory.get(key); found || !k.HasSpilled() {
 		return value, nil
 	}
-	value, err := k.reader.Get(key)
-	if value == nil {
-		k.filter.misses++
-	}
-	return value, err
+	return k.spilled.get(key)
 }
 
 // Put sets a key's value. An empty one deletes it.
@@ -113,8 +94,8 @@ func (k *Keyed) Put(key, value []byte) { k.memory.put(key, value) }
 // may return storage.ErrStopScan.
 func (k *Keyed) Scan(group *tuple.Digest, visit func(row *tuple.Digest, value []byte) error) error {
 	err := k.memory.scan(group, visit)
-	if err == nil && k.spilled && k.filter.mayHave(group[:]) {
-		err = k.scanSpilled(group, visit)
+	if err == nil && k.HasSpilled() {
+		err = k.scanSpilled(group, group[:], visit)
 	}
 	if err != nil && errors.Is(err, storage.ErrStopScan) {
 		return nil
@@ -122,22 +103,20 @@ func (k *Keyed) Scan(group *tuple.Digest, visit func(row *tuple.Digest, value []
 	return err
 }
 
-func (k *Keyed) scanSpilled(group *tuple.Digest, visit func(*tuple.Digest, []byte) error) error {
-	key, value, err := k.reader.First(group[:])
-	if key == nil {
-		k.filter.misses++
-	}
-	for ; key != nil && err == nil; key, value, err = k.reader.Next() {
-		if len(key) != k.memory.keyLen {
-			return fmt.Errorf("%w: the key of a table's row", storage.ErrCorrupt)
+// scanSpilled visits a group's rows from a key on.
+func (k *Keyed) scanSpilled(group *tuple.Digest, from []byte, visit func(*tuple.Digest, []byte) error) error {
+	return k.spilled.scan(k.spilled.all, group[:], from, func(c *runCursor) error {
+		if !k.isCurrent(c) {
+			return nil
 		}
-		if _, replaced := k.memory.get(key); !replaced {
-			if err := visit((*tuple.Digest)(key[len(group):]), value); err != nil {
-				return err
-			}
-		}
-	}
-	return err
+		return visit((*tuple.Digest)(c.key[len(group):]), c.value)
+	})
+}
+
+// isCurrent reports whether a spilled record is a value that memory has not replaced.
+func (k *Keyed) isCurrent(c *runCursor) bool {
+	_, replaced := k.memory.get(c.key)
+	return !replaced && len(c.value) > 0
 }
 
 // All visits every key that has a value, between two epochs' reads and writes.
@@ -149,32 +128,20 @@ func (k *Keyed) All(visit func(key, value []byte) error) error {
 			return err
 		}
 	}
-	if !k.spilled {
-		return nil
-	}
-	reader, err := k.journal.ReadEntries()
-	if err != nil {
-		return err
-	}
-	key, value, err := reader.First(nil)
-	for key != nil && err == nil {
-		if len(key) != k.memory.keyLen {
-			err = fmt.Errorf("%w: the key of a table's row", storage.ErrCorrupt)
-		} else if _, replaced := k.memory.get(key); !replaced {
-			err = visit(key, value)
+	err := k.spilled.scan(k.spilled.all, nil, k.floor, func(c *runCursor) error {
+		if !k.isCurrent(c) {
+			return nil
 		}
-		if err == nil {
-			key, value, err = reader.Next()
-		}
-	}
-	return errors.Join(err, reader.Close())
+		return visit(c.key, c.value)
+	})
+	return errors.Join(err, k.End())
 }
 
 // Save adds what was put to the task's writes.
 func (k *Keyed) Save() { k.memory.takeUnsaved(k.journal.Append) }
 
 // Size implements Holder.
-func (k *Keyed) Size() int { return k.memory.size() + k.filter.size() }
+func (k *Keyed) Size() int { return k.memory.size() + k.spilled.size() }
 
 // Shrink spills all that is in memory, if it is over the limit.
 func (k *Keyed) Shrink(limit int) {
@@ -188,25 +155,19 @@ func (k *Keyed) spill(limit int) error {
 	ranks := new(digestSorter).sort(len(k.memory.nodes)-1, recordOf, func(a, b int) int {
 		return bytes.Compare(recordOf(a)[:k.memory.keyLen], recordOf(b)[:k.memory.keyLen])
 	})
-	hadEntries := k.spilled
-	k.spilled = true
-	err := k.journal.Spill(func(yield func(key, value []byte) bool) {
-		for _, r := range ranks {
-			key, value, _, _ := k.memory.cutRecord(recordOf(r.index))
-			if len(value) == 0 && !hadEntries || k.hasExpired(key) {
-				continue
-			}
-			k.filter.add(key)
-			if !yield(key, value) {
-				return
-			}
+	w := k.spilled.newWriter(int64(len(ranks)), int64(k.memory.byGroup.used), !k.HasSpilled(), limit)
+	for _, r := range ranks {
+		record := recordOf(r.index)
+		if key, value, rest, _ := k.memory.cutRecord(record); !k.hasExpired(key) {
+			w.add(record[:len(record)-len(rest)], value)
 		}
-	})
-	if err != nil {
+	}
+	written := k.memory.written
+	if err := k.spilled.add(w, written); err != nil {
 		return err
 	}
 	k.memory = newMemtable(k.memory.grouped())
-	return k.filter.fit(k.journal, k.memory.keyLen, limit)
+	return errors.Join(k.spilled.mergeSome(written, k.floor, limit), k.spilled.fitFilters(limit), k.End())
 }
 
 // Warm brings what some keys will look up into the processor's cache, where the misses overlap.

@@ -2,8 +2,9 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
-	"fmt"
+	"errors"
 
 	"braid/exec/tuple"
 	"braid/storage"
@@ -12,9 +13,7 @@ import (
 // Expire drops every key that sorts before floor, with no write for each. Its caller never
 // reads or puts those again, and says about how many bytes they had. It follows Save.
 func (k *Keyed) Expire(floor []byte, size int) {
-	if k.spilled {
-		k.journal.DeleteEntries(k.floor, floor)
-	}
+	k.failure = cmp.Or(k.failure, k.spilled.expire(floor))
 	k.floor = floor
 	k.memory.replaced += size
 }
@@ -22,9 +21,6 @@ func (k *Keyed) Expire(floor []byte, size int) {
 // ResumeExpiry takes the floor that was committed before the journal was read back.
 func (k *Keyed) ResumeExpiry(floor []byte) {
 	k.floor = floor
-	if k.spilled {
-		k.journal.DeleteEntries(nil, floor) // a spill while it was read did not know the floor
-	}
 	for key, value := range k.memory.all {
 		if k.hasExpired(key) {
 			k.memory.replaced += len(key) + 1 + len(value)
@@ -36,8 +32,8 @@ func (k *Keyed) hasExpired(key []byte) bool { return bytes.Compare(key, k.floor)
 
 // Clear drops every key, as a part of the epoch.
 func (k *Keyed) Clear() {
-	k.journal.Clear()
-	k.memory, k.spilled, k.filter = newMemtable(k.memory.grouped()), false, spillFilter{}
+	k.failure = cmp.Or(k.failure, k.spilled.clear())
+	k.memory = newMemtable(k.memory.grouped())
 }
 
 // Compact gives back the space of what was dropped or replaced, if that is much. It follows a commit.
@@ -48,7 +44,7 @@ func (k *Keyed) Compact() {
 }
 
 // HasSpilled reports whether a read may go to disk.
-func (k *Keyed) HasSpilled() bool { return k.spilled }
+func (k *Keyed) HasSpilled() bool { return len(k.spilled.all) > 0 }
 
 // ScanPrefixes is Scan for the rows whose first two bytes, as a number, are at least from and less than to.
 func (k *Keyed) ScanPrefixes(group *tuple.Digest, from, to int, visit func(row *tuple.Digest, value []byte) error) error {
@@ -58,23 +54,18 @@ func (k *Keyed) ScanPrefixes(group *tuple.Digest, from, to int, visit func(row *
 		}
 		return visit(row, value)
 	})
-	if err != nil || !k.spilled {
+	if err != nil || !k.HasSpilled() {
 		return err
 	}
-	key, value, err := k.reader.Seek(binary.BigEndian.AppendUint16(group[:len(group):len(group)], uint16(from)))
-	for ; bytes.HasPrefix(key, group[:]) && err == nil; key, value, err = k.reader.Next() {
-		if len(key) != k.memory.keyLen {
-			return fmt.Errorf("%w: the key of a table's row", storage.ErrCorrupt)
-		}
-		row := (*tuple.Digest)(key[len(group):])
+	start := binary.BigEndian.AppendUint16(group[:len(group):len(group)], uint16(from))
+	err = k.scanSpilled(group, start, func(row *tuple.Digest, value []byte) error {
 		if int(binary.BigEndian.Uint16(row[:])) >= to {
-			break
+			return storage.ErrStopScan
 		}
-		if _, replaced := k.memory.get(key); !replaced {
-			if err := visit(row, value); err != nil {
-				return err
-			}
-		}
+		return visit(row, value)
+	})
+	if errors.Is(err, storage.ErrStopScan) {
+		return nil
 	}
 	return err
 }

@@ -1,74 +1,95 @@
 package state
 
 import (
-	"errors"
-
 	"braid/exec/tuple"
 	"braid/storage"
 )
 
-// spillFilter spares Keyed the disk for keys and groups that were never spilled, such as the new
-// groups of an aggregate. Pebble's own filters are on disk, and one has to be read for each level.
-//
-// It is not stored. It is built from the entries once enough reads have found nothing to pay for
-// that, and so again when it has filled up with keys that are gone.
-type spillFilter struct {
-	// bits has every spilled key and group, or is nil.
-	bits storage.Filter
-	// Since it was last built, keys have been added to it, and misses reads have found nothing.
-	keys, misses int
-}
+// A run's Bloom filter spares the disk for the keys and groups that it lacks, such as the new groups
+// of an aggregate. It is made with the run and is not stored. After a restart, or once there is
+// more room for it, it is built again when enough reads have found nothing to pay for that.
 
-// filterShare is the part of a table's memory that its filter takes, as a divisor.
-const filterShare = 3
+const (
+	// A filter has a word for keysInWord if there is room. With more than mostKeysInWord, it would
+	// let most absent keys pass.
+	keysInWord, mostKeysInWord = 5, 32
+	// recordsForMiss is how many records can be scanned in the time of a read that finds nothing.
+	recordsForMiss = 32
+)
 
-func (f *spillFilter) size() int { return 8 * len(f.bits) }
+// filterRoom is the words that all of a table's filters may have. They get most of its memory: a read
+// that they spare costs more than the larger spills would save.
+func filterRoom(limit int) int { return max(limit, 0) / 3 * 2 / 8 }
 
-func (f *spillFilter) mayHave(prefix []byte) bool {
-	return f.bits == nil || f.bits.MayHave(hashOfPrefix(prefix))
-}
+func (r *spilledRun) mayHave(hash uint32) bool { return r.filter == nil || r.filter.MayHave(hash) }
 
-func (f *spillFilter) add(key []byte) {
-	f.keys++
-	if f.bits == nil {
+func (r *spilledRun) addToFilter(key []byte, byGroupOnly bool) {
+	if r.filter == nil {
 		return
 	}
-	f.bits.Add(hashOfPrefix(key))
+	if !byGroupOnly {
+		r.filter.Add(hashOfPrefix(key))
+	}
 	if len(key) > tuple.DigestLen {
-		f.bits.Add(hashOfPrefix(key[:tuple.DigestLen]))
+		r.filter.Add(hashOfPrefix(key[:tuple.DigestLen]))
 	}
 }
 
-// fit keeps the filter within its share of a limit, or near it. It follows a spill.
-func (f *spillFilter) fit(journal *storage.Journal, keyLen, limit int) error {
-	words := max(limit, 0) / filterShare / 8
-	if words > 0 && f.misses > f.keys/4 {
-		return f.build(journal, keyLen, words)
+func (s *spilledRuns) filterKeys(records, groups int64) int64 {
+	if s.byGroupOnly {
+		return groups
 	}
-	for len(f.bits) > 2*words && f.bits.CanFold() {
-		f.bits = f.bits.Folded()
+	return records + groups
+}
+
+// filterWords gives a run the part of the room that it has of the records, or zero if that is of no use.
+func (s *spilledRuns) filterWords(records, groups int64, limit int) int {
+	keys := s.filterKeys(records, groups)
+	part := float64(records) / float64(max(records, sumOf(s.all).Records, 1))
+	// NewFilter may add an eighth.
+	words := min(keys/keysInWord+1, int64(min(part, 1)*float64(filterRoom(limit)))/9*8)
+	if keys <= 0 || words*mostKeysInWord < keys {
+		return 0
 	}
-	if len(f.bits) > 2*words {
-		f.bits = nil
+	return int(words)
+}
+
+func (s *spilledRuns) size() (size int) {
+	for r := range s.withUnfinished {
+		size += 8 * len(r.filter)
+	}
+	return size
+}
+
+// fitFilters follows a spill. The largest filter gives way first, since a false alarm costs one read
+// whatever the size of its run.
+func (s *spilledRuns) fitFilters(limit int) error {
+	for i, r := range s.all {
+		words := s.filterWords(r.Records, r.Groups, limit)
+		if words <= 2*len(r.filter) || r.misses*recordsForMiss < r.Records || r.merging {
+			continue
+		}
+		r.filter, r.misses = storage.NewFilter(words), 0
+		err := s.scan(s.all[i:i+1], nil, nil, func(c *runCursor) error {
+			r.addToFilter(c.key, s.byGroupOnly)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for s.size() > 8*filterRoom(limit) {
+		var largest *spilledRun
+		for r := range s.withUnfinished {
+			if largest == nil || len(r.filter) > len(largest.filter) {
+				largest = r
+			}
+		}
+		if f := largest.filter; f.CanFold() && int64(len(f)/2*mostKeysInWord) >= s.filterKeys(largest.Records, largest.Groups) {
+			largest.filter = f.Folded()
+		} else {
+			largest.filter = nil
+		}
 	}
 	return nil
-}
-
-// build gives up where there are so many entries that most absent keys would pass.
-func (f *spillFilter) build(journal *storage.Journal, keyLen, words int) error {
-	const mostKeysInWord = 32
-	reader, err := journal.ReadEntries()
-	if err != nil {
-		return err
-	}
-	*f = spillFilter{bits: storage.NewFilter(words)}
-	key, _, err := reader.First(nil)
-	for err == nil && len(key) == keyLen && f.keys < mostKeysInWord*words {
-		f.add(key)
-		key, _, err = reader.Next()
-	}
-	if key != nil || err != nil {
-		f.bits = nil
-	}
-	return errors.Join(err, reader.Close())
 }

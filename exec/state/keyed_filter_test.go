@@ -38,16 +38,25 @@ func TestSpilledKeysAreFoundAndNewOnesSpareTheDisk(t *testing.T) {
 		return key, len(value) > 0, byGroup
 	}
 	const perEpoch = 1000
+	misses := func() (sum int64) {
+		for _, r := range kept.spilled.all {
+			sum += r.misses
+		}
+		return sum
+	}
+	isFiltered := func() bool {
+		return !slices.ContainsFunc(kept.spilled.all, func(r *spilledRun) bool { return r.filter == nil })
+	}
 	for epoch, step := range []struct {
 		limit     int
 		reopen    bool
 		hasFilter bool
 	}{
-		{48 << 10, false, false}, // no read has missed yet
 		{48 << 10, false, true},
 		{48 << 10, false, true},
+		{48 << 10, false, true},
+		{48 << 10, true, true},  // built again
 		{20 << 10, false, true}, // folded
-		{48 << 10, true, true},
 		{0, false, false},
 		{-132, false, false}, // its owner's other memory is over the limit
 		{100, false, false},  // too small to be of use
@@ -55,28 +64,32 @@ func TestSpilledKeysAreFoundAndNewOnesSpareTheDisk(t *testing.T) {
 		{64 << 10, false, true},
 	} {
 		if step.reopen {
+			kept.spilled.list(nil)
+			must(state.Commit([]*storage.Task{task}))
 			kept, err = OpenKeyed(task.Journal(0), true)
 			must(err)
 		}
 		must(kept.Begin())
-		misses := kept.filter.misses
+		var reads int64
 		for i := range (epoch + 1) * perEpoch {
+			before := misses()
 			key, byKey, byGroup := has(i)
 			if old := i < epoch*perEpoch; byKey != old || byGroup != old {
 				t.Fatalf("epoch %d: row %d is found by its key: %t, and by its group: %t", epoch, i, byKey, byGroup)
 			} else if !old {
+				reads += misses() - before
 				kept.Put(key, []byte("row"))
 			}
 		}
-		if reads := kept.filter.misses - misses; kept.filter.bits != nil && reads > 2*perEpoch/10 {
+		if isFiltered() && reads > 2*perEpoch/10 {
 			t.Errorf("epoch %d: %d of %d searches for new rows read the disk", epoch, reads, 2*perEpoch)
 		}
 		must(kept.End())
 		kept.Save()
 		must(state.Commit([]*storage.Task{task}))
 		kept.Shrink(step.limit)
-		if kept.Size() > max(step.limit, 0) || (kept.filter.bits != nil) != step.hasFilter {
-			t.Fatalf("epoch %d: %d bytes are left of %d, of which the filter has %d", epoch, kept.Size(), step.limit, kept.filter.size())
+		if kept.Size() > max(step.limit, 0) || isFiltered() != step.hasFilter {
+			t.Fatalf("epoch %d: %d bytes are left of %d, of which the filter has %d", epoch, kept.Size(), step.limit, kept.spilled.size())
 		}
 	}
 }

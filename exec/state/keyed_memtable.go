@@ -57,15 +57,19 @@ func (r *memtable) record(node uint32) []byte {
 }
 
 func (r *memtable) cutRecord(b []byte) (key, value, rest []byte, ok bool) {
-	if len(b) <= r.keyLen {
+	return cutRecord(b, r.keyLen)
+}
+
+func cutRecord(b []byte, keyLen int) (key, value, rest []byte, ok bool) {
+	if len(b) <= keyLen {
 		return nil, nil, nil, false
 	}
-	length, n := binary.Uvarint(b[r.keyLen:])
-	rest = b[r.keyLen+max(n, 0):]
+	length, n := binary.Uvarint(b[keyLen:])
+	rest = b[keyLen+max(n, 0):]
 	if n <= 0 || length > uint64(len(rest)) {
 		return nil, nil, nil, false
 	}
-	return b[:r.keyLen], rest[:length], rest[length:], true
+	return b[:keyLen], rest[:length], rest[length:], true
 }
 
 func (r *memtable) value(node uint32) []byte {

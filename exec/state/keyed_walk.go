@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"container/heap"
 	"errors"
-	"fmt"
 
 	"braid/exec/tuple"
-	"braid/storage"
 )
 
 // Walk visits the groups of all inputs in order, from *next on and while more returns true. It
@@ -75,16 +73,13 @@ func (k *Keyed) firstFrom(from *tuple.Digest, lowest *lowestDigest) error {
 	if group := k.memory.firstFrom(from); group != nil {
 		lowest.consider(group[:])
 	}
-	if !k.spilled {
-		return nil
+	for _, r := range k.spilled.all {
+		if err := r.seek(from[:]); err != nil {
+			return err
+		} else if r.key != nil {
+			lowest.consider(r.key[:tuple.DigestLen])
+		}
 	}
-	key, _, err := k.reader.Seek(from[:])
-	if key == nil || err != nil {
-		return err
-	} else if len(key) != k.memory.keyLen {
-		return fmt.Errorf("%w: the key of a table's row", storage.ErrCorrupt)
-	}
-	lowest.consider(key[:tuple.DigestLen])
 	return nil
 }
 

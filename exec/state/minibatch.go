@@ -35,6 +35,7 @@ func (s *MiniBatch) Open(store *storage.Task, total *KeyedSummary, inputs int) e
 		if err != nil {
 			return err
 		}
+		kept.spilled.byGroupOnly = inputs > 1
 		s.Keyed = append(s.Keyed, kept)
 	}
 	return nil
@@ -43,7 +44,11 @@ func (s *MiniBatch) Open(store *storage.Task, total *KeyedSummary, inputs int) e
 // Replace replaces the value of one of an input's keys. Either may be empty, for none.
 func (s *MiniBatch) Replace(input int, key, old, value []byte) {
 	s.total.Replace(key, old, value)
-	s.Keyed[input].Put(key, value)
+	kept := s.Keyed[input]
+	if len(old) > 0 && kept.spilled.byGroupOnly {
+		kept.spilled.replaced++ // a change brings its old row, so no read has counted it
+	}
+	kept.Put(key, value)
 }
 
 // FlushGroups hands each group of the epoch's rows to flush.
@@ -128,7 +133,7 @@ func (s *MiniBatch) Shrink(limit int) {
 		return
 	}
 	if s.Buffer.size() > limit/4 {
-		s.Buffer = Buffer{}
+		s.Buffer.release()
 	}
 	var all Holders
 	for _, kept := range s.Keyed {

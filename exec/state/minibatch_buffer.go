@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"unsafe"
 
 	"braid/column"
@@ -15,6 +16,8 @@ type Buffer struct {
 	rows   []BufferedRow
 	values []byte
 	sorter digestSorter
+	// lastRows and lastBytes are what the last epoch took.
+	lastRows, lastBytes int
 }
 
 // BufferedRow is a table's record, whose group is its primary key, or a change, whose
@@ -30,12 +33,27 @@ type BufferedRow struct {
 
 // Add takes a row, with its values from the given vectors.
 func (p *Buffer) Add(r BufferedRow, vectors []*column.Vector, row int) {
+	if len(p.rows) == cap(p.rows) {
+		p.grow()
+	}
 	r.from = len(p.values)
 	for _, v := range vectors {
 		p.values = storage.AppendValue(p.values, v, row)
 	}
 	r.to = len(p.values)
 	p.rows = append(p.rows, r)
+}
+
+// grow makes room for as much as the last epoch had, and beyond that doubles it. Left to append, which
+// adds a quarter at a time, it would take five times its size from the heap.
+func (p *Buffer) grow() {
+	rows, size := max(len(p.rows), 16), len(p.values)
+	if len(p.rows) == 0 {
+		rows, size = max(rows, p.lastRows+p.lastRows/8), p.lastBytes+p.lastBytes/8
+	} else if len(p.rows) < 2*p.lastRows {
+		rows, size = rows/2, size/2
+	}
+	p.rows, p.values = slices.Grow(p.rows, rows), slices.Grow(p.values, size)
 }
 
 // ValuesOf returns a row's values, each as storage.AppendValue has it.
@@ -75,11 +93,15 @@ func (p *Buffer) compare(a, b int) int {
 // reset keeps the memory for the next epoch, unless this one used little of it.
 func (p *Buffer) reset() {
 	const smallRows = 1024
+	p.lastRows, p.lastBytes = len(p.rows), len(p.values)
 	if cap(p.rows) > 16*max(len(p.rows), smallRows) {
-		*p = Buffer{}
+		p.release()
 	}
 	p.rows, p.values = p.rows[:0], p.values[:0]
 }
+
+// release gives up the memory, between epochs.
+func (p *Buffer) release() { *p = Buffer{lastRows: p.lastRows, lastBytes: p.lastBytes} }
 
 func (p *Buffer) size() int {
 	return cap(p.rows)*int(unsafe.Sizeof(BufferedRow{})) + cap(p.values) + p.sorter.size()

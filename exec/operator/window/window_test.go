@@ -13,6 +13,7 @@ import (
 	"braid/exec/operator/operatortest"
 	"braid/exec/timing"
 	"braid/exec/tuple"
+	"braid/exec/state"
 	"braid/planner/plan"
 )
 
@@ -254,8 +255,9 @@ func TestWindowLargerThanMemory(t *testing.T) {
 		s.Commit()
 		operatortest.Compare(t, model(w, 1, rows), resultOf(s))
 		for journal := range uint8(2) {
-			left, err := s.Env.Store.Journal(journal).HasEntries()
+			kept, err := state.OpenKeyed(s.Env.Store.Journal(journal), journal == 0 && w.Kind != plan.Session)
 			s.Must(err)
+			left := kept.HasSpilled()
 			if stats := s.Stats(); stats.HeldBytes != 0 || left && journal == 0 && w.Kind != plan.Session {
 				t.Errorf("it holds %d bytes, and entries are left: %t", stats.HeldBytes, left)
 			}
