@@ -143,9 +143,7 @@ func Open(planned *plan.Plan, state *storage.Pipeline, config Config, now time.T
 		return nil, err
 	}
 	loadVersions(d)
-	if err := d.memory.endLoading(); err != nil {
-		return nil, err
-	}
+	d.memory.renewHeadroom(d.memory.holders().Size())
 	d.lacksUnsettled = len(config.History.Lacks) > 0
 	d.settleLacks()
 	return d, d.findDropped()

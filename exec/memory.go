@@ -73,15 +73,6 @@ func (m *memoryLimit) beginLoading() {
 	l.Rest = l.Limit / max(1, 2*len(d.stages)*d.shardCount())
 }
 
-// endLoading commits what a cluster's slots have spilled, since their transaction must not stay open.
-func (m *memoryLimit) endLoading() error {
-	m.renewHeadroom(m.holders().Size())
-	if state := m.dataflow.state; state.HasMoved() {
-		return state.Commit(nil)
-	}
-	return nil
-}
-
 // renewHeadroom goes between rounds, and takes the memory that the state has.
 func (m *memoryLimit) renewHeadroom(size int) {
 	m.headroom.renew(m.dataflow, m.dataflow.config.Memory.use(size))

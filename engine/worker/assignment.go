@@ -92,6 +92,7 @@ func (a *assignment) Inherit(ctx context.Context, r *pipeline.Run) error {
 			return errors.Join(err, a.RecordDeliveries())
 		}
 	}
+	// This also commits what the slots spilled as they were loaded.
 	return a.RecordDeliveries()
 }
 
