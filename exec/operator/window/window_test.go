@@ -11,9 +11,9 @@ import (
 	"braid/exec/nanos"
 	"braid/exec/operator"
 	"braid/exec/operator/operatortest"
+	"braid/exec/state"
 	"braid/exec/timing"
 	"braid/exec/tuple"
-	"braid/exec/state"
 	"braid/planner/plan"
 )
 
