@@ -88,7 +88,7 @@ func (p *pebblePages) read() (PageReader, error) {
 
 type pebbleReader struct {
 	*pebblePages
-	iter *pebble.Iterator
+	iter iterator
 	// key and record are scratch space.
 	key, record []byte
 }
