@@ -121,7 +121,7 @@ type framer struct{ lz4 lz4Encoder }
 func (f *framer) append(dst, plain []byte) []byte {
 	for chunk := range slices.Chunk(plain, framePlainSize) {
 		start, room := len(dst), frameHeaderSize+lz4Room(len(chunk))
-		dst = slices.Grow(dst, room)
+		dst = grown(dst, room)
 		frame := dst[start : start+room]
 		size := f.lz4.compress(frame[frameHeaderSize:], chunk)
 		summed := frame[checksumSize : frameHeaderSize+size]

@@ -207,17 +207,26 @@ func (c *columnEncoder) doesNotFit(text []byte) error {
 	return fmt.Errorf("%s does not fit ClickHouse column %q of type %s", column.Quote(text), c.name, column.Quote([]byte(c.plain)))
 }
 
+// grown is slices.Grow by doubling. A block's buffers reach megabytes, where that
+// grows by a quarter and clears the spare room, so that every page is faulted in five times.
+func grown(b []byte, n int) []byte {
+	if n <= cap(b)-len(b) {
+		return b
+	}
+	return append(make([]byte, 0, max(len(b)+n, 2*cap(b))), b...)
+}
+
 // padded extends b with zeros to length n.
 func padded(b []byte, n int) []byte {
 	old := len(b)
-	b = slices.Grow(b, n-old)[:n]
+	b = grown(b, n-old)[:n]
 	clear(b[old:])
 	return b
 }
 
 // Seal appends a block in the layout that block.go draws.
 func (e *encoder) Seal(dst []byte) ([]byte, error) {
-	dst = appendHeader(dst, time.Now(), e.mapping.signature)
+	dst = appendHeader(grown(dst, e.Size()/2), time.Now(), e.mapping.signature)
 	header := binary.AppendUvarint(e.header[:0], uint64(len(e.columns)))
 	header = binary.AppendUvarint(header, uint64(e.rows))
 	for i := range e.columns {

@@ -44,15 +44,7 @@ func (s TableSpec) rebuild(ctx context.Context, env *connectors.Env, r connector
 	if err != nil {
 		return err
 	}
-	sink, err := newSink(cfg)
-	if err != nil {
-		return err
-	}
-	defer sink.Close()
-	return sink.client.onAnyHost(ctx, func(ctx context.Context) error {
-		if err := sink.checkServer(ctx); err != nil {
-			return err
-		}
+	return withSink(ctx, cfg, func(ctx context.Context, sink *Sink) error {
 		return step(&rebuild{sink, r, second}, ctx)
 	})
 }

@@ -88,6 +88,21 @@ func newSink(cfg Config) (*Sink, error) {
 	return &Sink{cfg: cfg, client: c, now: time.Now, state: cfg.State, window: ampleWindow, settled: map[*host]bool{}}, nil
 }
 
+// withSink runs f on the first host that answers, with a sink that has not looked at its table.
+func withSink(ctx context.Context, cfg Config, f func(context.Context, *Sink) error) error {
+	s, err := newSink(cfg)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.client.onAnyHost(ctx, func(ctx context.Context) error {
+		if err := s.checkServer(ctx); err != nil {
+			return err
+		}
+		return f(ctx, s)
+	})
+}
+
 // onEveryHost runs a check on each host, and ends on the first that answered.
 func (s *Sink) onEveryHost(ctx context.Context, check func(context.Context) error) error {
 	var first *host

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"net/netip"
-	"slices"
 	"unsafe"
 
 	"braid/column"
@@ -18,7 +17,7 @@ func (c *columnEncoder) appendValues(v *column.Vector, from, to int) {
 		return
 	}
 	start, size := len(c.data), (to-from)*c.width
-	c.data = slices.Grow(c.data, size)[:start+size]
+	c.data = grown(c.data, size)[:start+size]
 	out := c.data[start:]
 	switch c.family {
 	case integers:
@@ -162,7 +161,7 @@ func (c *columnEncoder) appendTexts(v *column.Vector, from, to int) {
 	const short, medium = 16, 64
 	data, start, at := v.Data, v.Offsets[from], len(c.data)
 	room := int(v.Offsets[to]-start) + binary.MaxVarintLen32*(to-from) + medium
-	out := slices.Grow(c.data, room)[:at+room]
+	out := grown(c.data, room)[:at+room]
 	for _, end := range v.Offsets[from+1 : to+1] {
 		switch n := int(end - start); {
 		case n <= short && int(start)+short <= len(data):

@@ -11,15 +11,7 @@ type Holdings = connectors.Holdings
 
 // RowsOf looks in a table, which may be missing, for the rows of a pipeline.
 func RowsOf(ctx context.Context, cfg Config, pipeline string) (found Holdings, err error) {
-	s, err := newSink(cfg)
-	if err != nil {
-		return found, err
-	}
-	defer s.Close()
-	err = s.client.onAnyHost(ctx, func(ctx context.Context) error {
-		if err := s.checkServer(ctx); err != nil {
-			return err
-		}
+	err = withSink(ctx, cfg, func(ctx context.Context, s *Sink) error {
 		found, err = s.rowsOf(ctx, pipeline)
 		return err
 	})
