@@ -1,5 +1,6 @@
-// Package format holds what the formats share. Each format but JSON is rewritten
-// as JSON text, so that paths, nesting, conversions and envelopes exist once.
+// Package format holds what the formats share. Each format but JSON can be rewritten as JSON text,
+// so that paths, nesting, conversions and envelopes exist once. Package direct spares most Avro
+// and Protobuf records that.
 package format
 
 import (
@@ -33,10 +34,19 @@ type Mender interface {
 	Mends() column.Mends
 }
 
+// Shortcut decodes some records with no JSON in between, and with the same outcome.
+type Shortcut interface {
+	// Decode leaves out as it was unless it has covered the record with no error.
+	Decode(record []byte, out *column.Batch) (covered bool, err error)
+}
+
 // Over returns a decoder that hands json the records as t rewrites them. It is a
 // ChangeDecoder and a FieldWatcher where json is.
-func Over(t Transcoder, json connectors.Decoder) connectors.Decoder {
-	d := &decoder{transcoder: t, json: json}
+func Over(t Transcoder, json connectors.Decoder) connectors.Decoder { return OverWith(nil, t, json) }
+
+// OverWith is Over for the records that a shortcut, which may be nil, does not cover.
+func OverWith(shortcut Shortcut, t Transcoder, json connectors.Decoder) connectors.Decoder {
+	d := &decoder{shortcut: shortcut, transcoder: t, json: json}
 	d.framed, _ = t.(Framed)
 	d.passesJSON = d.framed != nil && d.framed.PassesJSON()
 	d.mender, _ = t.(Mender)
@@ -66,6 +76,7 @@ func Over(t Transcoder, json connectors.Decoder) connectors.Decoder {
 type changer interface{ Change() *column.Change }
 
 type decoder struct {
+	shortcut   Shortcut
 	transcoder Transcoder
 	framed     Framed // nil unless the transcoder is
 	mender     Mender // likewise
@@ -78,6 +89,13 @@ func (d *decoder) Decode(value []byte, out *column.Batch) error {
 	// Ordinary JSON is spared the transcoder, since no framing begins with a brace.
 	if value == nil || d.passesJSON && len(value) > 0 && value[0] == '{' {
 		return d.json.Decode(value, out)
+	}
+	if d.shortcut != nil {
+		if covered, err := d.shortcut.Decode(value, out); err != nil {
+			return d.withSchema(err, value)
+		} else if covered {
+			return nil
+		}
 	}
 	text, err := d.transcoder.AppendJSON(d.buffer[:0], value)
 	if err != nil {

@@ -81,24 +81,28 @@ func AppendFloat(dst []byte, f float64, size int) []byte {
 	return strconv.AppendFloat(dst, f, 'f', -1, size)
 }
 
+// LocalTimeLayout is that of a time with no zone.
+const LocalTimeLayout = "2006-01-02T15:04:05.999999999"
+
 // AppendTime appends a time as a string, by a layout of package time, in UTC.
 func AppendTime(dst []byte, t time.Time, layout string) []byte {
 	return append(t.UTC().AppendFormat(append(dst, '"'), layout), '"')
 }
 
-const maxDecimalBytes = 256
+// MaxDecimalBytes is the most that AppendDecimal takes.
+const MaxDecimalBytes = 256
 
 // AppendDecimal appends unscaled × 10^-scale with every digit. unscaled is in two's
 // complement, highest byte first.
 func AppendDecimal(dst, unscaled []byte, scale int) ([]byte, error) {
-	if len(unscaled) > maxDecimalBytes {
-		return nil, fmt.Errorf("a decimal has %d bytes, and at most %d are read", len(unscaled), maxDecimalBytes)
+	if len(unscaled) > MaxDecimalBytes {
+		return nil, fmt.Errorf("a decimal has %d bytes, and at most %d are read", len(unscaled), MaxDecimalBytes)
 	}
 	var flip byte
 	if len(unscaled) > 0 && unscaled[0] >= 0x80 {
 		dst, flip = append(dst, '-'), 0xff
 	}
-	var room [maxDecimalBytes/8 + 1]uint64
+	var room [MaxDecimalBytes/8 + 1]uint64
 	magnitude := room[:len(unscaled)/8+1] // lowest word first
 	for i := range unscaled {
 		magnitude[i/8] |= uint64(unscaled[len(unscaled)-1-i]^flip) << (i % 8 * 8)

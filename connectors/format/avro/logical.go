@@ -129,7 +129,7 @@ func (r *reader) logical(dst []byte, n *node) []byte {
 		return appendTime(dst, column.EndOfTicks(ticks), instant(ticks, n.scale), time.RFC3339Nano)
 	case asLocalTimestamp:
 		ticks := r.long()
-		return appendTime(dst, column.EndOfTicks(ticks), instant(ticks, n.scale), "2006-01-02T15:04:05.999999999")
+		return appendTime(dst, column.EndOfTicks(ticks), instant(ticks, n.scale), format.LocalTimeLayout)
 	}
 	return r.connect(dst, n.connect)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/hamba/avro/v2"
@@ -43,6 +44,18 @@ func (r *reader) fail(err error) {
 }
 
 func (r *reader) long() int64 {
+	if rest := r.data[r.at:]; len(rest) >= 8 {
+		// A number of up to eight bytes takes no loop: its groups of seven bits are joined in pairs.
+		w := binary.LittleEndian.Uint64(rest)
+		if ends := ^w & 0x8080808080808080; ends != 0 {
+			r.at += bits.TrailingZeros64(ends)/8 + 1
+			w &= ends ^ (ends - 1)
+			w = w&0x007f007f007f007f | w&0x7f007f007f007f00>>1
+			w = w&0x00003fff00003fff | w&0x3fff00003fff0000>>2
+			w = w&0x000000000fffffff | w&0x0fffffff00000000>>4
+			return int64(w>>1) ^ -int64(w&1)
+		}
+	}
 	n, size := binary.Varint(r.data[r.at:])
 	switch {
 	case size > 0:
@@ -72,6 +85,40 @@ func (r *reader) take(size int64) []byte {
 	return r.data[r.at-int(size) : r.at]
 }
 
+func (r *reader) boolean() int64 {
+	b := r.take(1)
+	if b == nil {
+		return 0
+	} else if b[0] > 1 {
+		r.fail(fmt.Errorf("a boolean is %d, not 0 or 1", b[0]))
+	}
+	return int64(b[0])
+}
+
+func (r *reader) float() float64 {
+	if b := r.take(4); b != nil {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(b)))
+	}
+	return 0
+}
+
+func (r *reader) double() float64 {
+	if b := r.take(8); b != nil {
+		return math.Float64frombits(binary.LittleEndian.Uint64(b))
+	}
+	return 0
+}
+
+// count reads how many items the next block of an array or map has.
+func (r *reader) count() uint64 {
+	count := r.long()
+	if count < 0 {
+		count = -count
+		r.long() // the block's size, for readers that skip it unchecked
+	}
+	return uint64(count)
+}
+
 // bytes reads a value of type bytes or fixed.
 func (r *reader) bytes(n *node) []byte {
 	if n.kind == avro.Fixed {
@@ -94,23 +141,15 @@ func (r *reader) value(dst []byte, n *node) []byte {
 	case asNull:
 		return append(dst, "null"...)
 	case asBoolean:
-		b := r.take(1)
-		if b != nil && b[0] > 1 {
-			r.fail(fmt.Errorf("a boolean is %d, not 0 or 1", b[0]))
-		}
-		return strconv.AppendBool(dst, b != nil && b[0] == 1)
+		return strconv.AppendBool(dst, r.boolean() == 1)
 	case asInt:
 		return strconv.AppendInt(dst, r.int(), 10)
 	case asLong:
 		return strconv.AppendInt(dst, r.long(), 10)
 	case asFloat:
-		if b := r.take(4); b != nil {
-			return format.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
-		}
+		return format.AppendFloat(dst, r.float(), 32)
 	case asDouble:
-		if b := r.take(8); b != nil {
-			return format.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
-		}
+		return format.AppendFloat(dst, r.double(), 64)
 	case asString:
 		return format.AppendString(dst, r.take(r.long()))
 	case asBytes:
@@ -164,12 +203,8 @@ func (r *reader) members(dst []byte, n *node) []byte {
 // blocks reads the items of an array or map. No count is trusted: a false one ends at
 // the end of the record or, where items take no bytes, at the output's limit.
 func (r *reader) blocks(dst []byte, n *node) []byte {
-	for count := r.long(); count != 0; count = r.long() {
-		if count < 0 {
-			count = -count
-			r.long() // the block's size, for readers that skip it
-		}
-		for left := uint64(count); left > 0 && r.err == nil; left-- {
+	for count := r.count(); count != 0; count = r.count() {
+		for left := count; left > 0 && r.err == nil; left-- {
 			if n.step == asMap {
 				dst = append(format.AppendString(dst, r.take(r.long())), ':')
 			}

@@ -1,4 +1,4 @@
-// Package avro rewrites Avro's binary encoding as JSON text.
+// Package avro reads Avro's binary encoding, as JSON text or by a Program.
 //
 // hamba/avro parses schemas. Each is then compiled to a tree of nodes that is walked
 // beside a record's bytes, which unlike decoding into Go values allocates nothing.
@@ -13,6 +13,7 @@ import (
 
 	"braid/column"
 	"braid/connectors/format"
+	"braid/connectors/format/direct"
 )
 
 // Registries accept names that the specification does not, such as "user-id".
@@ -30,6 +31,8 @@ type node struct {
 	members []member // of a record
 	inner   []*node  // a union's branches, or the one type in an array or map
 	symbols [][]byte // of an enum, as JSON
+	names   [][]byte // the same as text
+	cost    int      // of the labels of a record or the longest symbol of an enum, for direct.Row.Spend
 	size    int      // of a fixed
 	scale   int      // of a decimal, or the digits of a second in a time's unit
 	connect *connectType
@@ -149,6 +152,7 @@ func (c compiler) compile(schema avro.Schema) *node {
 		n.isMapEntry = schema.FullName() == "io.confluent.connect.avro.MapEntry" || schema.Prop("connect.internal.type") == "MapEntry"
 		for _, f := range schema.Fields() {
 			n.members = append(n.members, member{f.Name(), format.Label(f.Name()), c.compile(f.Type())})
+			n.cost += direct.Cost(n.members[len(n.members)-1].label)
 		}
 	case *avro.UnionSchema:
 		for _, branch := range schema.Types() {
@@ -168,7 +172,8 @@ func (c compiler) compile(schema avro.Schema) *node {
 		n.typ = column.MapOf(n.inner[0].typ)
 	case *avro.EnumSchema:
 		for _, symbol := range schema.Symbols() {
-			n.symbols = append(n.symbols, format.AppendString(nil, []byte(symbol)))
+			quoted := format.AppendString(nil, []byte(symbol))
+			n.symbols, n.names, n.cost = append(n.symbols, quoted), append(n.names, []byte(symbol)), max(n.cost, direct.Cost(quoted)-1)
 		}
 	case *avro.FixedSchema:
 		n.size = schema.Size()

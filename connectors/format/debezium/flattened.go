@@ -60,11 +60,17 @@ func (d *Flattened) Unseen() []connectors.UnseenField {
 	return unseen
 }
 
-// Decode appends a record's rows.
-func (d *Flattened) Decode(value []byte, out *column.Batch) (err error) {
+// Begin makes Change that of a plain row.
+func (d *Flattened) Begin() {
 	c := &d.change
 	c.Op, c.Unchanged, c.Doubt, c.Move, c.Announced, c.Flattened = column.Upsert, c.Unchanged[:0], nil, 0, false, false
 	c.LacksOp = false
+}
+
+// Decode appends a record's rows.
+func (d *Flattened) Decode(value []byte, out *column.Batch) (err error) {
+	d.Begin()
+	c := &d.change
 	if d.isNull(value) {
 		c.Op = column.Tombstone
 		return nil

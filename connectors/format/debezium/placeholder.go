@@ -37,6 +37,16 @@ func isPlaceholder(raw []byte) bool {
 	return false
 }
 
+// MayBePlaceholder is false for a value that is none. It takes the content of a string, bytes or compact JSON.
+func MayBePlaceholder(value []byte) bool {
+	return len(value) >= len(placeholder) && (opensPlaceholder[value[0]] || value[0] == '"') && startsAsPlaceholder(value)
+}
+
+func startsAsPlaceholder(value []byte) bool {
+	start := value[:len(placeholder)]
+	return hasMark(start) || hasBinaryPlaceholder(start)
+}
+
 // equalButForSpace compares JSON with a compact spelling. Space inside strings counts.
 func equalButForSpace(raw []byte, spelling string) bool {
 	quoted := false

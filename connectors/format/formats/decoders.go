@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -14,6 +13,7 @@ import (
 	"braid/connectors"
 	"braid/connectors/format"
 	"braid/connectors/format/debezium"
+	"braid/connectors/format/direct"
 	"braid/connectors/format/keyed"
 	"braid/connectors/format/logged"
 	"braid/connectors/format/protobuf"
@@ -32,8 +32,8 @@ func NoRegistry(option, value, connection string) error {
 		option, value, connection))
 }
 
-// Decoders returns what makes a source's decoders. Every format becomes JSON text
-// first, so that paths, conversions and envelopes are the same in all of them.
+// Decoders returns what makes a source's decoders. Paths, conversions and envelopes
+// are JSON's in every format.
 func (s *Source) Decoders(ctx context.Context) (func() connectors.Decoder, error) {
 	t := Of(s.Format.Name)
 	var newTranscoder func() format.Transcoder
@@ -50,20 +50,26 @@ func (s *Source) Decoders(ctx context.Context) (func() connectors.Decoder, error
 	}
 	newPlain := func(fields []column.Field) connectors.Decoder { return debezium.NewPlainDecoder(fields) }
 	newValues := func(fields []column.Field, primaryKey []int) (decoder connectors.Decoder) {
+		var table *debezium.Flattened
 		switch {
 		case s.Format.Debezium:
 			decoder = debezium.NewDecoder(fields, primaryKey)
 		case s.Table:
-			decoder = debezium.NewFlattened(fields, primaryKey, newPlain)
+			table = debezium.NewFlattened(fields, primaryKey, newPlain)
+			decoder = table
 		case t.Plain:
 			decoder = newPlain(fields)
 		default:
 			decoder = debezium.NewFlattenedStream(fields, newPlain)
 		}
-		if newTranscoder != nil {
-			decoder = format.Over(newTranscoder(), decoder)
+		if newTranscoder == nil {
+			return decoder
 		}
-		return decoder
+		transcoder := newTranscoder()
+		if reader, ok := transcoder.(direct.Reader); ok && t.Schemas && !s.Format.Debezium {
+			return format.OverWith(direct.NewShortcut(reader, fields, table), transcoder, decoder)
+		}
+		return format.Over(transcoder, decoder)
 	}
 	return func() connectors.Decoder {
 		if !s.WholeRecords {
@@ -128,14 +134,13 @@ func (s *Source) compileProto() (*protobuf.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Imports start at the file's own folder.
-	open := func(name string) (io.ReadCloser, error) {
-		name = filepath.Join(filepath.Dir(path), name)
-		if inside != "" {
-			return os.OpenInRoot(inside, name)
-		}
-		return os.Open(name)
+	folder, err := connectors.OpenFolder(path, inside)
+	if err != nil {
+		return nil, connectors.Misconfigured(err)
 	}
+	defer folder.Close()
+	// Imports start at the file's own folder.
+	open := func(name string) (io.ReadCloser, error) { return folder.Open(filepath.Join(filepath.Dir(path), name)) }
 	schema, err := protobuf.Compile(open, filepath.Base(path), s.Format.Message)
 	if err != nil && !errors.Is(err, connectors.ErrMisconfigured) {
 		err = connectors.Misconfigured(err)

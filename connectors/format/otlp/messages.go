@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"braid/connectors/format"
+	"braid/connectors/format/protobuf"
 )
 
 // kind is a field's type, as far as reading it in either encoding needs.
@@ -152,28 +153,16 @@ type value struct {
 
 // next reads the first field in data, and checks it if m has it.
 func (m *message) next(data []byte) (number int, v value, rest []byte, _ error) {
-	tagged, wire, size := protowire.ConsumeTag(data)
-	if size < 0 {
+	tagged, wire, word, content, size := protobuf.NextField(data)
+	number, v.number, v.bytes = int(tagged), word, content
+	switch {
+	case tagged == 0:
 		return 0, v, nil, protowire.ParseError(size)
-	}
-	data, number = data[size:], int(tagged)
-	switch wire {
-	case protowire.BytesType:
-		v.bytes, size = protowire.ConsumeBytes(data)
-	case protowire.VarintType:
-		v.number, size = protowire.ConsumeVarint(data)
-	case protowire.Fixed64Type:
-		v.number, size = protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
-		var short uint32
-		short, size = protowire.ConsumeFixed32(data)
-		v.number = uint64(short)
-	default:
-		return 0, v, nil, errWireType
-	}
-	if size < 0 {
+	case wire > protowire.BytesType && wire != protowire.Fixed32Type: // OTLP has no groups.
+		return 0, value{}, nil, errWireType
+	case size < 0:
 		return 0, v, nil, format.ErrTruncated
-	} else if number >= len(*m) || (*m)[number].kind == unknown {
+	case number >= len(*m) || (*m)[number].kind == unknown:
 		return number, v, data[size:], nil
 	}
 	switch f, n := &(*m)[number], len(v.bytes); {

@@ -1,7 +1,7 @@
-// Package protobuf rewrites Protocol Buffers messages as JSON text.
+// Package protobuf reads Protocol Buffers messages, as JSON text or straight into a direct.Row.
 //
 // protocompile turns .proto sources into descriptors. Those become tables by field
-// number, from which a record's bytes are rewritten without building a message.
+// number, from which a record's bytes are read without building a message.
 package protobuf
 
 import (

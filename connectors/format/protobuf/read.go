@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"braid/connectors/format"
+	"braid/connectors/format/direct"
 )
 
 // reader rewrites a message in two steps, because its fields may come in any order and
@@ -83,12 +83,7 @@ func (r *reader) after(at int32, c chain) int32 {
 // gather adds the fields in data to their chains, and skips those that m lacks.
 func (r *reader) gather(m *message, data []byte, chains []chain) error {
 	for len(data) > 0 {
-		number, wire, size := protowire.ConsumeTag(data)
-		if size < 0 {
-			return wireError(size)
-		}
-		data = data[size:]
-		p, size := consume(data, number, wire)
+		number, wire, n, content, size := NextField(data)
 		i, declared := m.index(number)
 		if size < 0 && declared {
 			return format.InField(m.fields[i].name, wireError(size))
@@ -100,14 +95,14 @@ func (r *reader) gather(m *message, data []byte, chains []chain) error {
 			continue
 		}
 		f := &m.fields[i]
-		if packed := f.shape == list && wire == protowire.BytesType && f.message == nil; wire != f.wire && !packed {
+		if wire != f.wire && !f.isPacked(wire) {
 			return format.InField(f.name, fmt.Errorf("it is declared %s, but was written as another type (wire type %d)", f.kind, wire))
 		}
 		for _, rival := range f.rivals {
 			chains[rival] = chain{}
 		}
 		at := int32(len(r.pieces))
-		r.pieces = append(r.pieces, p)
+		r.pieces = append(r.pieces, piece{data: content, number: n, wire: wire})
 		if c := &chains[i]; c.first == 0 {
 			*c = chain{at, at}
 		} else {
@@ -117,26 +112,9 @@ func (r *reader) gather(m *message, data []byte, chains []chain) error {
 	return nil
 }
 
-// consume reads a value. Its size is negative for an error, as in protowire.
-func consume(data []byte, number protowire.Number, wire protowire.Type) (p piece, size int) {
-	p.wire = wire
-	switch wire {
-	case protowire.VarintType:
-		p.number, size = protowire.ConsumeVarint(data)
-	case protowire.Fixed64Type:
-		p.number, size = protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
-		var n uint32
-		n, size = protowire.ConsumeFixed32(data)
-		p.number = uint64(n)
-	case protowire.BytesType:
-		p.data, size = protowire.ConsumeBytes(data)
-	case protowire.StartGroupType:
-		p.data, size = protowire.ConsumeGroup(number, data)
-	default:
-		size = protowire.ConsumeFieldValue(number, wire, data)
-	}
-	return p, size
+// isPacked reports whether a piece of another wire type than the field's own is a run of its items.
+func (f *field) isPacked(wire protowire.Type) bool {
+	return f.shape == list && wire == protowire.BytesType && f.message == nil
 }
 
 var errMalformed = errors.New("the bytes are not Protobuf")
@@ -199,42 +177,50 @@ func (r *reader) items(dst []byte, f *field, c chain, bracket byte) (_ []byte, e
 			dst = append(f.appendScalar(dst, p), ',')
 		default:
 			for packed := p.data; len(packed) > 0; {
-				item, size := consume(packed, 0, f.wire)
+				item, _, size := consume(packed, 0, f.wire)
 				if size < 0 {
 					return nil, wireError(size)
 				}
-				dst, packed = append(f.appendScalar(dst, item), ','), packed[size:]
+				dst, packed = append(f.appendScalar(dst, piece{number: item}), ','), packed[size:]
 			}
 		}
 	}
 	return format.Close(dst, bracket), nil
 }
 
-// appendScalar writes all 64 bits of a varint, also for a 32-bit field. If the writer
-// has widened it, a value that no longer fits is then refused and not cut.
 func (f *field) appendScalar(dst []byte, p piece) []byte {
-	switch n := p.number; f.kind {
+	var v direct.Value
+	f.scalar(&v, p.number, p.data)
+	return v.AppendJSON(dst)
+}
+
+// scalar keeps all 64 bits of a varint, also for a 32-bit field. If the writer
+// has widened it, a value that no longer fits is then refused and not cut.
+func (f *field) scalar(v *direct.Value, n uint64, data []byte) {
+	switch f.kind {
 	case protoreflect.StringKind:
-		return format.AppendString(dst, p.data)
+		v.Kind, v.Data = direct.Text, data
 	case protoreflect.BytesKind:
-		return format.AppendBytes(dst, p.data)
+		v.Kind, v.Data = direct.Bytes, data
 	case protoreflect.BoolKind:
-		return strconv.AppendBool(dst, n != 0)
+		v.Kind, v.Word = direct.Bool, int64(min(n, 1))
 	case protoreflect.Int32Kind, protoreflect.Int64Kind, protoreflect.Sfixed64Kind:
-		return strconv.AppendInt(dst, int64(n), 10)
+		v.Kind, v.Word = direct.Int, int64(n)
 	case protoreflect.Sfixed32Kind:
-		return strconv.AppendInt(dst, int64(int32(n)), 10)
+		v.Kind, v.Word = direct.Int, int64(int32(n))
 	case protoreflect.Sint32Kind, protoreflect.Sint64Kind:
-		return strconv.AppendInt(dst, protowire.DecodeZigZag(n), 10)
+		v.Kind, v.Word = direct.Int, protowire.DecodeZigZag(n)
 	case protoreflect.FloatKind:
-		return format.AppendFloat(dst, float64(math.Float32frombits(uint32(n))), 32)
+		v.Kind, v.Word = direct.Float32, int64(math.Float64bits(float64(math.Float32frombits(uint32(n)))))
 	case protoreflect.DoubleKind:
-		return format.AppendFloat(dst, math.Float64frombits(n), 64)
+		v.Kind, v.Word = direct.Float64, int64(n)
 	case protoreflect.EnumKind:
 		if symbol, ok := f.symbols[int32(n)]; ok {
-			return append(dst, symbol...)
+			*v = symbol
+		} else {
+			v.Kind, v.Word = direct.Int, int64(int32(n))
 		}
-		return strconv.AppendInt(dst, int64(int32(n)), 10)
+	default:
+		v.Kind, v.Word = direct.Uint, int64(n)
 	}
-	return strconv.AppendUint(dst, p.number, 10)
 }

@@ -8,6 +8,7 @@ import (
 
 	"braid/column"
 	"braid/connectors/format"
+	"braid/connectors/format/direct"
 )
 
 // Schema is the messages of one file. Goroutines may share it.
@@ -27,6 +28,7 @@ type message struct {
 	// nested has the messages inside, as a record's message indexes count them.
 	nested []*message
 	known  knownType
+	cost   int // of all its fields
 }
 
 type field struct {
@@ -38,7 +40,8 @@ type field struct {
 	// rivals has the indexes of the other fields in its oneof.
 	rivals  []int
 	message *message
-	symbols map[int32][]byte // of an enum, as JSON
+	symbols map[int32]direct.Value // of an enum
+	cost    int                    // of its label and its longest symbol, for direct.Row.Spend
 }
 
 type shape uint8
@@ -102,6 +105,7 @@ func (t tables) message(d protoreflect.MessageDescriptor) *message {
 	for i := range d.Fields().Len() {
 		f := d.Fields().Get(i)
 		m.fields = append(m.fields, t.field(f))
+		m.cost += m.fields[i].cost
 		m.byNumber[f.Number()] = i
 		if int(f.Number()) < len(m.low) {
 			m.low[f.Number()] = int32(i + 1)
@@ -131,14 +135,16 @@ func (t tables) field(d protoreflect.FieldDescriptor) field {
 	if d.Message() != nil {
 		f.message = t.message(d.Message())
 	}
+	f.cost = direct.Cost(f.label)
 	if enum := d.Enum(); enum != nil {
-		f.symbols = map[int32][]byte{}
+		f.symbols = map[int32]direct.Value{}
 		for i := enum.Values().Len() - 1; i >= 0; i-- { // of aliases, the first counts
 			value := enum.Values().Get(i)
-			f.symbols[int32(value.Number())] = format.AppendString(nil, []byte(value.Name()))
+			f.symbols[int32(value.Number())] = direct.Value{Kind: direct.Text, Data: []byte(value.Name())}
+			f.cost = max(f.cost, direct.Cost(slices.Concat(f.label, []byte(value.Name()))))
 		}
 		if enum.FullName() == "google.protobuf.NullValue" {
-			f.symbols[0] = []byte("null")
+			f.symbols[0] = direct.Value{Kind: direct.Null}
 		}
 	}
 	return f

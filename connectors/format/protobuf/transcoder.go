@@ -1,20 +1,51 @@
 package protobuf
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 
 	"braid/connectors/format"
+	"braid/connectors/format/direct"
 )
 
 // NewTranscoder returns a transcoder of records that are bare or have a registry's
 // framing. No message begins with the byte 0 or 1, so the two cannot be confused.
-func (s *Schema) NewTranscoder() format.Transcoder { return &transcoder{schema: s} }
+// It is also a direct.Reader.
+func (s *Schema) NewTranscoder() format.Transcoder {
+	return &transcoder{schema: s, programs: map[*message]*program{}}
+}
 
 type transcoder struct {
 	schema *Schema
 	reader reader
+	// programs has nil for a message that only the general way reads. program is that of last,
+	// whose record began with framing.
+	programs map[*message]*program
+	program  *program
+	last     *message
+	framing  []byte
+}
+
+// Read implements direct.Reader.
+func (t *transcoder) Read(record []byte, row *direct.Row) bool {
+	if len(t.framing) == 0 || !bytes.HasPrefix(record, t.framing) {
+		m, body, err := t.schema.messageOf(record)
+		if err != nil {
+			return false
+		}
+		if m != t.last {
+			if _, known := t.programs[m]; !known {
+				t.programs[m] = compileProgram(m, row.Root, row, 1)
+			}
+			t.last, t.program = m, t.programs[m]
+		}
+		t.framing = append(t.framing[:0], record[:len(record)-len(body)]...)
+	}
+	body := record[len(t.framing):]
+	t.reader.limit = direct.MaxText(body)
+	return t.program != nil && t.program.run(&t.reader, row, body)
 }
 
 func (t *transcoder) AppendJSON(dst, record []byte) ([]byte, error) {

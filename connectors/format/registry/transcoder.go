@@ -10,6 +10,7 @@ import (
 
 	"braid/connectors"
 	"braid/connectors/format"
+	"braid/connectors/format/direct"
 )
 
 var titles = map[string]string{"avro": "Avro", "protobuf": "Protobuf", "json": "JSON"}
@@ -18,7 +19,11 @@ var titles = map[string]string{"avro": "Avro", "protobuf": "Protobuf", "json": "
 // "json". JSON needs no client: it loses its framing if it has one, and is not copied.
 // Once ctx has ended, a record whose schema is not yet known gives a retryable error.
 func NewTranscoder(ctx context.Context, client *Client, name string) format.Framed {
-	return &transcoder{ctx: ctx, client: client, format: name, writers: map[format.SchemaID]writer{}}
+	return newTranscoder(ctx, client, name)
+}
+
+func newTranscoder(ctx context.Context, client *Client, name string) *transcoder {
+	return &transcoder{ctx: ctx, client: client, format: name, writers: map[format.SchemaID]writer{}, programs: map[format.SchemaID]direct.Reader{}}
 }
 
 type transcoder struct {
@@ -31,6 +36,10 @@ type transcoder struct {
 	lastID format.SchemaID
 	// watch may be nil.
 	watch *watch
+	// programs has nil for a schema that only the general way reads. program is for records that begin with framing.
+	programs map[format.SchemaID]direct.Reader
+	program  direct.Reader
+	framing  []byte
 }
 
 // writer is a schema, and this goroutine's means of reading its records.
@@ -64,6 +73,41 @@ func (t *transcoder) AppendJSON(dst, record []byte) ([]byte, error) {
 		return nil, t.otherFormat(id, w)
 	}
 	return w.appendJSON(dst, id, record, body)
+}
+
+// Read implements direct.Reader.
+func (t *transcoder) Read(record []byte, row *direct.Row) bool {
+	n := len(t.framing)
+	if n == 0 || len(record) < n || string(record[:n]) != string(t.framing) {
+		if !t.chooseProgram(record, row) {
+			return false
+		}
+		n = len(t.framing)
+	}
+	if t.format == "avro" {
+		record = record[n:]
+	}
+	return t.program != nil && t.program.Read(record, row)
+}
+
+// chooseProgram reports false for a schema that AppendJSON has yet to fetch, or to report to the watch.
+func (t *transcoder) chooseProgram(record []byte, row *direct.Row) bool {
+	id, body, framed := format.Unframe(record)
+	program, known := t.programs[id]
+	if !known || !framed {
+		w, fetched := t.writers[id]
+		switch {
+		case !framed || !fetched || w.format != t.format || t.watch != nil && !t.watch.reported[id]:
+			return false
+		case w.avro != nil:
+			program = w.avro.NewProgram(row)
+		default:
+			program, _ = w.messages.(direct.Reader)
+		}
+		t.programs[id] = program
+	}
+	t.program, t.framing = program, append(t.framing[:0], record[:len(record)-len(body)]...)
+	return true
 }
 
 // PassesJSON implements format.Framed.

@@ -13,7 +13,7 @@ import (
 
 // NewWatchedTranscoder is NewTranscoder for values, whose schemas it reports to a watch if there is one.
 func NewWatchedTranscoder(ctx context.Context, client *Client, f connectors.Format, w *connectors.SchemaWatch) format.Framed {
-	t := &transcoder{ctx: ctx, client: client, format: f.Name, writers: map[format.SchemaID]writer{}}
+	t := newTranscoder(ctx, client, f.Name)
 	if w != nil && client != nil {
 		t.watch = &watch{SchemaWatch: w, debezium: f.Debezium, reported: map[format.SchemaID]bool{}}
 	}
