@@ -14,19 +14,24 @@ import (
 
 // The lineage graph's measures, in pixels.
 const (
-	boxHeight, boxPadding = 46, 12
-	rowGap, columnGap     = 18, 48
-	laneHeight            = 4
-	characterWidth        = 8
-	longestLabel          = 32
+	boxHeight, boxPadding   = 46, 12
+	rowGap, columnGap       = 18, 48
+	laneHeight, arrowLength = 4, 8
+	characterWidth          = 8
+	longestLabel            = 32
 )
 
 // lineage is a graph that is laid out from left to right.
 type lineage struct {
-	Boxes []*box
-	// Edges are SVG paths.
-	Edges         []string
+	Boxes         []*box
+	Edges         []edge
 	Width, Height int
+}
+
+// edge is an SVG path. It has an Arrow unless it goes on through a lane.
+type edge struct {
+	Path  string
+	Arrow bool
 }
 
 // box is an object, a topic, a file or a table. One with no Kind keeps a lane free for an
@@ -73,6 +78,15 @@ func (p *Project) lineageOf(objects []*Object) *lineage {
 		for _, target := range targetsOf(o) {
 			to := boxOf(describeTarget(target))
 			to.inputs = append(to.inputs, b)
+			// A list or pattern of topics has a box of its own.
+			for _, reader := range objects {
+				if !p.readsTarget(reader, target.To) {
+					continue
+				}
+				if origin := boxOf(p.originOf(reader)); origin != to && !slices.Contains(origin.inputs, to) {
+					origin.inputs = append(origin.inputs, to)
+				}
+			}
 		}
 	}
 	g.layOut()
@@ -143,11 +157,11 @@ func (g *lineage) layOut() {
 		for _, b := range columns[column] {
 			for _, input := range b.inputs {
 				from, bend := input.X+input.Width, columnGap/2
-				path := fmt.Sprintf("M%d %dC%d %d %d %d %d %d", from, input.middle(), from+bend, input.middle(), b.X-bend, b.middle(), b.X, b.middle())
+				path := fmt.Sprintf("M%d %dC%d %d %d %d %d %d", from, input.middle(), from+bend, input.middle(), b.X-bend, b.middle(), b.X-arrowLength, b.middle())
 				if b.Kind == "" {
-					path += fmt.Sprintf("h%d", b.Width)
+					path += fmt.Sprintf("h%d", arrowLength+b.Width)
 				}
-				g.Edges = append(g.Edges, path)
+				g.Edges = append(g.Edges, edge{path, b.Kind != ""})
 			}
 		}
 	}

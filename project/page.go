@@ -26,8 +26,10 @@ type section struct {
 	Name, Anchor, File, SQL string
 	Comment                 string
 	Reads, Feeds            []link
-	Tables                  []columnTable
-	Tests                   []string
+	// Writers are the pipelines that write a source's topic, and Readers the sources that read a pipeline's.
+	Writers, Readers []link
+	Tables           []columnTable
+	Tests            []string
 }
 
 // link has no Anchor for what is not on the page.
@@ -37,9 +39,14 @@ type link struct{ Name, Anchor string }
 type columnTable struct {
 	Caption string
 	Rows    []columnRow
+	// IsResult is set for a view's or a pipeline's columns, which have origins.
+	IsResult bool
 }
 
-type columnRow struct{ Name, Type, Comment string }
+type columnRow struct {
+	Name, Type, Comment string
+	columnOrigin
+}
 
 // WritePage writes one HTML file that needs nothing else. It has no connection, and shows
 // SQL with no variable filled in.
@@ -83,6 +90,11 @@ func (p *Project) sectionOf(o *Object, onPage []*Object, tests []*Test) section 
 		} else if slices.Contains(other.Needs, o) {
 			s.Feeds = append(s.Feeds, linkTo(other))
 		}
+		if p.writesFor(other, o) {
+			s.Writers = append(s.Writers, linkTo(other))
+		} else if p.writesFor(o, other) {
+			s.Readers = append(s.Readers, linkTo(other))
+		}
 	}
 	if _, isSource := o.Definition.(*parser.CreateSource); isSource {
 		_, name := p.originOf(o)
@@ -92,7 +104,7 @@ func (p *Project) sectionOf(o *Object, onPage []*Object, tests []*Test) section 
 		_, name := describeTarget(target)
 		s.Feeds = append(s.Feeds, link{Name: name})
 	}
-	s.Tables = columnTables(o)
+	s.Tables = p.columnTables(o, linkTo)
 	for _, t := range tests {
 		if t.Subject == o {
 			s.Tests = append(s.Tests, t.Name)
@@ -101,15 +113,20 @@ func (p *Project) sectionOf(o *Object, onPage []*Object, tests []*Test) section 
 	return s
 }
 
-func columnTables(o *Object) (tables []columnTable) {
-	add := func(caption string, fields []column.Field, comment func(name string) string) {
-		tables = append(tables, columnTable{caption, lists.Map(fields, func(f column.Field) columnRow {
-			return columnRow{f.Name, f.Type.String(), comment(f.Name)}
-		})})
+func (p *Project) columnTables(o *Object, linkTo func(*Object) link) (tables []columnTable) {
+	add := func(caption string, fields []column.Field, origins []columnOrigin, comment func(name string) string) {
+		table := columnTable{Caption: caption, IsResult: origins != nil}
+		for i, f := range fields {
+			table.Rows = append(table.Rows, columnRow{Name: f.Name, Type: f.Type.String(), Comment: comment(f.Name)})
+			if origins != nil {
+				table.Rows[i].columnOrigin = origins[i]
+			}
+		}
+		tables = append(tables, table)
 	}
 	pipeline, isPipeline := o.Definition.(*parser.CreatePipeline)
 	if !isPipeline {
-		add("", o.Columns, o.columnComment)
+		add("", o.Columns, p.viewOrigins(o, linkTo), o.columnComment)
 		return tables
 	}
 	for i, output := range pipeline.Outputs {
@@ -117,7 +134,8 @@ func columnTables(o *Object) (tables []columnTable) {
 		if len(pipeline.Outputs) > 1 {
 			caption = "INTO " + targetName(output)
 		}
-		add(caption, o.Plan.Shown().Outputs[i].Columns(), func(name string) string { return o.resultComment(output.Query, name) })
+		shown := o.Plan.Shown()
+		add(caption, shown.Outputs[i].Columns(), p.originsOf(shown, i, linkTo), func(name string) string { return o.resultComment(output.Query, name) })
 	}
 	return tables
 }

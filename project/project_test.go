@@ -141,7 +141,11 @@ CREATE PIPELINE loop AS SELECT a FROM back INTO kafka.in;
 CREATE STREAM more (
   z INT -- about z
 );
-CREATE PIPELINE two AS SELECT z FROM more INTO kafka.first, SELECT a AS z FROM back INTO clickhouse.second;`)
+CREATE PIPELINE two AS SELECT z FROM more INTO kafka.first, SELECT a AS z FROM back INTO clickhouse.second;
+CREATE STREAM every (z INT) WITH (topic_pattern = 'fir.*');
+CREATE VIEW totals AS SELECT e.z AS k, sum(m.z + b.a) AS total, count(*) AS n
+  FROM every e JOIN more m WITHIN 1 MINUTE ON e.z = m.z JOIN back b WITHIN 1 MINUTE ON b.a = e.z GROUP BY e.z;
+CREATE VIEW either AS SELECT a AS v FROM back UNION ALL SELECT z FROM every;`)
 	p, err := Load(".", Options{Lookup: environment})
 	if err == nil {
 		err = p.WritePage("index.html", nil)
@@ -154,6 +158,13 @@ CREATE PIPELINE two AS SELECT z FROM more INTO kafka.first, SELECT a AS z FROM b
 		">About &lt;b&gt;s&lt;/b&gt;,\nat length.<": 1, ">above a\nbeside a<": 2, ">of neither<": 0, "Not about": 0,
 		"<i>": 0, "<b>": 0, "hunter2": 0, "${HIDDEN}": 1, "<title>kafka.out</title>": 1,
 		">about z<": 2, ">INTO kafka.first<": 1, ">INTO clickhouse.second<": 1, "<title>clickhouse.second</title>": 1,
+		// Where each column comes from.
+		`<td><code><a href="#stream-s%3ci%3e">s&lt;i&gt;.a</a></code>`: 1, `<small>computed</small> <code></code>`: 2,
+		`<small>computed from</small> <code><a href="#stream-back">back.a</a>, <a href="#stream-more">more.z</a></code>`: 1,
+		`<td><code><a href="#stream-back">back.a</a>, <a href="#stream-every">every.z</a></code>`:                        1,
+		// Who writes each stream's topic.
+		`<dt>Written by</dt><dd><a href="#pipeline-there">`: 1, `<dt>Written by</dt><dd><a href="#pipeline-two">`: 1, "<dt>Written by": 3,
+		`<dt>Read by</dt><dd><a href="#stream-every">`: 1,
 	} {
 		if got := strings.Count(string(text), part); got != want {
 			t.Errorf("%q is there %d times, want %d", part, got, want)
