@@ -131,12 +131,12 @@ linters:
         status:
           files: ["${base-path}/engine/status/**", "!$test"]
           list-mode: lax
-          allow: [braid/api, braid/column, braid/connectors, braid/engine/connect, braid/exec, braid/internal/counter, braid/parser, braid/planner/plan, braid/storage]
+          allow: [braid/api, braid/column, braid/connectors, braid/engine/connect, braid/exec, braid/internal/counter, braid/internal/lists, braid/parser, braid/planner/plan, braid/storage]
           deny: *braid
         letters:
           files: ["${base-path}/engine/letters/**", "!$test"]
           list-mode: lax
-          allow: [braid/api, braid/column, braid/connectors, braid/planner/plan, braid/storage]
+          allow: [braid/api, braid/column, braid/connectors, braid/internal/lists, braid/planner/plan, braid/storage]
           deny: *braid
         catalog:
           files: ["${base-path}/engine/catalog/**", "!$test"]

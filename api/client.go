@@ -111,9 +111,14 @@ func (c *Client) Control(ctx context.Context, name string, action Action) (Chang
 }
 
 // DeadLetters implements Engine.
-func (c *Client) DeadLetters(ctx context.Context, name string, limit int) ([]DeadLetter, error) {
-	list, err := call[DeadLetterList](ctx, c, http.MethodGet, pipelinePath(name)+"/dead-letters?limit="+strconv.Itoa(limit))
-	return list.DeadLetters, err
+func (c *Client) DeadLetters(ctx context.Context, name string, query LetterQuery) (DeadLetterList, error) {
+	parameters := url.Values{"limit": {strconv.Itoa(query.Limit)}, "reason": {query.Reason}, "before": {query.Before}}
+	return call[DeadLetterList](ctx, c, http.MethodGet, pipelinePath(name)+"/dead-letters?"+parameters.Encode())
+}
+
+// DeadLetterGroups implements Engine.
+func (c *Client) DeadLetterGroups(ctx context.Context, name string) (LetterGroups, error) {
+	return call[LetterGroups](ctx, c, http.MethodGet, pipelinePath(name)+"/dead-letters/groups")
 }
 
 // Catalog implements Engine.

@@ -29,8 +29,9 @@ type Engine interface {
 	Pipeline(ctx context.Context, name string) (Pipeline, error)
 	// Control pauses, resumes or drops a pipeline, as the statement would.
 	Control(ctx context.Context, name string, action Action) (Change, error)
-	// DeadLetters returns a pipeline's last letters, the newest first.
-	DeadLetters(ctx context.Context, name string, limit int) ([]DeadLetter, error)
+	// DeadLetters returns a page of a pipeline's letters, and DeadLetterGroups counts them by reason.
+	DeadLetters(ctx context.Context, name string, query LetterQuery) (DeadLetterList, error)
+	DeadLetterGroups(ctx context.Context, name string) (LetterGroups, error)
 
 	// Catalog returns what has been defined.
 	Catalog(ctx context.Context) (Catalog, error)

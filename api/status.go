@@ -32,6 +32,10 @@ type Pipeline struct {
 	Reason string `json:"reason,omitempty"`
 	// WaitingForDisk is set while it reads nothing because the disk is nearly full.
 	WaitingForDisk bool `json:"waiting_for_disk,omitempty"`
+	// Loading is set while it reads its state, and so has no counts yet.
+	Loading bool `json:"loading,omitempty"`
+	// Waits lists the sources that rows wait for.
+	Waits []Wait `json:"waits,omitempty" counter:"-"`
 	// Warnings point at things that run, but may not be what was meant.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -92,7 +96,7 @@ type Detail struct {
 // Node is a source, a stage or a target.
 type Node struct {
 	ID string `json:"id"`
-	// Kind is stream, table, join, deduplicate, changes or target.
+	// Kind is stream, table, join, deduplicate, aggregate, rank, changes or target.
 	Kind  string `json:"kind"`
 	Title string `json:"title"`
 	// Details are a few short lines, such as the topic or the window.
@@ -104,7 +108,7 @@ type Node struct {
 type Edge struct {
 	From string `json:"from"`
 	Rows int64  `json:"rows"`
-	// Label names the side of a join, and any filter on the way.
+	// Label names the side of a join, the branch of a union, and any filter on the way.
 	Label string `json:"label,omitempty"`
 }
 
@@ -112,9 +116,12 @@ type Edge struct {
 // each delivered epoch that read Kafka records: the seconds from the timestamp of
 // its oldest record until the target had all its rows.
 type Latency struct {
-	Last  float64 `json:"last_seconds"`
-	Count uint64  `json:"count"`
-	Sum   float64 `json:"sum_seconds"`
+	Last float64 `json:"last_seconds"`
+	// Current is Last while that is recent, or else how long a target has kept rows waiting. It is
+	// zero when no rows are on their way.
+	Current float64 `json:"current_seconds,omitempty"`
+	Count   uint64  `json:"count"`
+	Sum     float64 `json:"sum_seconds"`
 	// Buckets counts the observations at or under each of LatencyBounds.
 	Buckets [len(LatencyBounds)]uint64 `json:"buckets"`
 }
@@ -137,6 +144,8 @@ type Source struct {
 	Partitions []Partition `json:"partitions" counter:"-"`
 	// Refresh is set for a table that is read whole again and again.
 	Refresh *Refresh `json:"refresh,omitempty" counter:"-"`
+	// Snapshot is set while the rows that a database's table already had are being read.
+	Snapshot *Snapshot `json:"snapshot,omitempty" counter:"-"`
 }
 
 // Partition is the status of a source's partition.
@@ -204,6 +213,8 @@ type Stage struct {
 	In     int64   `json:"in"`
 	Sides  []Side  `json:"sides,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
+	// Diagnosis is set for a join that has given up on rows, or has matched none so far.
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty" counter:"-"`
 	// Anti is set for a join that gives the unmatched rows of its first side, as NOT EXISTS does.
 	Anti bool `json:"anti,omitempty"`
 	// LooksUpChanges is set for a lookup in a changing result, whose waiting rows may not have looked yet.
@@ -246,6 +257,10 @@ type Side struct {
 	SetAside int64 `json:"set_aside"`
 	// Subquery is set for the second side of a semi or an anti join.
 	Subquery bool `json:"subquery,omitempty"`
+	// Keys has a few of its first keys. Oldest and Newest are sampled times of its rows, where the join goes by time.
+	Keys   []string  `json:"keys,omitempty"`
+	Oldest time.Time `json:"oldest,omitzero"`
+	Newest time.Time `json:"newest,omitzero"`
 }
 
 // OnlySearched reports whether the side's rows are only looked for, so that it has no count but In.

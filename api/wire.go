@@ -34,11 +34,6 @@ type PipelineList struct {
 	Pipelines []Pipeline `json:"pipelines"`
 }
 
-// DeadLetterList is the reply to GET /v1/pipelines/{name}/dead-letters.
-type DeadLetterList struct {
-	DeadLetters []DeadLetter `json:"dead_letters"`
-}
-
 // TopicList is the reply to GET /v1/connections/{name}/topics.
 type TopicList struct {
 	Topics []Topic `json:"topics"`
@@ -59,7 +54,7 @@ type History struct {
 	Samples []Sample `json:"samples"`
 }
 
-// Sample is a pipeline at one moment. Read and Written are running totals.
+// Sample is a pipeline at one moment. Read and Written are running totals, and Latency is zero where there is none.
 type Sample struct {
 	Time       time.Time `json:"time"`
 	Read       int64     `json:"read"`

@@ -103,6 +103,7 @@ func Ranges(numbers []int) string {
 // Add takes in another worker's observations.
 func (l *Latency) Add(other Latency) {
 	l.Last, l.Count, l.Sum = max(l.Last, other.Last), l.Count+other.Count, l.Sum+other.Sum
+	l.Current = max(l.Current, other.Current)
 	for i, count := range other.Buckets {
 		l.Buckets[i] += count
 	}

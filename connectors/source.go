@@ -125,6 +125,9 @@ type Position struct {
 	Failure string `json:",omitempty"`
 	// Reread asks a Logged table for another snapshot. Its log goes on from here.
 	Reread bool `json:",omitempty"`
+	// InSnapshot is set while such a table's snapshot is being read, and SnapshotRows counts its rows so far.
+	InSnapshot   bool  `json:",omitempty"`
+	SnapshotRows int64 `json:",omitempty"`
 	// Cursor holds whatever else a connector needs to resume, in a form of its own.
 	Cursor string `json:",omitempty"`
 }

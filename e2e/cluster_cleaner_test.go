@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"braid/api"
 	"braid/internal/localkafka/kafkatest"
 	"braid/storage"
 )
@@ -55,8 +56,8 @@ func TestSlow_RebuildAfterApacheCleaner(t *testing.T) {
 		t.Helper()
 		s := w.worker(disk, "--cluster", cluster)
 		hasLetter := func() bool {
-			letters, err := s.client.DeadLetters(t.Context(), "p", 10)
-			return err == nil && len(letters) == 1 && strings.HasPrefix(letters[0].Record, letter[:20])
+			page, err := s.client.DeadLetters(t.Context(), "p", api.LetterQuery{Limit: 10})
+			return err == nil && len(page.DeadLetters) == 1 && strings.HasPrefix(page.DeadLetters[0].Record, letter[:20])
 		}
 		turn++
 		if turn == 1 {

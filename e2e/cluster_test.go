@@ -43,9 +43,9 @@ func TestSQLSentToAnyWorkerReachesAll(t *testing.T) {
 	// Either worker has every slot's dead letters, and a retry reaches them all.
 	for _, s := range []*served{a, b} {
 		s.await("four letters", func() bool {
-			letters, err := s.client.DeadLetters(t.Context(), "p", 10)
+			page, err := s.client.DeadLetters(t.Context(), "p", api.LetterQuery{Limit: 10})
 			w.must(err)
-			return len(letters) == 4
+			return len(page.DeadLetters) == 4
 		})
 		s.post("SELECT record FROM braid.dead_letters", http.StatusOK, "not JSON", "nor this")
 	}

@@ -208,10 +208,12 @@ func TestPauseResumeResetAndDrop(t *testing.T) {
 		t.Errorf("got %v and %+v", err, p.Detail)
 	}
 	await(t, l.Engine, "latency is measured", func(p api.Pipeline) bool { return p.Latency.Count > 0 })
-	letters, err := l.DeadLetters(t.Context(), "p", 10)
-	if err != nil || len(letters) != 1 || string(letters[0].RecordBase64) != "\xff\x1b" || letters[0].Offset != 2 {
+	page, err := l.DeadLetters(t.Context(), "p", api.LetterQuery{Limit: 10})
+	if letters := page.DeadLetters; err != nil || len(letters) != 1 || string(letters[0].RecordBase64) != "\xff\x1b" || letters[0].Offset != 2 {
 		t.Errorf("got %v and the letters %+v", err, letters)
 	}
+
+	l.want("SHOW DEAD LETTERS FOR p GROUP BY reason", `"letters":1`)
 
 	l.want("RESET PIPELINE p", "invalid", "a reset would write them again", "RESET PIPELINE p KEEP ROWS")
 	l.want("RESET PIPELINE p KEEP ROWS", "reset; 1 dead letter went with the state")

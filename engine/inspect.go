@@ -10,7 +10,6 @@ import (
 	"braid/connectors"
 	"braid/engine/catalog"
 	"braid/engine/connect"
-	"braid/engine/letters"
 	"braid/engine/reconcile"
 	"braid/engine/status"
 	"braid/parser"
@@ -65,26 +64,6 @@ func (e *Engine) Pipeline(_ context.Context, name string) (api.Pipeline, error) 
 			return report, nil
 		}
 	}
-}
-
-// maxDeadLetters bounds a reply about dead letters.
-const maxDeadLetters = 1000
-
-// DeadLetters implements api.Engine.
-func (e *Engine) DeadLetters(ctx context.Context, name string, limit int) ([]api.DeadLetter, error) {
-	if _, err := e.stored(name); err != nil {
-		return nil, err
-	} else if limit < 0 || limit > maxDeadLetters {
-		return nil, api.Errorf(api.Invalid, "at most %d dead letters can be listed at once", maxDeadLetters)
-	}
-	e.reading.RLock()
-	defer e.reading.RUnlock()
-	all, err := e.placement.Letters(ctx, name)
-	if err != nil {
-		return nil, clientError(err)
-	}
-	newest, err := letters.Newest(all, limit)
-	return newest, clientError(err)
 }
 
 // Catalog implements api.Engine.

@@ -82,5 +82,5 @@ func (e *Engine) explainJob(ctx context.Context, in *catalog.Catalog, c *parser.
 
 // statusOf is a pipeline's status with that of its last job.
 func (e *Engine) statusOf(i *reconcile.Instance) api.Pipeline {
-	return e.reconciler.WithJob(i.Monitor.Status())
+	return e.reconciler.WithJob(i.Status())
 }

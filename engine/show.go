@@ -167,7 +167,11 @@ func (e *Engine) listPipelines() *listing {
 		if p.Job != nil && !p.Job.HasEnded() {
 			p.Reason = strings.TrimPrefix(p.Reason+"; "+p.Job.String(), "; ")
 		}
-		l.add(p.Name, p.State, p.Target.Name, read, p.Target.Written, lag, p.DeadLetters, p.Reason)
+		if p.Loading {
+			l.add(p.Name, p.State, p.Target.Name, nil, nil, nil, nil, p.Reason)
+		} else {
+			l.add(p.Name, p.State, p.Target.Name, read, p.Target.Written, lag, p.DeadLetters, p.Reason)
+		}
 	}
 	return l
 }
@@ -187,24 +191,6 @@ func (e *Engine) listTopics(ctx context.Context, c *catalog.Catalog, connection 
 	l := newListing("name", "partitions INT")
 	for _, topic := range topics {
 		l.add(topic.Name, topic.Partitions)
-	}
-	return l, err
-}
-
-func (e *Engine) listDeadLetters(ctx context.Context, command *parser.Command) (*listing, error) {
-	limit := int64(100)
-	if command.Limit != nil {
-		limit = command.Limit.Rows
-	}
-	letters, err := e.DeadLetters(ctx, command.Name.Text, int(limit))
-	hasTopics := slices.ContainsFunc(letters, func(l api.DeadLetter) bool { return l.Topic != "" })
-	l := newListing(insertIf(hasTopics, 2, "topic", "time TIMESTAMP", "source", "partition INT", "offset BIGINT", "reason", "record")...)
-	for _, letter := range letters {
-		record := letter.Record + string(letter.RecordBase64)
-		if record == "" {
-			record = letter.Row
-		}
-		l.add(insertIf[any](hasTopics, 2, letter.Topic, letter.Time, letter.Source, letter.Partition, letter.Offset, letter.Reason, record)...)
 	}
 	return l, err
 }
@@ -284,6 +270,13 @@ func (e *Engine) describePipeline(name string) (*listing, error) {
 	for _, warning := range report.Warnings {
 		l.add("warning", warning)
 	}
+	if report.Loading {
+		l.add("counts", "unknown until its state is loaded")
+		return l, nil
+	}
+	for _, wait := range report.Waits {
+		l.add("waiting for "+wait.For, wait.Text)
+	}
 	for _, count := range report.Counts() {
 		cut := strings.LastIndex(count, ": ")
 		l.add(count[:cut], count[cut+2:])
@@ -298,13 +291,18 @@ func (e *Engine) describePipeline(name string) (*listing, error) {
 		l.add("worker "+worker.Name, worker.String())
 	}
 	for _, source := range report.Sources {
-		if source.HeldBackBy != nil {
+		if source.Snapshot != nil {
+			l.add(source.Name, source.Snapshot.String())
+		} else if source.HeldBackBy != nil {
 			l.add(source.Name, status.DescribeWatermark(&source))
 		} else if source.Refresh != nil {
 			l.add(source.Name, source.Refresh.Describe(e.config.Now()))
 		}
 	}
 	for _, stage := range report.Stages {
+		if stage.Diagnosis != nil {
+			l.add(stage.ID+", why rows do not match", stage.Diagnosis.String())
+		}
 		for _, side := range stage.Sides {
 			for _, cause := range side.Causes {
 				l.add(stage.ID+", "+side.Name, cause.String())

@@ -59,6 +59,8 @@ type shard struct {
 	committed int64
 	// newest is the time of a recent row of the first input, or zero.
 	newest int64
+	// observed is set for a join of a stream, whose rows can go unmatched.
+	observed bool
 	// flows and readers have an element for each of the stage's readers.
 	flows   []*flow
 	readers []*operator.Reader
@@ -115,6 +117,7 @@ func openShard(d *Dataflow, stage, place int) (_ *shard, err error) {
 	}
 	s.openReaders(place)
 	s.openLacks()
+	s.observed = len(st.plan.Inputs) == 2 && !st.plan.Operator.ReadsTable(0)
 	return s, nil
 }
 
@@ -156,6 +159,9 @@ func (s *shard) push(input int, batch *column.Batch, rows []int32, hashes []uint
 	}
 	if input < len(s.env.Summary.Lacks) {
 		s.noteLack(input, batch, rows)
+	}
+	if s.observed {
+		s.env.Observe(input, batch, rows, hashes)
 	}
 	st := s.dataflow.stages[s.stage]
 	st.unsettle(input)

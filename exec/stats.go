@@ -78,6 +78,8 @@ type PartitionStats struct {
 	Idle, Paused bool
 	// Retired is set for one of a topic that is deleted or no longer selected.
 	Retired bool `json:",omitempty"`
+	// Owed is set for one of a table that has yet to catch up.
+	Owed bool `json:",omitempty"`
 	// Next is the offset of the next record.
 	Next int64 `json:"-"`
 	// Stamp is the highest time of a record that has been read, or zero.
@@ -106,6 +108,8 @@ type StageStats struct {
 	Tallies []Tally `json:",omitempty"`
 	// Out is a join's one tally in what a worker of format 1 has posted.
 	Out *Tally `json:",omitempty" counter:"-"`
+	// Evidence has samples of each side of a join.
+	Evidence [2]operator.Evidence `json:",omitzero" counter:"-"`
 	// Evicted counts the rows and keys that max_state has taken.
 	Evicted int64
 	// Gaps are those that the stage has found, in the time of the results' rows.
@@ -230,6 +234,9 @@ func (c *census) addShard(s *shard, readers []reader) {
 	stats.Evicted += s.env.Summary.Evicted
 	stats.Frontier = min(stats.Frontier, s.committed)
 	stats.Gaps = s.addGaps(stats.Gaps)
+	for side := range stats.Evidence {
+		stats.Evidence[side].Add(&s.env.Summary.Evidence[side])
+	}
 	counter.Add(&c.own[s.stage], &s.env.Summary.Flow)
 	for i, r := range readers {
 		counter.Add(c.flows[r.flow], s.readers[i])
@@ -241,7 +248,7 @@ func (c *census) addPartition(p *Partition) {
 	stats.Partitions = append(stats.Partitions, PartitionStats{
 		ID: p.id, Watermark: nanos.Time(p.time.Reached()), Lag: p.time.Lag(), Next: p.summary.Next, Idle: p.time.Idle, Paused: p.time.Paused(),
 		AwaitedUntil: p.time.AwaitedUntil(), Committed: p.committed, Stamp: nanos.Time(p.summary.HighestStamp),
-		Label: p.summary.Label, Retired: p.time.Retired(),
+		Label: p.summary.Label, Retired: p.time.Retired(), Owed: p.owes(),
 	})
 	if p.summary.Position != nil && !p.time.Retired() {
 		stats.Position = p.summary.Position

@@ -66,6 +66,7 @@ func (g *graph) addDetails(sum, slot *Stats) {
 		}
 		for side := range stage.Sides {
 			sum.Stages[i].Sides[side].AddSamples(&stage.Sides[side])
+			sum.Stages[i].Evidence[side].Add(&stage.Evidence[side])
 		}
 		for _, gap := range stage.Gaps {
 			sum.Stages[i].Gaps = operator.AddGap(sum.Stages[i].Gaps, gap)

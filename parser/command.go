@@ -70,6 +70,8 @@ type Command struct {
 	// ID is that of the block or table, as a pipeline that stopped has given it.
 	ID    string
 	Limit *Limit
+	// ByReason has SHOW DEAD LETTERS count them by reason.
+	ByReason bool
 	// Range is that of a REPAIR. It is nil for one of the pipeline's gaps.
 	Range *TimeRange
 	// Target has the parts of the name after FIX TARGET.
@@ -177,6 +179,10 @@ func (p *parser) show(c *Command) {
 	case p.accept("DEAD"):
 		p.expect("LETTERS", "FOR")
 		c.Verb, c.Kind, c.Name = ShowDeadLetters, PipelineKind, p.name("a pipeline's name")
+		if p.accept("GROUP") {
+			p.expect("BY", "REASON")
+			c.ByReason = true
+		}
 		if p.at("LIMIT") {
 			c.Limit = p.limit()
 		}

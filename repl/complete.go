@@ -143,6 +143,9 @@ func (n *names) complete(before, word, after string) []suggestion {
 		m.offer("ALL", "")
 	case strings.HasSuffix(start, " UNION ALL"):
 		m.offer("SELECT", "")
+	case len(words) == 5 && strings.HasPrefix(start, "SHOW DEAD LETTERS FOR "):
+		m.offer("GROUP BY reason", "count them by reason")
+		m.offer("LIMIT", "")
 	case strings.HasSuffix(start, " GROUP"), strings.HasSuffix(start, " ORDER"):
 		m.offer("BY", "")
 	case strings.HasSuffix(start, " SYSTEM_TIME"):

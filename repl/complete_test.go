@@ -109,6 +109,7 @@ func TestCompletion(t *testing.T) {
 		"SELECT 1+u.| FROM logs JOIN users AS u": "1+u.user_id 1+u.username",
 		`SELECT "log| FROM logs`:                 `"log level" logs`,
 		"SELECT coal|":                           "coalesce(",
+		"SHOW DEAD LETTERS FOR p GR|":            "GROUP BY reason",
 		"SELECT * FROM br|":                      "braid.dead_letters",
 		"SELECT * FROM logs CROSS JOIN u|":       "UNNEST( users",
 		"SELECT * FROM logs unio|":               "UNION",

@@ -43,8 +43,12 @@ func (s *Server) deadLetters(ctx context.Context, r *http.Request) (api.DeadLett
 	if err != nil {
 		return api.DeadLetterList{}, err
 	}
-	letters, err := s.engine.DeadLetters(ctx, r.PathValue("name"), limit)
-	return api.DeadLetterList{DeadLetters: list(letters)}, err
+	query := r.URL.Query()
+	return s.engine.DeadLetters(ctx, r.PathValue("name"), api.LetterQuery{Limit: limit, Reason: query.Get("reason"), Before: query.Get("before")})
+}
+
+func (s *Server) deadLetterGroups(ctx context.Context, r *http.Request) (api.LetterGroups, error) {
+	return s.engine.DeadLetterGroups(ctx, r.PathValue("name"))
 }
 
 func (s *Server) pipelineHistory(ctx context.Context, r *http.Request) (api.History, error) {

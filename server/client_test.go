@@ -81,11 +81,15 @@ func TestClientAnswersAsItsEngineDoes(t *testing.T) {
 		"pipeline":     func(e api.Engine) (any, error) { return e.Pipeline(ctx, "p") },
 		"odd name":     func(e api.Engine) (any, error) { return e.Pipeline(ctx, "a/b?c#d %2F") },
 		"dots":         func(e api.Engine) (any, error) { return e.Control(ctx, "..", api.Drop) },
-		"dead letters": func(e api.Engine) (any, error) { return e.DeadLetters(ctx, "p", 5) },
-		"catalog":      func(e api.Engine) (any, error) { return e.Catalog(ctx) },
-		"topics":       func(e api.Engine) (any, error) { return e.Topics(ctx, "kafka") },
-		"sample":       func(e api.Engine) (any, error) { return e.Sample(ctx, "kafka", topic, 2) },
-		"tables":       func(e api.Engine) (any, error) { return e.Tables(ctx, "missing") },
+		"dead letters": func(e api.Engine) (any, error) { return e.DeadLetters(ctx, "p", api.LetterQuery{Limit: 5}) },
+		"no such page": func(e api.Engine) (any, error) {
+			return e.DeadLetters(ctx, "p", api.LetterQuery{Limit: 5, Reason: "a&b …", Before: "x"})
+		},
+		"letter groups": func(e api.Engine) (any, error) { return e.DeadLetterGroups(ctx, "p") },
+		"catalog":       func(e api.Engine) (any, error) { return e.Catalog(ctx) },
+		"topics":        func(e api.Engine) (any, error) { return e.Topics(ctx, "kafka") },
+		"sample":        func(e api.Engine) (any, error) { return e.Sample(ctx, "kafka", topic, 2) },
+		"tables":        func(e api.Engine) (any, error) { return e.Tables(ctx, "missing") },
 	} {
 		want, wantErr := ask(r.engine)
 		got, gotErr := ask(r.client())

@@ -52,7 +52,7 @@ func (h *history) of(name string) []api.Sample {
 func hasCounts(p *api.Pipeline) bool { return len(p.Sources) > 0 }
 
 func sampleOf(now time.Time, p *api.Pipeline) api.Sample {
-	sample := api.Sample{Time: now.UTC().Truncate(time.Millisecond), Written: p.Target.Written, Latency: p.Latency.Last, StateBytes: p.StateBytes}
+	sample := api.Sample{Time: now.UTC().Truncate(time.Millisecond), Written: p.Target.Written, Latency: p.Latency.Current, StateBytes: p.StateBytes}
 	for _, source := range p.Sources {
 		sample.Read += source.Read
 		sample.Lag += source.Lag

@@ -87,8 +87,15 @@ func (s *Server) routes() []route {
 			summary: "Start a paused or failed pipeline",
 		},
 		{
-			method: get, path: pipeline + "/dead-letters", id: "listDeadLetters", endpoint: answer(s, s.deadLetters), parameters: limitUpTo(maxDeadLetters),
-			summary: "A pipeline's dead letters, the newest first",
+			method: get, path: pipeline + "/dead-letters", id: "listDeadLetters", endpoint: answer(s, s.deadLetters),
+			parameters: append(limitUpTo(maxDeadLetters),
+				parameter{"reason", "Only the letters of the group that has this reason.", object{"type": "string"}},
+				parameter{"before", "The last page's next, for the page after it.", object{"type": "string"}}),
+			summary: "A page of a pipeline's dead letters, the newest first",
+		},
+		{
+			method: get, path: pipeline + "/dead-letters/groups", id: "groupDeadLetters", endpoint: answer(s, s.deadLetterGroups),
+			summary: "The number of a pipeline's dead letters for each kind of reason",
 		},
 		{
 			method: get, path: pipeline + "/history", id: "getHistory", endpoint: answer(s, s.pipelineHistory),

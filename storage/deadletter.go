@@ -244,6 +244,12 @@ func (l Letters) Total() int64 { return int64(l.mark.Next) }
 // Dropped is the number of letters that the size limit has taken.
 func (l Letters) Dropped() int64 { return int64(l.mark.Dropped) }
 
+// Before leaves out the letters from a number on, for a visit.
+func (l Letters) Before(number uint64) Letters {
+	l.mark.Next = min(l.mark.Next, number)
+	return l
+}
+
 // From visits the letters from a number on, the oldest first.
 func (l Letters) From(number uint64, visit func(DeadLetter) error) error {
 	return l.walk(max(number, l.mark.First), false, visit)

@@ -52,7 +52,9 @@ type key [][]byte
 
 func (p *place) position(table uint32) connectors.Position {
 	cursor, _ := json.Marshal(p) // numbers and strings always marshal
-	return connectors.Position{Offset: int64(p.LSN), Identity: identityOf(table), Cursor: string(cursor)}
+	return connectors.Position{
+		Offset: int64(p.LSN), Identity: identityOf(table), Cursor: string(cursor), InSnapshot: p.Snapshot.isRunning(), SnapshotRows: p.Snapshot.Rows,
+	}
 }
 
 func identityOf(table uint32) string { return strconv.FormatUint(uint64(table), 10) }

@@ -30,6 +30,8 @@ type Job struct {
 	Step string
 	Note string          `json:",omitempty"`
 	Data json.RawMessage `json:",omitempty"`
+	// Counts is shown too, for a step that runs the plan with no companion.
+	Counts JobCounts `json:",omitzero"`
 
 	// Companion is a plan with a state of its own. While Running is set, it runs up to the ends that
 	// its sources have, and starts again with each Round. With MoreToCome it leaves its windows open.
@@ -189,3 +191,6 @@ func (o *Object) parse() error {
 
 // IsInPlace reports whether the script has definitions, and changes none of them.
 func (tx *Tx) IsInPlace() bool { return tx.defined && !tx.redefined }
+
+// JobCounts are those of api.Job.
+type JobCounts struct{ Read, Lag, Written int64 }

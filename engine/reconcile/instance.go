@@ -82,6 +82,7 @@ type Instance struct {
 	cancel    context.CancelFunc
 	// stopped says that the reconciler has stopped it. The DDL lock guards that.
 	stopped bool
+	began   time.Time
 	// done is closed once err is set.
 	done chan struct{}
 	err  error
@@ -99,7 +100,7 @@ func newInstance(spec Spec, config pipeline.Config, u *Update) *Instance {
 	}
 	i := &Instance{
 		Spec: spec, Monitor: run.Monitor, Run: run, Reset: u.wipeOf(spec.Key()) != nil,
-		inCatalog: u.Catalog != nil, commands: commands, replay: run.Replay, done: make(chan struct{}),
+		inCatalog: u.Catalog != nil, commands: commands, replay: run.Replay, began: time.Now(), done: make(chan struct{}),
 	}
 	i.ctx, i.cancel = context.WithCancel(context.Background())
 	return i

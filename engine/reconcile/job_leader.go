@@ -232,6 +232,7 @@ func (r *Reconciler) WithJob(report api.Pipeline) api.Pipeline {
 		return report
 	}
 	shown := &api.Job{ID: job.ID, Kind: job.Kind, State: api.Running, Began: job.Began, Step: job.Step, Note: job.Note}
+	shown.Read, shown.Lag, shown.Written = job.Counts.Read, job.Counts.Lag, job.Counts.Written
 	if retrier, leads := r.retriers.Load(job.ID); leads {
 		shown.Reason = retrier.(*status.Retrier).Waiting()
 	}

@@ -2,15 +2,13 @@ package repair
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"braid/api"
 	"braid/column"
 	"braid/connectors"
+	"braid/engine/catalog"
 	"braid/engine/connect"
 	"braid/engine/pipeline"
 	"braid/parser"
@@ -117,7 +115,7 @@ func (r *repair) compute(ctx context.Context, c *computation) (api.Pipeline, err
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	for {
-		if err := r.show(ctx, stepComputing, describeProgress(run.Monitor.Status())); err != nil {
+		if err := r.show(ctx, progressOf(run.Monitor.Status())); err != nil {
 			stop()
 			<-ended
 			return api.Pipeline{}, err
@@ -133,17 +131,10 @@ func (r *repair) compute(ctx context.Context, c *computation) (api.Pipeline, err
 	}
 }
 
-func describeProgress(counts api.Pipeline) string {
-	var read, left int64
-	for _, source := range counts.Sources {
-		read, left = read+source.Read, left+source.Lag
+func progressOf(run api.Pipeline) progress {
+	p := progress{step: stepComputing, note: run.Reason, counts: catalog.JobCounts{Written: run.Target.Written}}
+	for _, source := range run.Sources {
+		p.counts.Read, p.counts.Lag = p.counts.Read+source.Read, p.counts.Lag+source.Lag
 	}
-	if read == 0 {
-		return counts.Reason
-	}
-	text := fmt.Sprintf("read %s of %s, staged %s", humanize.Comma(read), humanize.Comma(read+left), humanize.Comma(counts.Target.Written))
-	if counts.Reason != "" {
-		text += "; " + counts.Reason
-	}
-	return text
+	return p
 }

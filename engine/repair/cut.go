@@ -52,7 +52,7 @@ func (r *repair) cut(ctx context.Context) (at status.Standing, gaps []operator.G
 		}
 		if grown, err := r.listOld(ctx); err != nil || !grown {
 			return at, gapsOfSlots(before), err
-		} else if err := r.show(ctx, stepWaiting, "for the pipeline to stop writing rows of the range"); err != nil {
+		} else if err := r.show(ctx, progress{step: stepWaiting, note: "for the pipeline to stop writing rows of the range"}); err != nil {
 			return at, nil, err
 		}
 	}
@@ -93,7 +93,7 @@ func (r *repair) await(ctx context.Context, what string, holds func(status.Stand
 			running = time.Now()
 		}
 		if time.Since(began) >= noticeableWait {
-			if err := r.show(ctx, stepWaiting, note); err != nil {
+			if err := r.show(ctx, progress{step: stepWaiting, note: note}); err != nil {
 				return s, err
 			}
 		}

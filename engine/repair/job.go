@@ -161,16 +161,25 @@ type job struct {
 
 func (j *job) save(ctx context.Context, step, note string, final bool) error {
 	return j.Save(ctx, func(stored *catalog.Job) {
-		stored.Step, stored.Note, stored.Final = step, note, final
+		stored.Step, stored.Note, stored.Final, stored.Counts = step, note, final, catalog.JobCounts{}
 		stored.Encode(j.Data)
 	})
 }
 
-func (j *job) show(ctx context.Context, step, note string) error {
-	if j.Job.Step == step && j.Job.Note == note {
+// progress is what the job's status says.
+type progress struct {
+	step, note string
+	counts     catalog.JobCounts
+}
+
+func (j *job) show(ctx context.Context, p progress) error {
+	if p == (progress{j.Job.Step, j.Job.Note, j.Job.Counts}) {
 		return nil
 	}
-	return j.save(ctx, step, note, j.Job.Final)
+	return j.Save(ctx, func(stored *catalog.Job) {
+		stored.Step, stored.Note, stored.Counts = p.step, p.note, p.counts
+		stored.Encode(j.Data)
+	})
 }
 
 // Run implements reconcile.JobKind.
@@ -255,7 +264,7 @@ func (j *job) replace(ctx context.Context, t *storedTarget) error {
 			return err
 		}
 		if pause >= time.Second {
-			err = j.show(ctx, stepReplacing, fmt.Sprintf("%s has yet to delete %s; system.mutations says why", name, status.RowCount(left)))
+			err = j.show(ctx, progress{step: stepReplacing, note: fmt.Sprintf("%s has yet to delete %s; system.mutations says why", name, status.RowCount(left))})
 		}
 		if err := errors.Join(err, sleep(ctx, pause)); err != nil {
 			return err
@@ -268,7 +277,7 @@ func (j *job) forgetGaps(ctx context.Context) (remark string, _ error) {
 	if len(j.Gaps) == 0 {
 		return "", nil
 	}
-	waiter := &repair{standing: j.Standing, show: func(context.Context, string, string) error { return nil }}
+	waiter := &repair{standing: j.Standing, show: func(context.Context, progress) error { return nil }}
 	s, err := waiter.awaitLoaded(ctx)
 	if err != nil {
 		// The job ends all the same, since no change could mend a failed pipeline until it has.

@@ -39,7 +39,7 @@ type repair struct {
 	runScratch  func(context.Context, *pipeline.Run) error
 	// standing asks the running pipeline, and show sets what the job's status says.
 	standing func() status.Standing
-	show     func(ctx context.Context, step, note string) error
+	show     func(context.Context, progress) error
 }
 
 // setPlan refuses what needs no server to be seen.

@@ -10,6 +10,7 @@ import (
 
 	"braid/api"
 	"braid/exec"
+	"braid/exec/nanos"
 	"braid/exec/operator"
 	"braid/planner/plan"
 )
@@ -17,8 +18,21 @@ import (
 // DisplayName is what statuses and notices call a plan.
 func DisplayName(plan *plan.Plan) string { return cmp.Or(plan.Name, "query") }
 
-// Of puts names to a dataflow's counts.
+// Of puts names to a dataflow's counts, and says what they mean.
 func Of(plan *plan.Plan, stats exec.Stats) api.Pipeline {
+	status := countsOf(plan, stats)
+	status.Waits = waitsOf(plan, &status, stats)
+	for i := range status.Stages {
+		// The rows that NOT EXISTS does not match are those that it is there to find.
+		if stage := &status.Stages[i]; stage.Sides != nil && !stage.Sides[0].Table && !stage.Anti {
+			sides := sidesOf(plan, &status, i, stats.Stages[i].Evidence)
+			stage.Diagnosis = diagnose(sides[0], sides[1])
+		}
+	}
+	return status
+}
+
+func countsOf(plan *plan.Plan, stats exec.Stats) api.Pipeline {
 	status := api.Pipeline{
 		Name: DisplayName(plan), Targets: targetsOf(plan), Target: api.Target{Name: TargetNames(plan)},
 		Sources: []api.Source{}, Stages: []api.Stage{}, Flows: stats.Flows, Mended: mendedOf(plan, stats), Gaps: gapsOf(plan, stats),
@@ -46,6 +60,7 @@ func sourceStatus(planned *plan.Source, stats exec.SourceStats) api.Source {
 		source.Partitions = append(source.Partitions, shown)
 		source.Lag += p.Lag
 	}
+	source.Snapshot = snapshotOf(planned, stats, source.Lag)
 	if kind := planned.Time.Kind; len(source.Partitions) > 0 && (kind == plan.ColumnTime || kind == plan.RecordTime) {
 		source.HeldBackBy = &stats.Holder
 	}
@@ -77,7 +92,11 @@ func stageStatus(planned *plan.Stage, stats exec.StageStats) api.Stage {
 		if i == 1 && planned.Test() != "" {
 			side = api.Side{Name: side.Name, In: side.In, Subquery: true}
 		}
-		side.Table = planned.Operator.ReadsTable(i)
+		seen := &stats.Evidence[i]
+		side.Table, side.Keys = planned.Operator.ReadsTable(i), seen.Keys
+		if seen.Newest != 0 {
+			side.Oldest, side.Newest = nanos.Time(seen.Oldest), nanos.Time(seen.Newest)
+		}
 		for cause, u := range s.Unmatched {
 			side.Unmatched += u.Rows
 			if u.Rows > 0 && !planned.IsForNulls() {
@@ -123,12 +142,18 @@ func Explain(planned *plan.Plan, status *api.Pipeline) string {
 				for _, cause := range sides[part.Side].Causes {
 					lines = append(lines, cause.String())
 				}
+				if samples := sides[part.Side].Samples(); samples != "" && status.Stages[part.Index].Diagnosis != nil {
+					lines = append(lines, samples)
+				}
 			}
 		case plan.StagePart:
 			if stage := &status.Stages[part.Index]; stage.Tallies != nil {
 				lines = describeTallies(stage.Tallies, stage.Describe)
 			} else {
 				lines = append(lines, humanize.Comma(stage.Duplicates)+" duplicate")
+			}
+			if diagnosis := status.Stages[part.Index].Diagnosis; diagnosis != nil {
+				lines = append(lines, "why rows do not match: "+diagnosis.String())
 			}
 			if evicted := status.Stages[part.Index].Evicted; evicted > 0 {
 				lines = append(lines, humanize.Comma(evicted)+" evicted")

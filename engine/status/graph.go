@@ -24,10 +24,11 @@ func Graph(planned *plan.Plan, status *api.Pipeline) []api.Node {
 	ids := exec.FlowIDs(planned)
 	edgesOf := func(flows []plan.Flow, rows int64, labels []string) (edges []api.Edge) {
 		for i := range flows {
+			own := slices.Clone(labels)
 			if len(flows) > 1 {
-				rows = status.Flows[ids[&flows[i]]]
+				rows, own = status.Flows[ids[&flows[i]]], append(own, fmt.Sprintf("union %d of %d", i+1, len(flows)))
 			}
-			edges = append(edges, edgeOf(&flows[i], rows, slices.Clone(labels)))
+			edges = append(edges, edgeOf(&flows[i], rows, own))
 		}
 		return edges
 	}

@@ -44,8 +44,10 @@ type Monitor struct {
 	retries          map[string]int64
 	unseen, warnings []string
 	// warned is set once the operator has heard that a join matches next to nothing.
-	warned  bool
-	latency api.Latency
+	warned bool
+	// observed is when latency.Last was.
+	latency  api.Latency
+	observed time.Time
 }
 
 // NewMonitor returns the monitor of a pipeline that is starting.
@@ -120,20 +122,6 @@ func (m *Monitor) SetDiskWait(reason string) {
 	m.diskWait = reason
 }
 
-// ObserveLatency takes the time from an epoch's oldest record until every target had its rows.
-func (m *Monitor) ObserveLatency(latency time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	l := &m.latency
-	l.Last = max(latency, 0).Seconds()
-	l.Count, l.Sum = l.Count+1, l.Sum+l.Last
-	for i, bound := range api.LatencyBounds {
-		if l.Last <= bound {
-			l.Buckets[i]++
-		}
-	}
-}
-
 // CountRetry counts a failed attempt to write to a target.
 func (m *Monitor) CountRetry(target string) {
 	m.mu.Lock()
@@ -166,9 +154,12 @@ func (m *Monitor) Update(stats exec.Stats) {
 		if m.warned || m.phase != api.Running || !m.canBeJudged() {
 			return ""
 		}
-		warnings := matchWarnings(new(Of(m.plan, stats)), false)
-		m.warned = len(warnings) > 0
-		return strings.Join(warnings, " ")
+		// This runs after every round, so the joins are diagnosed only once there is something to explain.
+		m.warned = len(matchWarnings(new(countsOf(m.plan, stats)), false)) > 0
+		if !m.warned {
+			return ""
+		}
+		return strings.Join(matchWarnings(new(Of(m.plan, stats)), false), " ")
 	})
 }
 
@@ -289,6 +280,7 @@ func (m *Monitor) OwnStatus() api.Pipeline {
 		}
 	}
 	m.explainState(&status)
+	status.Latency.Current = m.currentLatency(&status, time.Now())
 	if m.canBeJudged() {
 		status.Warnings = matchWarnings(&status, m.phase == api.Finished)
 	}

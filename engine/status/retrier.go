@@ -48,7 +48,8 @@ type Retrier struct {
 
 type trouble struct {
 	reason string
-	told   time.Time
+	// since is when the first attempt failed, and told when the operator last heard of it.
+	since, told time.Time
 }
 
 // NewRetrier returns one whose notices bear a pipeline's name.
@@ -128,7 +129,8 @@ func (r *Retrier) await(what string) (done func()) {
 // SetTrouble notes a failure that will be tried again.
 func (r *Retrier) SetTrouble(what string, err error) {
 	r.mu.Lock()
-	old, next := r.troubles[what], trouble{err.Error(), time.Now()}
+	old, next := r.troubles[what], trouble{reason: err.Error(), told: time.Now()}
+	next.since = cmp.Or(old.since, next.told)
 	// Reasons often differ only in a port or a count, so a new one is not news at once.
 	since := time.Since(old.told)
 	isNews := since >= reminderInterval || next.reason != old.reason && since >= reminderInterval/10
@@ -184,18 +186,21 @@ func (r *Retrier) Waiting() string {
 }
 
 // wait is something that is being waited for.
-type wait struct{ what, reason string }
+type wait struct {
+	what, reason string
+	since        time.Time
+}
 
 // waits lists the troubles, and then the calls that have gone unanswered for long.
 func (r *Retrier) waits() (all []wait) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, what := range slices.Sorted(maps.Keys(r.troubles)) {
-		all = append(all, wait{what, r.troubles[what].reason})
+		all = append(all, wait{what, r.troubles[what].reason, r.troubles[what].since})
 	}
 	for _, what := range slices.Sorted(maps.Keys(r.calls)) {
 		if _, told := r.troubles[what]; !told && time.Since(r.calls[what]) >= silenceLimit {
-			all = append(all, wait{what, fmt.Sprint("no answer for ", time.Since(r.calls[what]).Truncate(time.Second))})
+			all = append(all, wait{what, fmt.Sprint("no answer for ", time.Since(r.calls[what]).Truncate(time.Second)), r.calls[what]})
 		}
 	}
 	return all

@@ -19,7 +19,7 @@ func TestRetrierTellsOfAnOutageNowAndThen(t *testing.T) {
 		err := r.Retry(t.Context(), "db", func() error {
 			if time.Since(start) < 45*time.Second {
 				return connectors.Retryable(errors.New("down"))
-			} else if waits := r.waits(); !slices.Equal(waits, []wait{{"db", "down"}}) {
+			} else if waits := r.waits(); !slices.Equal(waits, []wait{{"db", "down", start}}) {
 				t.Errorf("it waits for %v", waits)
 			}
 			return nil
@@ -36,7 +36,7 @@ func TestRetrierCountsASilenceAsAWait(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		err := r.Retry(ctx, "db", func() error {
 			time.Sleep(7 * time.Second)
-			if waits := r.waits(); !slices.Equal(waits, []wait{{"db", "no answer for 7s"}}) {
+			if waits := r.waits(); !slices.Equal(waits, []wait{{"db", "no answer for 7s", time.Now().Add(-7 * time.Second)}}) {
 				t.Errorf("it waits for %v", waits)
 			}
 			cancel()

@@ -7,7 +7,11 @@ import (
 
 	"braid/api"
 	"braid/exec"
+	"braid/internal/lists"
 )
+
+// A join matches almost nothing if under one row in almostNoneIn finds a pair.
+const almostNoneIn = 50
 
 // Warnings gives those that follow from a status's counts. finished says that its input has ended.
 func Warnings(status *api.Pipeline, finished bool) []string {
@@ -30,7 +34,7 @@ func lossWarnings(status *api.Pipeline) []string {
 // matchWarnings explains each join in which almost nothing matches. While a
 // pipeline runs, a few rows are no evidence: their pairs may be on the way.
 func matchWarnings(status *api.Pipeline, finished bool) []string {
-	const fewRows, almostNoneIn = 100, 50
+	const fewRows = 100
 	var warnings []string
 	for _, stage := range status.Stages {
 		if stage.Sides == nil || stage.Sides[0].Table {
@@ -49,12 +53,8 @@ func matchWarnings(status *api.Pipeline, finished bool) []string {
 			continue
 		}
 		text := fmt.Sprintf("%s matched %s of %s rows of %s.", stage.ID, humanize.Comma(left.Matched), humanize.Comma(left.In), left.Name)
-		for _, side := range stage.Sides {
-			if side.In == 0 {
-				text += fmt.Sprintf(" No row of %s has reached it.", side.Name)
-			} else if len(side.Causes) > 0 {
-				text += fmt.Sprintf(" Most unmatched rows of %s: %s.", side.Name, side.Causes[0])
-			}
+		if stage.Diagnosis != nil {
+			text += " " + stage.Diagnosis.Text
 		}
 		if slowest := slowestSource(status); left.Waiting > left.Unmatched && slowest != nil {
 			text += fmt.Sprintf(" %s still wait: %s has %s.", humanize.Comma(left.Waiting), slowest.Name, DescribeWatermark(slowest))
@@ -75,11 +75,6 @@ func evictionWarning(rows int64) string {
 	return fmt.Sprintf("%s rows have been evicted to keep to max_state, so pairs may be missing and duplicates let through.", humanize.Comma(rows))
 }
 
-func slowestSource(status *api.Pipeline) (slowest *api.Source) {
-	for i := range status.Sources {
-		if s := &status.Sources[i]; s.HeldBackBy != nil && (slowest == nil || s.Watermark.Before(slowest.Watermark)) {
-			slowest = s
-		}
-	}
-	return slowest
+func slowestSource(status *api.Pipeline) *api.Source {
+	return slowestOf(lists.Map(status.Sources, func(s api.Source) *api.Source { return &s }))
 }

@@ -100,6 +100,8 @@ type Summary struct {
 	// Watermarks has each input's, as of the last advance.
 	Watermarks [2]int64
 	Sides      [2]SideStats
+	// Evidence is for a join of a stream.
+	Evidence [2]Evidence `json:",omitzero"`
 	// Flow counts what the operator itself has rejected and mended, and Readers has an entry for
 	// each flow that reads the stage, by its id.
 	Flow    FlowCounts

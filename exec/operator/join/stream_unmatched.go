@@ -49,8 +49,8 @@ func (j *streamJoin) unmatched(side int, row *state.AnyRow, f state.Flags) error
 	// Sampling stops early, or a few keys that recur would be spelled for ever.
 	const sampledRows = 32
 	sampled, setAside := counts.Rows <= sampledRows && cause != operator.NullKey, f&state.ArrivedLate != 0 && !s.padded
-	at := row.Ref
-	if at.Batch == nil && (sampled || setAside) {
+	at, isMiss := row.Ref, cause == operator.KeyNotHeld && operator.IsMissSampled(counts.Rows)
+	if at.Batch == nil && (sampled || setAside || isMiss) {
 		at.Batch = column.NewBatch(tuple.WithSystem(s.Fields))
 		if err := s.AppendTo(at.Batch, row.Packed); err != nil {
 			return err
@@ -58,6 +58,9 @@ func (j *streamJoin) unmatched(side int, row *state.AnyRow, f state.Flags) error
 	}
 	if sampled {
 		counts.Sample(s.Key.Text(at))
+	}
+	if isMiss {
+		j.NoteMiss(side, at)
 	}
 	switch {
 	case setAside:
