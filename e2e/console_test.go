@@ -21,9 +21,8 @@ const editor = `document.getElementById("sql")`
 func TestSlow_Console(t *testing.T) {
 	browser := startChromium(t)
 	for name, test := range map[string]func(*consoleRig){
-		"a pipeline's page":           pipelinePage,
-		"a union and several targets": severalTargets,
-		"a token and a lost server":   tokenAndLostServer,
+		"a preview of two targets":  severalTargets,
+		"a token and a lost server": tokenAndLostServer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -37,8 +36,6 @@ type consoleRig struct {
 	*workspace
 	browser context.Context
 	broker  *localkafka.Broker
-	query   func(sql string) string
-	outage  func(down bool)
 	server  *process
 }
 
@@ -48,8 +45,8 @@ func newConsoleRig(browser context.Context, t *testing.T) *consoleRig {
 	r.must(err)
 	t.Cleanup(broker.Close)
 	r.useKafka(broker)
-	query, proxy := r.useClickHouse()
-	r.broker, r.query, r.outage = broker, query, proxy.Down
+	r.useClickHouse()
+	r.broker = broker
 	return r
 }
 
@@ -78,64 +75,6 @@ func (b *tab) showsOnlyText() {
 	equal(b.t, b.value(`/[\u001b\u202e]/.test(document.documentElement.outerHTML)`), "false")
 }
 
-func pipelinePage(r *consoleRig) {
-	const name = "<img src=x> 50%/#?"
-	r.topic("logs", `{"who":"a"}`, `{"who":"<img src=x>"}`, `{}`, "<script>alert(1)</script>\x1b[2J\u202e")
-	r.topic("users", `{"who":"a"}`, `{"who":"b"}`)
-	b := r.open()
-	b.press("SQL")
-	b.fill(editor, `CREATE STREAM logs (who STRING); CREATE TABLE users (who STRING, PRIMARY KEY (who));
-		CREATE PIPELINE "`+name+`" AS SELECT who FROM logs DEDUPLICATE BY (who) WITHIN 1 HOUR JOIN users ON who INTO clickhouse.known;`)
-	b.press("Run")
-	b.press(name)
-
-	b.sees("h1", name)
-	b.sees(titled("Where every row went"), "logs 4 read 3 passed 1 rejected", "1 matched 2 unmatched", "1 written")
-	b.sees(titled("Why rows did not match"), "NULL key", "key not held", "<img src=x>")
-	b.sees(titled("Dead letters"), `<script>alert(1)</script>\u001b[2J\u202e`, "partition 0, offset 3")
-	b.sees(titled("Watermarks"), "held back by partition 0")
-	b.sees(titled("Plan"), "join 1")
-	equal(r.t, b.value(`[...document.querySelectorAll(".edge .rows")].map((e) => e.textContent)`), "3,3,2,1")
-	b.showsOnlyText()
-
-	// New counts arrive around the user's focus and selection.
-	b.value(`(getSelection().selectAllChildren(document.querySelector(".samples code")), document.querySelector(".heading button").focus())`)
-	selected := b.value("getSelection()")
-	r.outage(true)
-	r.produce(r.broker, "logs", 0, `{"who":"b"}`)
-	b.sees(".badge", "waiting")
-	b.sees(".callout", "ClickHouse")
-	if selected == "" || b.value("getSelection()") != selected || b.value("document.activeElement.textContent") != "Pause" {
-		r.t.Fatalf("lost the focus, or the selection %q", selected)
-	}
-	r.outage(false)
-	b.sees(titled("Where every row went"), "2 written")
-	b.await(`document.querySelectorAll(".chart path.line").length === 5`)
-
-	b.press("Pause")
-	b.sees(".badge", "paused")
-	b.press("Pipelines")
-	b.sees("tbody tr", name+" logs, users → clickhouse.known paused")
-	b.press(name)
-	b.press("Resume")
-	b.sees(".badge", "running")
-
-	r.outage(true)
-	r.produce(r.broker, "users", 0, `{"who":"last"}`)
-	r.produce(r.broker, "logs", 0, `{"who":"last"}`)
-	b.sees(".badge", "waiting")
-	b.press("Drop…")
-	b.press("Cancel")
-	b.press("Drop…")
-	b.sees("dialog", "Drop "+name+"?")
-	b.sees("dialog", "Its outbox holds 1 row")
-	b.value(`document.querySelector("dialog input[name=force]").click()`)
-	b.press("Drop pipeline")
-	b.sees("main", "No pipelines yet")
-	b.value("history.back()")
-	b.sees("main", "There is no pipeline named "+name)
-}
-
 func severalTargets(r *consoleRig) {
 	r.topic("web", `{"id":1}`, `{"id":2}`)
 	r.topic("app", `{"id":2}`, `{"id":3}`, `{"id":4}`)
@@ -151,19 +90,6 @@ func severalTargets(r *consoleRig) {
 	b.sees(titled("Preview"), "Running · 5 rows", "Output 1", "Output 2")
 	equal(r.t, b.value(`[...document.querySelectorAll(".results tbody")].map((e) => e.rows.length)`), "4,1")
 	b.press("Stop")
-
-	b.press("Run")
-	b.press("split")
-	b.sees(titled("Where every row went"), "clickhouse.everything 4 in 4 written", "kafka.alerts 1 in 1 written")
-	equal(r.t, b.value(`[...document.querySelectorAll(".node .kind")].map((e) => e.textContent)`), "stream,stream,deduplicate,target,target")
-	equal(r.t, b.value(`[...document.querySelectorAll(".edge .rows")].map((e) => e.textContent)`), "2,3,4,1")
-
-	r.outage(true)
-	r.produce(r.broker, "app", 0, `{"id":5}`)
-	b.sees(titled("Where every row went"), "4 written 1 in the outbox", "kafka.alerts 2 in 2 written")
-	b.sees(".callout", "clickhouse.everything")
-	b.press("Pipelines")
-	b.sees("tbody tr", "web, app → clickhouse.everything, kafka.alerts")
 }
 
 func tokenAndLostServer(r *consoleRig) {

@@ -4,6 +4,8 @@ declare namespace Api {
     name: string;
     state: "starting" | "running" | "waiting" | "paused" | "stopped" | "finished" | "failed";
     reason?: string;
+    loading?: boolean;
+    waits?: { for: string; text: string }[];
     warnings?: string[];
     sources: Source[];
     stages: Stage[];
@@ -14,9 +16,12 @@ declare namespace Api {
     gaps?: Gap[];
     job?: Job;
     dead_letters: number;
+    dead_letters_total: number;
+    dead_letters_dropped: number;
+    discarded?: number;
     state_rows: number;
     state_bytes: number;
-    latency: { last_seconds: number; count: number };
+    latency: { current_seconds?: number };
     slots?: number;
     workers?: Worker[];
     shuffle_rows?: number;
@@ -36,13 +41,16 @@ declare namespace Api {
     lag: number;
     state_bytes: number;
   }
-  interface Target { name: string; written: number; outbox_rows: number; set_aside: number; retries: number }
+  interface Target { name: string; written: number; outbox_rows: number; set_aside: number; retries: number; reason?: string }
   interface ReplicationSlot { connection: string; name: string; retained_bytes: number; lost?: boolean }
   interface Job {
-    kind: string;
+    kind: "repair" | "rebuild";
     state: string;
+    began: string;
     step?: string;
     note?: string;
+    reason?: string;
+    written: number;
     read: number;
     lag: number;
   }
@@ -59,6 +67,7 @@ declare namespace Api {
     watermark?: string;
     held_back_by?: number;
     partitions: Partition[];
+    snapshot?: { read: number; left: number };
   }
   interface Partition { id: number; topic?: string; partition?: number; watermark?: string; lag: number; idle: boolean; paused: boolean; awaited_until?: string; worker?: string }
   interface Tally {
@@ -68,6 +77,8 @@ declare namespace Api {
     duplicate: number;
     rejected: number;
     skipped: number;
+    unnested?: number;
+    waiting?: number;
     retracted?: number;
     filled?: number;
     carried?: number;
@@ -75,7 +86,15 @@ declare namespace Api {
     to?: string;
     into?: string;
   }
-  interface Stage { id: string; sides?: Side[]; anti?: boolean; groups?: { verb: string; folded: number; late: number; waiting?: number }; tallies?: Tally[] }
+  interface Stage {
+    id: string;
+    sides?: Side[];
+    anti?: boolean;
+    diagnosis?: { cause: string; text: string };
+    groups?: { verb: string; folded: number; late: number; waiting?: number };
+    tallies?: Tally[];
+    state_rows: number;
+  }
   interface Side {
     name: string;
     table: boolean;
@@ -86,8 +105,13 @@ declare namespace Api {
     waiting: number;
     causes?: { name: string; rows: number; keys?: string[] }[];
     set_aside: number;
+    keys?: string[];
+    oldest?: string;
+    newest?: string;
   }
   interface Sample { time: string; read: number; written: number; lag: number; latency_seconds: number; state_bytes: number }
+  interface DeadLetterList { dead_letters: DeadLetter[]; next?: string }
+  interface LetterGroups { groups: { reason: string; count: number }[]; ungrouped: number }
   interface DeadLetter {
     time: string;
     source: string;

@@ -4,26 +4,38 @@ import { members } from "./json.js";
 
 const cutOff = () => new Problem({ message: "The connection to the server broke before its reply was complete." }, 0);
 
-/** @param {string} path */
-async function get(path) {
-  const response = await request(`v1/${path}`);
+/**
+ * @param {string} path
+ * @param {Parameters<typeof request>[1]} [options]
+ */
+async function get(path, options) {
+  const response = await request(`v1/${path}`, options);
   return response.json().catch(() => Promise.reject(cutOff()));
 }
+
+/**
+ * A status takes the server no time, so a slow one shows that it hangs. In the end a new connection is tried.
+ * @param {string} path
+ */
+const getStatus = (path) => get(path, { patience: 5000, signal: AbortSignal.timeout(60_000) });
 
 const segment = encodeURIComponent;
 
 /** @type {() => Promise<Api.Pipeline[]>} */
-export const pipelines = async () => (await get("pipelines")).pipelines ?? [];
+export const pipelines = async () => (await getStatus("pipelines")).pipelines ?? [];
 
 /** @type {(name: string) => Promise<Api.Pipeline>} */
-export const pipeline = (name) => get(`pipelines/${segment(name)}`);
+export const pipeline = (name) => getStatus(`pipelines/${segment(name)}`);
 
 /** @type {(name: string) => Promise<Api.Sample[]>} */
-export const history = async (name) => (await get(`pipelines/${segment(name)}/history`)).samples ?? [];
+export const history = async (name) => (await getStatus(`pipelines/${segment(name)}/history`)).samples ?? [];
 
-/** @type {(name: string, limit: number) => Promise<Api.DeadLetter[]>} */
-export const deadLetters = async (name, limit) =>
-  (await get(`pipelines/${segment(name)}/dead-letters?limit=${limit}`)).dead_letters ?? [];
+/** @type {(name: string, limit: number, reason: string, before: string) => Promise<Api.DeadLetterList>} */
+export const deadLetters = (name, limit, reason, before) =>
+  get(`pipelines/${segment(name)}/dead-letters?${new URLSearchParams({ limit: String(limit), reason, before })}`);
+
+/** @type {(name: string) => Promise<Api.LetterGroups>} */
+export const deadLetterGroups = (name) => get(`pipelines/${segment(name)}/dead-letters/groups`);
 
 /** @type {(name: string, action: "pause" | "resume" | "drop" | "force-drop") => Promise<unknown>} */
 export const control = (name, action) =>

@@ -1,6 +1,6 @@
 // Sends requests: adds the token, asks for one when the server wants it, and says when the server is out of reach.
 import { ask } from "./dialog.js";
-import { byId, h } from "./dom.js";
+import { byId, h, render } from "./dom.js";
 
 /** A failure that the user is told about. */
 export class Problem extends Error {
@@ -29,19 +29,19 @@ const tokenKey = "braid.token";
 /**
  * Returns a successful response, or throws a Problem.
  * @param {string} path relative to the page, so that the console also works under a proxy's prefix
- * @param {{method?: string, body?: string, headers?: Record<string, string>, signal?: AbortSignal}} [options]
+ * @param {{method?: string, body?: string, headers?: Record<string, string>, signal?: AbortSignal, patience?: number}} [options]
+ *   patience is, for a request that is always quick, the milliseconds after which the server counts as hung
  * @returns {Promise<Response>}
  */
 export async function request(path, options = {}) {
   const token = sessionStorage.getItem(tokenKey);
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  const silence = options.patience && setTimeout(() => lose("The server is not answering."), options.patience);
   const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(() => {
     throw options.signal?.aborted ? new Problem({ message: "The request was stopped." }, 0) : outOfReach();
-  });
-  if (response.ok) {
-    byId("offline").hidden = true;
-    return response;
-  }
+  }).finally(() => clearTimeout(silence));
+  if (response.status < 502) byId("offline").hidden = true;
+  if (response.ok) return response;
   if (response.status === 401) {
     // Another request may have got a new token while this one was on its way.
     if (token === sessionStorage.getItem(tokenKey)) await askForToken(token !== null);
@@ -57,12 +57,22 @@ export async function request(path, options = {}) {
 /** @type {number | undefined} */
 let nextProbe;
 
-/** Shows the banner until the server answers again. */
 function outOfReach() {
-  byId("offline").hidden = false;
   clearTimeout(nextProbe);
   nextProbe = setTimeout(() => request("healthz").catch(asProblem), 2000);
-  return new Problem({ message: "The server is out of reach." }, 0);
+  return lose("The server is out of reach.");
+}
+
+/**
+ * Shows the banner until the server answers again, and tells the page with the event "serverlost".
+ * @param {string} message
+ */
+function lose(message) {
+  const problem = new Problem({ message }, 0);
+  render(byId("trouble"), message);
+  byId("offline").hidden = false;
+  dispatchEvent(new CustomEvent("serverlost", { detail: problem }));
+  return problem;
 }
 
 /** @type {Promise<void> | undefined} */

@@ -5,7 +5,7 @@ import { asProblem } from "./http.js";
 
 /**
  * Calls load now and then every interval, never twice at once, and not while the tab is hidden.
- * After each call, settled is given its problem, if it had one.
+ * After each call, settled is given its problem, if it had one. It also hears at once of a server that hangs.
  * @param {AbortSignal} signal
  * @param {number} interval in milliseconds
  * @param {() => Promise<void>} load
@@ -23,6 +23,7 @@ export function poll(signal, interval, load, settled) {
     timer = setTimeout(() => document.hidden || refresh(), interval);
   }));
   document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  addEventListener("serverlost", (event) => settled(/** @type {CustomEvent<Problem>} */ (event).detail), { signal });
   refresh();
   return refresh;
 }

@@ -4,7 +4,7 @@ import { bytes, clock, compact, duration, rate } from "../lib/format.js";
 import { rates } from "./status.js";
 
 /**
- * @typedef {{name?: string, values: number[]}} Series
+ * @typedef {{name?: string, values: number[]}} Series a value is NaN where there is none
  * @typedef {{at?: number, move: (at?: number) => void}} Cursor how far across the charts the pointer is, from 0 to 1
  */
 
@@ -16,12 +16,19 @@ export function charts(history, cursor) {
   const samples = history.slice(1);
   const times = samples.map((sample) => sample.time);
   const flow = rates(history);
-  return h("div.charts", {},
+  /** @param {KeyboardEvent} event */
+  const onkeydown = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    cursor.move(Math.min(1, Math.max(0, (cursor.at ?? 1) + step / Math.min(30, Math.max(times.length - 1, 1)))));
+  };
+  return h("div.charts", { tabindex: 0, role: "group", "aria-label": "Charts. The arrow keys go through their times.", onkeydown, onblur: () => cursor.move() },
     chart("Throughput", rate, times, cursor, [
       { name: "read", values: flow.map(({ read }) => read) },
       { name: "written", values: flow.map(({ written }) => written) },
     ]),
-    chart("Latency", (seconds) => (seconds > 0 ? duration(seconds) : "–"), times, cursor, [{ values: samples.map((sample) => sample.latency_seconds) }]),
+    chart("Latency", (seconds) => (seconds > 0 ? duration(seconds) : "–"), times, cursor, [{ values: samples.map((sample) => sample.latency_seconds || NaN) }]),
     chart("Lag", compact, times, cursor, [{ name: "records", values: samples.map((sample) => sample.lag) }]),
     chart("State size", bytes, times, cursor, [{ values: samples.map((sample) => sample.state_bytes) }]));
 }
@@ -40,7 +47,7 @@ function chart(title, spell, times, cursor, series) {
   const start = times[0];
   const end = times[times.length - 1];
   const xs = times.map((time) => (100 * (time - start)) / (end - start));
-  const top = roundUp(Math.max(...series.flatMap(({ values }) => values)));
+  const top = roundUp(Math.max(...series.flatMap(({ values }) => values.map((value) => value || 0))));
   const pointed = 100 * (cursor.at ?? 1);
   const shown = xs.reduce((best, x, i) => (Math.abs(x - pointed) < Math.abs(xs[best] - pointed) ? i : best), 0);
   /** @param {PointerEvent & {currentTarget: Element}} event */
@@ -79,10 +86,16 @@ export function sparkline(values) {
  * @param {number} colour
  */
 function line(xs, values, top, colour) {
-  const points = values.map((value, i) => `${xs[i].toFixed(2)} ${(100 - (100 * value) / top).toFixed(2)}`).join("L");
+  // The line breaks off where there is no value.
+  const starts = [...values.keys()].filter((i) => values[i] >= 0 && !(values[i - 1] >= 0));
+  const pieces = starts.map((start) => {
+    const end = [...values, NaN].findIndex((value, i) => i > start && Number.isNaN(value));
+    const points = values.slice(start, end).map((value, i) => `${xs[start + i].toFixed(2)} ${(100 - (100 * value) / top).toFixed(2)}`).join("L");
+    return { area: `M${xs[start]} 100L${points}V100Z`, line: `M${points}h0` };
+  });
   return h("g", { class: `series-${colour}` },
-    h("path.area", { d: `M${xs[0]} 100L${points}V100Z` }),
-    h("path.line", { d: `M${points}` }));
+    h("path.area", { d: pieces.map(({ area }) => area).join("") }),
+    h("path.line", { d: pieces.map(({ line }) => line).join("") }));
 }
 
 /**

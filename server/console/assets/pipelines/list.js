@@ -5,6 +5,7 @@ import { bytes, count, plural, rate } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { empty, numberHeading, pipelineLink, pollProblem, table } from "../lib/widgets.js";
 import { sparkline } from "./chart.js";
+import { tasks } from "./progress.js";
 import { badge, lag, latency, rates, recentRate, rowsRead } from "./status.js";
 
 /** @typedef {{pipeline: Api.Pipeline, readings: {time: number, read: number, written: number}[]}} Entry */
@@ -30,10 +31,10 @@ export function listPage(root, signal) {
   poll(signal, 2000, load, (problem) => render(root,
     h("div.heading", {},
       h("h1", {}, "Pipelines"),
-      h("span.muted", {}, summary(entries ?? [])),
+      h("span.muted", {}, !problem && summary(entries ?? [])),
       h("div.actions", {}, Boolean(entries?.length) && h("a.button.primary", { href: "#/new" }, "New pipeline"))),
     pollProblem(problem),
-    entries && (entries.length > 0 ? listing(entries) : welcome())));
+    entries && (entries.length > 0 ? listing(entries, Boolean(problem)) : welcome())));
 }
 
 /** @param {Entry[]} entries */
@@ -42,33 +43,42 @@ function summary(entries) {
   return [...new Set(states)].sort().map((state) => `${states.filter((s) => s === state).length} ${state}`).join(" · ");
 }
 
-/** @param {Entry[]} entries */
-function listing(entries) {
+/**
+ * @param {Entry[]} entries
+ * @param {boolean} isStale
+ */
+function listing(entries, isStale) {
   const numbers = ["Read", "Written", "Lag", "Latency", "State", "Dead letters"].map(numberHeading);
-  return h("div.card.pipelines", {}, table("Pipelines", ["Pipeline", "Status", "Trend", ...numbers], entries.map(row)));
+  return h("div.card.pipelines", {}, table("Pipelines", ["Pipeline", "Status", "Trend", ...numbers], entries.map((entry) => row(entry, isStale))));
 }
 
-/** @param {Entry} entry */
-function row({ pipeline, readings }) {
-  const { name, reason, warnings, sources, target, workers } = pipeline;
+/**
+ * @param {Entry} entry
+ * @param {boolean} isStale
+ */
+function row({ pipeline, readings }, isStale) {
+  const { name, loading, reason, warnings, sources, target, workers } = pipeline;
   const now = recentRate(readings);
+  /** @param {string} text */
+  const counted = (text) => (loading ? "–" : text);
   /** @type {(perSecond: number | undefined, total: number) => import("../lib/dom.js").View} */
   const flow = (perSecond, total) =>
-    h("td.number", {}, perSecond === undefined ? "–" : rate(perSecond), h("small", {}, count(total)));
+    h("td.number", {}, perSecond === undefined ? "–" : rate(perSecond), h("small", {}, counted(count(total))));
   return h("tr", { key: name },
     h("td", {},
       h("a.name", { href: pipelineLink(name) }, name),
       h("small", {}, `${sources.map((source) => source.name).join(", ")} → ${target.name}`),
+      tasks(pipeline).map((task) => h("p.reason", {}, task)),
       reason && h("p.reason", { class: pipeline.state === "failed" ? "bad" : "warn" }, reason),
       warnings?.map((warning) => h("p.reason.warn", {}, warning))),
-    h("td", {}, badge(pipeline), workers && h("small", {}, plural(workers.length, "worker"))),
+    h("td", {}, badge(pipeline, isStale), workers && h("small", {}, plural(workers.length, "worker"))),
     h("td", {}, sparkline(rates(readings).map(({ read }) => read))),
     flow(now?.read, rowsRead(pipeline)),
     flow(now?.written, target.written),
-    h("td.number", {}, count(lag(pipeline))),
+    h("td.number", {}, counted(count(lag(pipeline)))),
     h("td.number", {}, latency(pipeline)),
-    h("td.number", {}, bytes(pipeline.state_bytes)),
-    h("td.number", { class: pipeline.dead_letters > 0 ? "warn" : "muted" }, count(pipeline.dead_letters)));
+    h("td.number", {}, counted(bytes(pipeline.state_bytes))),
+    h("td.number", { class: pipeline.dead_letters > 0 ? "warn" : "muted" }, counted(count(pipeline.dead_letters))));
 }
 
 function welcome() {

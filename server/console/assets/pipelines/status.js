@@ -2,8 +2,11 @@
 import { h } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
 
-/** @param {Api.Pipeline | Api.Worker} what */
-export const badge = ({ state }) => h("span.badge", { class: state }, state);
+/**
+ * @param {{state: string}} what
+ * @param {boolean} [isStale] whether the server has stopped answering, so that the state is only the last one heard
+ */
+export const badge = ({ state }, isStale) => (isStale ? h("span.badge", {}, "unknown") : h("span.badge", { class: state }, state));
 
 /** @param {Api.Pipeline} pipeline */
 export const rowsRead = ({ sources }) => sources.reduce((sum, source) => sum + source.read, 0);
@@ -12,7 +15,7 @@ export const rowsRead = ({ sources }) => sources.reduce((sum, source) => sum + s
 export const lag = ({ sources }) => sources.reduce((sum, source) => sum + source.lag, 0);
 
 /** @param {Api.Pipeline} pipeline */
-export const latency = ({ latency }) => (latency.count > 0 ? duration(latency.last_seconds) : "–");
+export const latency = ({ latency }) => (latency.current_seconds ? duration(latency.current_seconds) : "–");
 
 /**
  * The rows per second between each reading of the counters and the next. A reset counts as none.

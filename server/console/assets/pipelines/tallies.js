@@ -6,15 +6,15 @@ import { card } from "../lib/widgets.js";
 /** @typedef {[name: string, rows: number, tone: "good" | "plain" | "other" | "pending" | "warn" | "bad"]} Part */
 
 /** @param {Api.Pipeline} pipeline */
-export function tallies({ sources, stages, targets, mended }) {
+export function tallies({ sources, stages, targets, mended, discarded }) {
   const read = sources.flatMap(({ name, tallies, late }) => ways(name, "read", tallies ?? [], late > 0 && `${count(late)} were late`));
-  const joined = stages.flatMap(({ id, sides, anti, groups, tallies }) => [
+  const joined = stages.flatMap(({ id, sides, anti, groups, tallies, state_rows: held }) => [
     ...(sides ?? []).filter((side) => !side.table && !side.subquery).map((side) =>
       account(`${id}, ${side.name}`, "in",
         [["matched", side.matched, anti ? "plain" : "good"], ["unmatched", side.unmatched, anti ? "good" : "warn"], ["waiting", side.waiting, "pending"]],
         side.set_aside > 0 && `${count(side.set_aside)} were late and set aside`)),
     ...(groups ? [account(id, "in", [[groups.verb, groups.folded, "good"], ["late", groups.late, "warn"]],
-      !!groups.waiting && `${count(groups.waiting)} waiting in open windows`)] : []),
+      groups.waiting ? `${count(groups.waiting)} waiting in open windows` : `${count(held)} held in its state`)] : []),
     ...ways(id, sides || groups ? "out" : "in", tallies ?? [], false),
   ]);
   const everyWay = [...sources, ...stages].flatMap(({ tallies }) => tallies ?? []);
@@ -30,7 +30,8 @@ export function tallies({ sources, stages, targets, mended }) {
   const mends = (mended ?? []).map(({ source, meaning, count: times }) => h("li", {},
     h("div.total", {}, h("strong", {}, source || "query"), h("span", {}, h("b", {}, count(times)), " mended")),
     h("div.legend", {}, h("span", {}, meaning))));
-  return card("Where every row went", null, h("ul.accounts", {}, read, joined, delivered, mends));
+  return card("Where every row went", null, h("ul.accounts", {}, read, joined, delivered, mends,
+    !!discarded && h("li.muted", {}, `${count(discarded)} were discarded while they waited in a step that a change removed.`)));
 }
 
 /**
@@ -42,7 +43,7 @@ export function tallies({ sources, stages, targets, mended }) {
  */
 const ways = (name, verb, tallies, note) => tallies.map((tally) => account(
   tallies.length > 1 ? `${name} into ${tally.into}${tally.to ? ` as ${tally.to}` : ""}` : name,
-  [verb, tally.retracted && "retracted", tally.filled && "from the state", tally.carried && "from before a change"].filter(Boolean).join(" or "),
+  [verb, tally.unnested && "unnested", tally.retracted && "retracted", tally.filled && "from the state", tally.carried && "from before a change"].filter(Boolean).join(" or "),
   parts(tally), note));
 
 /** @type {(tally: Api.Tally) => Part[]} */
@@ -52,6 +53,7 @@ const parts = (tally) => [
   ["duplicate", tally.duplicate, "other"],
   ["rejected", tally.rejected, "bad"],
   ["skipped", tally.skipped, "plain"],
+  ["waiting", tally.waiting ?? 0, "pending"],
   ["from before it was added", tally.earlier ?? 0, "plain"],
 ];
 
