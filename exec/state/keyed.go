@@ -152,7 +152,7 @@ func (k *Keyed) Shrink(limit int) {
 
 func (k *Keyed) spill(limit int) error {
 	recordOf := func(index int) []byte { return k.memory.record(uint32(index + 1)) }
-	ranks := new(digestSorter).sort(len(k.memory.nodes)-1, recordOf, func(a, b int) int {
+	ranks := new(digestSorter).sort(k.memory.keys, recordOf, func(a, b int) int {
 		return bytes.Compare(recordOf(a)[:k.memory.keyLen], recordOf(b)[:k.memory.keyLen])
 	})
 	w := k.spilled.newWriter(int64(len(ranks)), int64(k.memory.byGroup.used), !k.HasSpilled(), limit)

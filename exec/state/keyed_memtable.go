@@ -17,8 +17,10 @@ import (
 type memtable struct {
 	keyLen int
 	chunks [][]byte
-	// nodes has one for each key. The first is unused, so that zero is none.
-	nodes []memtableNode
+	// nodes has one for each of so many keys, in blocks, so that growing copies none. They are numbered
+	// from one, so that zero is none.
+	nodes [][]memtableNode
+	keys  int
 	// byKey finds a key's node, and byGroup the first node of a group.
 	byKey, byGroup nodeIndex
 	// The records from savedOffset in chunk savedChunk on are not yet in the journal.
@@ -26,8 +28,6 @@ type memtable struct {
 	// These count bytes: of the chunks, of all records, and of those that were replaced.
 	reserved, written, replaced int
 	upcoming                    upcoming
-	// touched keeps the compiler from dropping the loads of warm.
-	touched byte
 }
 
 // memtableNode says where a key's newest record is.
@@ -41,7 +41,7 @@ type memtableNode struct {
 const unlinked = math.MaxUint32
 
 func newMemtable(grouped bool) memtable {
-	r := memtable{keyLen: tuple.DigestLen, nodes: make([]memtableNode, 1)}
+	r := memtable{keyLen: tuple.DigestLen}
 	if grouped {
 		r.keyLen = 2 * tuple.DigestLen
 	}
@@ -50,9 +50,24 @@ func newMemtable(grouped bool) memtable {
 
 func (r *memtable) grouped() bool { return r.keyLen > tuple.DigestLen }
 
+const blockNodes = 1024
+
+func (r *memtable) node(number uint32) *memtableNode {
+	return &r.nodes[(number-1)/blockNodes][(number-1)%blockNodes]
+}
+
+func (r *memtable) addNode() (number uint32) {
+	if r.keys%blockNodes == 0 {
+		r.nodes = append(r.nodes, make([]memtableNode, 0, min(r.keys, blockNodes)))
+	}
+	last := &r.nodes[len(r.nodes)-1]
+	*last, r.keys = append(*last, memtableNode{next: unlinked}), r.keys+1
+	return uint32(r.keys)
+}
+
 // record returns the bytes from the start of a node's record on.
 func (r *memtable) record(node uint32) []byte {
-	n := &r.nodes[node]
+	n := r.node(node)
 	return r.chunks[n.chunk][n.offset:]
 }
 
@@ -79,7 +94,7 @@ func (r *memtable) value(node uint32) []byte {
 
 // get returns an empty value for a key that was deleted.
 func (r *memtable) get(key []byte) (value []byte, found bool) {
-	if len(r.nodes) == 1 {
+	if r.keys == 0 {
 		return nil, false
 	}
 	if slot := r.find(&r.byKey, key); slot.node != 0 {
@@ -91,11 +106,11 @@ func (r *memtable) get(key []byte) (value []byte, found bool) {
 func (r *memtable) put(key, value []byte) {
 	slot := r.claim(&r.byKey, key)
 	if slot.node == 0 {
-		slot.node, r.nodes = uint32(len(r.nodes)), append(r.nodes, memtableNode{next: unlinked})
+		slot.node = r.addNode()
 	} else {
 		r.replaced += len(key) + 1 + len(r.value(slot.node))
 	}
-	node := &r.nodes[slot.node]
+	node := r.node(slot.node)
 	node.chunk, node.offset = r.appendRecord(key, value)
 	if len(value) > 0 && r.grouped() && node.next == unlinked {
 		first := r.claim(&r.byGroup, key[:tuple.DigestLen])
@@ -125,9 +140,9 @@ func (r *memtable) scan(group *tuple.Digest, visit func(row *tuple.Digest, value
 	var previous uint32
 	for node := r.find(&r.byGroup, group[:]).node; node != 0; {
 		key, value, _, _ := r.cutRecord(r.record(node))
-		next := r.nodes[node].next
+		next := r.node(node).next
 		if len(value) == 0 && previous != 0 {
-			r.nodes[previous].next, r.nodes[node].next = next, unlinked
+			r.node(previous).next, r.node(node).next = next, unlinked
 		} else {
 			previous = node
 		}
@@ -143,7 +158,7 @@ func (r *memtable) scan(group *tuple.Digest, visit func(row *tuple.Digest, value
 
 // all yields every key, the deleted ones too.
 func (r *memtable) all(yield func(key, value []byte) bool) {
-	for node := 1; node < len(r.nodes); node++ {
+	for node := 1; node <= r.keys; node++ {
 		if key, value, _, _ := r.cutRecord(r.record(uint32(node))); !yield(key, value) {
 			return
 		}
@@ -169,7 +184,7 @@ func (r *memtable) hasUnsaved() bool {
 }
 
 func (r *memtable) size() int {
-	return r.reserved + 12*(cap(r.nodes)-1) + 8*(len(r.byKey.slots)+len(r.byGroup.slots)) + tuple.DigestLen*cap(r.upcoming.groups)
+	return r.reserved + 12*r.keys + 8*(len(r.byKey.slots)+len(r.byGroup.slots)) + tuple.DigestLen*cap(r.upcoming.groups)
 }
 
 // nodeIndex is a hash table of nodes, by a prefix of their keys. It takes a quarter of
@@ -204,14 +219,14 @@ func (r *memtable) warm(x *nodeIndex, hashes []uint32) {
 	}
 	found := 0
 	for i, hash := range hashes {
-		if slots[i].hash == hash {
-			nodes[found], found = r.nodes[slots[i].node], found+1
+		if slots[i].hash == hash && slots[i].node != 0 {
+			nodes[found], found = *r.node(slots[i].node), found+1
 		}
 	}
 	for _, n := range nodes[:found] {
-		const cacheLine = 64
 		chunk := r.chunks[n.chunk]
-		r.touched += chunk[n.offset] + chunk[min(int(n.offset)+cacheLine, len(chunk)-1)]
+		Prefetch(&chunk[n.offset])
+		Prefetch(&chunk[min(int(n.offset)+cacheLine, len(chunk)-1)])
 	}
 }
 
@@ -242,6 +257,7 @@ func (r *memtable) claim(x *nodeIndex, prefix []byte) *nodeSlot {
 func (x *nodeIndex) grow() {
 	old := x.slots
 	x.slots = make([]nodeSlot, max(16, 2*len(old)))
+	clear(x.slots) // a fresh page that is read before it is written faults twice
 	mask := uint32(len(x.slots) - 1)
 	for _, slot := range old {
 		if slot.node == 0 {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -125,8 +126,13 @@ func (s *spilledRuns) scan(runs []*spilledRun, group, from []byte, visit func(*r
 func lowestOf(cursors []*runCursor) (at int, hidden bool) {
 	lowest := cursors[0].key
 	for i := 1; i < len(cursors); i++ {
-		if key := cursors[i].key; !isBefore(lowest, key) {
-			at, hidden, lowest = i, !isBefore(key, lowest), key
+		key := cursors[i].key
+		if a, b := binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(lowest); a < b {
+			at, hidden, lowest = i, false, key
+		} else if a > b {
+			continue
+		} else if order := bytes.Compare(key, lowest); order <= 0 {
+			at, hidden, lowest = i, order == 0, key
 		}
 	}
 	return at, hidden

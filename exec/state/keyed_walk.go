@@ -97,7 +97,7 @@ func (m *memtable) firstFrom(from *tuple.Digest) *tuple.Digest {
 		*u = upcoming{}
 	}
 	u.from = *from
-	for ; u.nodes+1 < len(m.nodes); u.nodes++ {
+	for ; u.nodes < m.keys; u.nodes++ {
 		if group := m.record(uint32(u.nodes + 1))[:tuple.DigestLen]; bytes.Compare(group, from[:]) >= 0 {
 			heap.Push(&u.groups, tuple.Digest(group))
 		}

@@ -91,6 +91,7 @@ func (s *MiniBatch) warm(ranks []Rank) {
 	var groups, keys [WarmRows]uint32
 	for i, r := range ranks {
 		row := s.Buffer.At(r)
+		prefetchBytes(s.Buffer.ValuesOf(row))
 		groups[i], keys[i] = hashOfDigests(&row.Group, &row.Group), hashOfDigests(&row.Group, &row.Row)
 	}
 	for _, kept := range s.Keyed {
