@@ -90,16 +90,17 @@ func (j *Journal) OpenRuns(keyLen int) (runs []*SortedRun, _ error) {
 	var files []*run
 	for _, l := range listed {
 		r := &SortedRun{listedRun: l, journal: j}
-		if l.Root != (fileSpan{}) {
+		switch {
+		case l.Root != (fileSpan{}):
 			file, err := openPageFile(r)
 			if err != nil {
 				return nil, err
 			}
 			r.pages, files = file, append(files, file.run)
-		} else if inPebble[l.Number] {
+		case inPebble[l.Number]:
 			r.pages = j.pebblePages(l.Number)
 			delete(inPebble, l.Number)
-		} else {
+		default:
 			continue
 		}
 		runs = append(runs, r)
