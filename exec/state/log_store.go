@@ -74,12 +74,13 @@ func OpenLog(store *storage.Log, summary *LogSummary, packer *Packer, memory int
 
 // load adds a segment to a block, and has each of its rows linked.
 func (b *block) load(s *storage.Segment, link func(start int, time int64, f Flags)) error {
-	if s.From == storage.Marks {
+	switch {
+	case s.From == storage.Marks:
 		b.hasMarks = true
 		return b.addFlags(s.Flags)
-	} else if s.IsList() {
+	case s.IsList():
 		return nil // of a block that has just turned cold, whose flags memory still has
-	} else if s.From != len(b.links) || s.From+len(s.Times) > blockRows || len(s.Times) == 0 {
+	case s.From != len(b.links) || s.From+len(s.Times) > blockRows || len(s.Times) == 0:
 		return errRowLog
 	}
 	start := len(b.data)
