@@ -84,13 +84,16 @@ func (p *process) watch(began time.Time) {
 
 // peakResident reads the high-water mark from /proc, or gives 0. Linux's rusage
 // will not do: it starts from the size of the parent at the time of exec.
-func peakResident(pid int) int64 {
+func peakResident(pid int) int64 { return statusBytes(pid, "VmHWM") }
+
+// statusBytes reads one of a process's sizes from /proc, or gives 0.
+func statusBytes(pid int, name string) int64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0
 	}
 	var kib int64
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(string(status), name+":")
 	if _, err := fmt.Sscan(rest, &kib); err != nil {
 		return 0
 	}

@@ -16,10 +16,9 @@ const (
 // restart holds narrow rows from files in a join, whose other side is a topic of probes.
 func (d dataset) restart(s sizes) workload {
 	d.logs = s.restartRows
-	held := d.feed("held", "HELD", func(i int) (_, _ []byte) { return nil, narrowRow(d.logSent(i), i) }).asFiles()
 	asked := d.feed("probes", "PROBES", nil)
 	asked.rows = 0
-	return workload{name: "restart", query: "restart", feeds: []feed{held, asked}, columns: "toUnixTimestamp64Milli(ts), id",
+	return workload{name: "restart", query: "restart", feeds: []feed{d.narrowFeed(), asked}, columns: "toUnixTimestamp64Milli(ts), id",
 		want: func() digest { return digest{} }, rate: math.MaxInt, memory: s.restartMemory, once: true,
 		measure: func(b braid, ctx context.Context, j job) (figures, error) { return b.measureRestarts(ctx, j, d) }}
 }
@@ -35,22 +34,8 @@ func narrowRow(ts time.Time, id int) []byte {
 func (b braid) measureRestarts(ctx context.Context, j job, d dataset) (f figures, err error) {
 	var want digest
 	for round := range 1 + restarts {
-		id := func(i int) int {
-			if round == 0 {
-				return d.logs - 1 - i
-			}
-			r := diceFor(forProbe, round*probes+i)
-			return r.below(d.logs)
-		}
-		asked, end := j.topics[1], d.logSent(d.logs)
-		asked.feed.rows = probes
-		asked.feed.sent = func(int) time.Time { return end }
-		asked.feed.record = func(i int) (_, _ []byte) { return nil, narrowRow(end, id(i)) }
-		if err := produce(ctx, j.kafka, []topic{asked}, 0); err != nil {
+		if err := d.sendProbes(ctx, j, round, &want); err != nil {
 			return f, err
-		}
-		for i := range probes {
-			want.add("%d|%d", d.logSent(id(i)).UnixMilli(), id(i))
 		}
 		c, err := b.killOnceAnswered(ctx, j, want)
 		if err != nil {
@@ -64,6 +49,28 @@ func (b braid) measureRestarts(ctx context.Context, j job, d dataset) (f figures
 	}
 	f.State, err = folderSize(j.stateDir())
 	return f, err
+}
+
+// sendProbes produces those of a round, and adds their answers to want.
+func (d dataset) sendProbes(ctx context.Context, j job, round int, want *digest) error {
+	id := func(i int) int {
+		if round == 0 {
+			return d.logs - 1 - i
+		}
+		r := diceFor(forProbe, round*probes+i)
+		return r.below(d.logs)
+	}
+	asked, end := j.topics[1], d.logSent(d.logs)
+	asked.feed.rows = probes
+	asked.feed.sent = func(int) time.Time { return end }
+	asked.feed.record = func(i int) (_, _ []byte) { return nil, narrowRow(end, id(i)) }
+	if err := produce(ctx, j.kafka, []topic{asked}, 0); err != nil {
+		return err
+	}
+	for i := range probes {
+		want.add("%d|%d", d.logSent(id(i)).UnixMilli(), id(i))
+	}
+	return nil
 }
 
 func (b braid) killOnceAnswered(ctx context.Context, j job, want digest) (cost, error) {

@@ -85,7 +85,7 @@ func workloads(d dataset, s sizes) []workload {
 		copied("ingest", d.logFeed(), flinkName, streamsName, clickHouseName),
 		copied("avro", d.encodedFeed(avroTopic, logRow.avro)),
 		copied("protobuf", d.encodedFeed(protobufTopic, logRow.protobuf)),
-	}, d.tables(), d.aggregates(s), d.large(s), d.networks(s), d.postgres(s), []workload{d.latency(s)}, d.idle(), d.cores(), d.growth(), []workload{d.restart(s)},
+	}, d.tables(), d.aggregates(s), d.large(s), d.networks(s), d.postgres(s), []workload{d.latency(s)}, d.idle(), d.budget(), d.cores(), d.growth(), []workload{d.restart(s)},
 		clustered(s, join, lookup, dedup))
 }
 
