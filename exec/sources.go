@@ -44,6 +44,16 @@ func (d *Dataflow) Intake(worker int, p *Partition, file string) (_ *Intake, err
 	return in, nil
 }
 
+// DropIntakes frees their buffers, between two rounds.
+func (d *Dataflow) DropIntakes() {
+	for _, s := range d.sources {
+		clear(s.intakes)
+		for _, p := range s.partitions {
+			p.changes.Attach(nil, nil)
+		}
+	}
+}
+
 // Positions returns what the last commit stored for each partition of a source.
 func (d *Dataflow) Positions(source int) map[int32]json.RawMessage {
 	positions := map[int32]json.RawMessage{}

@@ -62,3 +62,21 @@ func (a *Activity) Watch(done <-chan struct{}, busy func(), rest func() bool) {
 		soon = time.After(burstGap)
 	}
 }
+
+// noteRound follows each round. Once they have been small for a while, it drops the decoders and
+// intakes, which have large buffers and still point into those of the sources.
+func (in *inputs) noteRound(bytes int) {
+	const smallBytes = 64 << 10
+	in.Config.Memory.Activity.note(bytes)
+	if bytes > smallBytes {
+		in.lastLarge = time.Now()
+	} else if !in.lastLarge.IsZero() && time.Since(in.lastLarge) > spareLife {
+		in.lastLarge = time.Time{}
+		clear(in.round[len(in.round):cap(in.round)])
+		for _, r := range in.readers {
+			r.updateUnseen()
+			clear(r.decoders)
+		}
+		in.dataflow.DropIntakes()
+	}
+}

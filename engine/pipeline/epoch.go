@@ -208,7 +208,7 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 func (l *loop) round() (records, bytes int, err error) {
 	held := !l.inputs.mayReadAll()
 	records, bytes, err = l.inputs.read()
-	l.Config.Memory.Activity.note(bytes)
+	l.inputs.noteRound(bytes)
 	// A pipeline that keeps up with a live feed has time to spare, and one core uses less CPU than several.
 	l.dataflow.Pool.Patience = 0
 	if bytes < littleBytes && l.inputs.isLive() && !l.dataflow.Filling() {

@@ -86,25 +86,28 @@ func (c *inputCheck) checkErrorRate(limit float64, atEnd bool) error {
 	return nil
 }
 
-// unseenFields warns of the declared fields that no worker has seen in a record.
-func unseenFields(r *reader) (warnings []string) {
-	var unseen []connectors.UnseenField
-	first := true
-	for _, decoder := range r.decoders {
+// updateUnseen keeps in unseen the declared fields that no worker has seen in a record.
+func (r *reader) updateUnseen() {
+	for _, decoder := range slices.Backward(r.decoders) {
 		watcher, watches := decoder.(connectors.FieldWatcher)
 		if !watches || !r.gaveRows.Load() {
 			continue
 		}
-		own := watcher.Unseen()
-		if first {
-			unseen, first = slices.Clone(own), false
+		own := slices.Clone(watcher.Unseen())
+		if r.hasUnseen {
+			own = slices.DeleteFunc(own, func(o connectors.UnseenField) bool {
+				return !slices.ContainsFunc(r.unseen, func(u connectors.UnseenField) bool { return o.Field == u.Field })
+			})
 		}
-		unseen = slices.DeleteFunc(unseen, func(u connectors.UnseenField) bool {
-			return !slices.ContainsFunc(own, func(o connectors.UnseenField) bool { return o.Field == u.Field })
-		})
+		r.unseen, r.hasUnseen = own, true
 	}
+}
+
+// unseenFields warns of those fields.
+func unseenFields(r *reader) (warnings []string) {
+	r.updateUnseen()
 	fields := r.plan.Decoded()
-	for _, u := range unseen {
+	for _, u := range r.unseen {
 		field := fields[u.Field]
 		warning := fmt.Sprintf("No record of %s has had the field %q, so it is NULL.", r.plan.Name, cmp.Or(field.Path, field.Name))
 		if u.Nearest != "" {

@@ -40,6 +40,8 @@ type inputs struct {
 	fetches *fetchSchedule
 	// stalled is set when a round has had to wait, as for a schema.
 	stalled atomic.Bool
+	// lastLarge is the time of the last large round, or zero once its buffers have been released.
+	lastLarge time.Time
 	// records counts those of this run.
 	records int64
 	// oldest is the lowest timestamp of the epoch's stream records, or zero.

@@ -30,6 +30,9 @@ type reader struct {
 	wholeRecords bool
 	// gaveRows is set once a record of this run has given a row.
 	gaveRows atomic.Bool
+	// unseen outlasts the decoders that it is gathered from. hasUnseen is set once one has said.
+	unseen    []connectors.UnseenField
+	hasUnseen bool
 	// barrier is for a stream that is joined to a table with no WATERMARK.
 	barrier tableBarrier
 	// compaction is for a table that is read from a topic.
