@@ -57,7 +57,7 @@ func (f *memoryFlag) apply() int {
 // heapLimit leaves room for what is resident but the collector does not count: the program's
 // own pages, and in a build with cgo, Pebble's memtables and cache.
 func heapLimit(budget int) int {
-	const code = 48 << 20
+	const code = 64 << 20
 	limit := min(budget, budget/5*6-code)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
 		limit -= min(budget/5, 512<<20)
