@@ -102,3 +102,25 @@ func formAddsConnections(r *formRig) {
 		r.t.Error("the password has reached the page, the browser's storage, a reply, the log or the state")
 	}
 }
+
+func formAddsAKafka(r *formRig) {
+	secure := r.broker.Secure
+	r.topic("edge.beacons", `{"id":1}`)
+	r.write("ca.pem", secure.CA)
+	r.env = append(r.env, "SSL_CERT_FILE="+filepath.Join(r.dir, "ca.pem"), "BRAID_SECRET_EDGE="+secure.Password)
+	b := r.open("New pipeline", "--allow-secret", "edge=kafkas://"+secure.SASLAddr)
+	b.push("New connection")
+	b.set(readStep, "Connection's name", "Kafka")
+	b.push("Test and add")
+	b.sees(titled(readStep), "There is a connection named Kafka already.")
+	b.set(readStep, "Connection's name", "edge")
+	b.set(readStep, "Brokers", secure.SASLAddr)
+	b.tick(readStep, "Use TLS")
+	b.tick(readStep, "It needs a password")
+	b.set(readStep, "User", secure.User)
+	b.push("Test and add")
+	b.await(control(readStep, "Connection") + `.value === "edge"`)
+	b.set(readStep, "Topic", "edge.beacons")
+	b.writes("WITH (connection = 'edge', topic = 'edge.beacons')")
+	b.previews("1 row")
+}

@@ -31,6 +31,7 @@ func TestSlow_ConsoleForm(t *testing.T) {
 		"choices are kept":          formKeepsChoices,
 		"a slow creation":           formOutlastsAVisit,
 		"databases and passwords":   formAddsConnections,
+		"a Kafka that signs in":     formAddsAKafka,
 		"by keyboard on a phone":    formByKeyboardOnAPhone,
 		"the editor":                editorRunsScripts,
 		"the editor keeps its text": editorKeepsText,
