@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log"
@@ -80,6 +81,7 @@ func (r *formRig) open(page string, flags ...string) formTab {
 	address, err := url.Parse(r.server.url)
 	r.must(err)
 	proxy := httputil.NewSingleHostReverseProxy(address)
+	proxy.Transport = patientTransport{}
 	// A stopped query, or a server that has ended, is no news.
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
@@ -96,6 +98,31 @@ func (r *formRig) open(page string, flags ...string) formTab {
 	b := formTab{openTab(r.browser, r.t, front.URL)}
 	b.press(page)
 	return b
+}
+
+// patientTransport asks again when braid says that a server is unavailable. braid gives one only a few
+// seconds, which on a busy machine is too little for such things as Kafka's first TLS handshake.
+type patientTransport struct{}
+
+func (patientTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	var body bytes.Buffer
+	if request.Body != nil {
+		defer request.Body.Close()
+		if _, err := body.ReadFrom(request.Body); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		attempt := request.Clone(request.Context())
+		if request.Body != nil {
+			attempt.Body = io.NopCloser(bytes.NewReader(body.Bytes()))
+		}
+		response, err := http.DefaultTransport.RoundTrip(attempt)
+		if err != nil || response.StatusCode != http.StatusServiceUnavailable {
+			return response, err
+		}
+		response.Body.Close()
+	}
 }
 
 // awaitRows waits for a result from ClickHouse, also of a table that braid has yet to create.
