@@ -169,3 +169,36 @@ func TestJumpOfTheWatermarkStaysWithinMemory(t *testing.T) {
 		})
 	}
 }
+
+// A purge commits straight after the start, which may have turned rows cold that have had a pair.
+func TestPurgeOfGapsKeepsWhatLoadingSpilled(t *testing.T) {
+	const keys = 20_000
+	r, g := newGaugedRig(t, heldStreams+"CREATE PIPELINE p AS SELECT k FROM a LEFT JOIN b WITHIN 1 HOUR ON k", 1<<30, "a", "b")
+	for _, topic := range []string{"a", "b"} {
+		r.produceKeys(topic, -400, -200, rigStart.Add(-4*time.Hour))
+	}
+	r.produceKeys("a", 0, keys, rigStart)
+	r.readInEpochs()
+	r.produceKeys("b", 0, keys, rigStart)
+	r.readInEpochs()
+	r.produceKeys("b", -200, 0, rigStart.Add(-3*time.Hour))
+	r.readInEpochs()
+	if len(r.Monitor.Status().Gaps) == 0 {
+		t.Fatal("the late rows have left no gap")
+	}
+	r.must(r.state.Sync())
+	r.setBudget(stateBudget)
+	r.crash(0)
+	r.must(r.Dataflow().PurgeGaps(r.state, nil))
+	r.must(r.state.Sync())
+	r.crash(0)
+
+	g.rows = 0
+	for _, topic := range []string{"a", "b"} {
+		r.produceKeys(topic, -200, 0, rigStart.Add(4*time.Hour))
+	}
+	r.readInEpochs()
+	if g.rows != 200 {
+		t.Errorf("%d rows were written, want only the 200 new pairs", g.rows)
+	}
+}

@@ -59,6 +59,10 @@ func (d *Dataflow) PurgeGaps(state *storage.Pipeline, only []operator.Gap, with 
 				own = d.gapInResults(s.stage, own)
 				return only == nil || slices.ContainsFunc(listed, func(whole operator.Gap) bool { return own.IsPartOf(whole) && goes(whole) })
 			})
+			// The summary counts on what the shard has spilled since its last save, as it does while loading.
+			if err := s.operator.Save(); err != nil {
+				return err
+			}
 			s.env.SaveSummary()
 			with = append(with, s.env.Store)
 		}
