@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"runtime"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -32,7 +33,8 @@ func TestRestGivesMemoryBackAndLosesNothing(t *testing.T) {
 		return ErrStopScan
 	}))
 	before := held()
-	for !store.Rest() { // until no compaction runs
+	for !store.Rest() {
+		runtime.Gosched() // to a compaction
 	}
 	if after := held(); before < 4<<20 || after > 1<<20 {
 		t.Errorf("the memtables took %d KiB, and now take %d", before>>10, after>>10)

@@ -30,11 +30,12 @@ const undoRecordBytes = 256 << 10
 // WriteAhead applies the task's writes before their epoch commits. They count only if it does.
 func (t *Task) WriteAhead() error {
 	t.note(t.closeReader())
+	// Even with no writes, since keys expire without any.
+	t.isAhead = t.pipeline.slot == nil && !t.store.scratch
 	if t.err != nil || t.writes.Empty() {
 		return t.err
 	}
 	defer t.writes.Reset()
-	t.isAhead = t.pipeline.slot == nil && !t.store.scratch
 	t.note(t.move(&t.writes))
 	return t.err
 }
@@ -56,10 +57,10 @@ func (t *Task) undoSpace() prefix { return t.pipeline.space.with(undoSpace).task
 
 // endUndo is step 3.
 func (t *Task) endUndo() {
-	if t.isAhead {
+	if t.undoRecords > 0 {
 		t.note(t.writes.DeleteRange(t.undoSpace(), t.undoSpace().end(), nil))
-		t.isAhead, t.undoRecords = false, 0
 	}
+	t.isAhead, t.undoRecords = false, 0
 }
 
 // undoWriter is step 1 for one batch.
