@@ -100,8 +100,10 @@ func (j *Journal) OpenRuns(keyLen int) (runs []*SortedRun, _ error) {
 		case inPebble[l.Number]:
 			r.pages = j.pebblePages(l.Number)
 			delete(inPebble, l.Number)
+		case l.Number != 0:
+			return nil, fmt.Errorf("%w: a table lacks the pages of run %d", ErrCorrupt, l.Number)
 		default:
-			continue
+			continue // format 1 has spilled nothing
 		}
 		runs = append(runs, r)
 	}

@@ -166,6 +166,35 @@ func TestRunsAgainstMap(t *testing.T) {
 	}
 }
 
+// Format 1 spilled each record to a key of its own. Those are the oldest run, until a merge replaces them.
+func TestRecordsThatFormat1SpilledAreRead(t *testing.T) {
+	s := newSpillingTable(t, 0)
+	replica, err := s.store.Replica(s.state.ID(), 0)
+	s.must(err)
+	for i := range 4000 {
+		key, value := s.anyKey(1000), bytes.Repeat([]byte{byte(i)}, 1+i%300)
+		s.want[string(key)] = string(value)
+		s.must(replica.Replay(storage.Write{Key: append([]byte("t\x00\x00\x00\x00\x00\x00j\x00e"), key...), Value: value}))
+	}
+	s.must(replica.Save([]byte("{}")))
+	slots, err := storage.OpenSlots([]*storage.Replica{replica}, noChangelog{})
+	s.must(err)
+	s.state = slots.All()[0]
+	for range 4 {
+		s.open()
+		s.check()
+		for range 4 {
+			s.epoch(30, 1000)
+		}
+		s.commit()
+	}
+	s.open()
+	s.check()
+	if slices.ContainsFunc(s.spilled.all, func(r *spilledRun) bool { return r.Number == 0 }) {
+		t.Error("they were never merged")
+	}
+}
+
 func TestRunsGiveTheirSpaceBack(t *testing.T) {
 	s := newSpillingTable(t, 0)
 	for epoch := range 100 {
