@@ -40,6 +40,24 @@ func TestPlaceholdersAreFoundAmongPlainRecords(t *testing.T) {
 	}
 }
 
+// An hstore's placeholder has its mark in a name, where a template would take it for plain text.
+func TestPlaceholderThatAPathEntersIsAlwaysCounted(t *testing.T) {
+	fields := []column.Field{{Name: "colour", Type: column.Of(column.String), Path: "$.tags.colour"}}
+	d := NewFlattenedStream(fields, func(fields []column.Field) connectors.Decoder { return NewPlainDecoder(fields) })
+	out := column.NewBatch(column.Types(fields))
+	const records = 100
+	for range records {
+		if err := d.Decode(fmt.Appendf(nil, `{"tags":{%q:%[1]q}}`, placeholder), out); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var counts column.MendCounts
+	out.DrainMends(&counts)
+	if counts["unavailable_value"] != records {
+		t.Errorf("counted %v of %d", counts, records)
+	}
+}
+
 // BenchmarkStream shows what looking for placeholders adds to plain JSON.
 func BenchmarkStream(b *testing.B) {
 	records := make([][]byte, 2048)

@@ -73,7 +73,7 @@ func (d *Decoder) shortcutOf(field int) shortcut {
 
 // Shortcuts has a bit for each of the first 64 fields of the last event that package debezium need not
 // look at. Such a field is not text that begins with __d or X19, nor an array or object read as text,
-// and its path has not met a string on its way.
+// and its path has not met a string or a placeholder on its way.
 func (d *Decoder) Shortcuts() uint64 { return uint64(d.taken) }
 
 // takeBack undoes a shortcut, since of two members with one name the last counts.

@@ -24,6 +24,9 @@ type gap struct{ start, end int }
 const (
 	maxTemplateDepth  = 32
 	maxTemplateRecord = 64 << 10
+	// placeholderStart opens Debezium's placeholder. In an hstore that is also a name, which would
+	// become a part of the template's text: see Decoder.Shortcuts.
+	placeholderStart = `"__debezium_`
 )
 
 // draftTemplate reports whether a record can be a template. It must be one valid event and no
@@ -31,7 +34,7 @@ const (
 func (d *Decoder) draftTemplate(data []byte) bool {
 	t := &d.templates.draft
 	t.entered, t.gaps, t.sources = t.entered[:0], t.gaps[:0], t.sources[:0]
-	if data[0] != '{' || len(data) > maxTemplateRecord {
+	if data[0] != '{' || len(data) > maxTemplateRecord || bytes.Contains(data, []byte(placeholderStart)) {
 		return false
 	}
 	end, err := d.locateEvent(data, 0, nil)
