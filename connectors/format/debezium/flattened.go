@@ -146,10 +146,10 @@ func (d *Flattened) inspect(value []byte) bool {
 	if !isObject(value) || !column.ValidJSON(value) {
 		return false
 	}
-	row := value
+	row, wrapped := value, false
 	for name, member := range column.Members(value) {
 		if string(name) == `"payload"` && isObject(member) && !isPlaceholder(member) && (isWrapper(value) || soleMember(value, `"payload"`) != nil) {
-			row = member
+			row, wrapped = member, true
 		}
 	}
 	// The placeholders lie inside value, whose other bytes are copied as they are.
@@ -174,7 +174,7 @@ func (d *Flattened) inspect(value []byte) bool {
 		d.blanked, copied = append(append(d.blanked, value[copied:start]...), "null"...), start+len(member)
 		name, _ = column.Unquote(nil, name)
 		for i, f := range d.fields {
-			if (readsMember(f, string(name)) || readsInPayload(f, string(name))) && !slices.Contains(c.Unchanged, i) {
+			if (readsMember(f, string(name)) || wrapped && readsInPayload(f, string(name))) && !slices.Contains(c.Unchanged, i) {
 				c.Unchanged = append(c.Unchanged, i)
 			}
 		}

@@ -294,7 +294,7 @@ func (m *protobufMaker) message(path string, depth int) protobufType {
 	var writers []writer
 	for i, name := range m.names() {
 		if slices.Contains([]string{"A", "Payload"}, name) {
-			name += "_" // The compiler refuses names that are alike in its own JSON.
+			name += "2" // The compiler refuses names that are alike in its own JSON, or as maps.
 		}
 		number, shape, inner := protowire.Number(1+i*pick(m.dice, 1, 1, 20, 1000)), m.IntN(10), ""
 		if path != "" && shape > 1 {

@@ -261,6 +261,12 @@ func TestPlaceholdersInPlainRows(t *testing.T) {
 		{c, ``, `{"id":1,"body":"about __debezium_unavailable_value"}`, `1 "about __debezium_unavailable_value" null null`},
 		{c, ``, `{"id":1,"doc":` + placeholder + `}`, `error: NOT NULL`},
 	})
+	// A member named payload is a wrapper's only where the record has no other.
+	c.Fields = []column.Field{field("id", integer), {Name: "inner", Type: text, Path: "$.payload.body"}}
+	check(t, []recordCase{
+		{c, ``, `{"payload":{"id":1,"body":` + placeholder + `}}`, `1 null unchanged [1]`},
+		{c, ``, `{"id":1,"body":` + placeholder + `,"payload":{"body":"new"}}`, `1 "new"`},
+	})
 }
 
 func TestFlattenedStream(t *testing.T) {
