@@ -89,3 +89,21 @@ func TestLastTimeCoversOneSecond(t *testing.T) {
 		}
 	}
 }
+
+func TestTimesOfOneSecondKeepTheirFractionsAndZones(t *testing.T) {
+	tab := table{"ts TIMESTAMP, zone STRING", map[string][]string{
+		"ts":   {"2026-01-05T10:00:20.125Z", "2026-01-05T10:00:20.75Z", "2026-01-05T10:00:21Z"},
+		"zone": {"UTC", "Asia/Tokyo", "UTC"},
+	}}
+	for sql, want := range map[string]string{
+		"extract(second FROM ts)":           "20 20 21",
+		"extract(millisecond FROM ts)":      "125 750 0",
+		"date_format(ts, 'ss')":             "20 20 21",
+		"date_format(ts, 'ss.SSS')":         "20.125 20.750 21.000",
+		"date_format(ts, 'HH:mm:ss', zone)": "10:00:20 19:00:20 10:00:21",
+	} {
+		if _, got := tab.eval(t, sql); strings.ReplaceAll(strings.Join(got, " "), `"`, "") != want {
+			t.Errorf("%s gives %q, want %s", sql, got, want)
+		}
+	}
+}
