@@ -28,6 +28,8 @@ type target struct {
 	// Replacement is nil until the target has been surveyed.
 	connectors.Replacement
 	survey connectors.Survey
+	// tick is the coarser precision of the result's column and the target's.
+	tick time.Duration
 	// rowTimes has the event times of each range's rows.
 	rowTimes []span
 }
@@ -100,9 +102,14 @@ func (t *target) rangeOf(rowTimes span) connectors.TimeRange {
 	return connectors.TimeRange{From: storable(nanos.Time(values.lo)), To: storable(nanos.Time(nanos.Add(values.hi, 1)))}
 }
 
+// roundUp moves a range's ends to whole ticks, since a value is in it if it is there once it has been cut to one.
+func (t *target) roundUp(r connectors.TimeRange) connectors.TimeRange {
+	return connectors.TimeRange{From: r.From.Add(t.tick - 1).Truncate(t.tick), To: r.To.Add(t.tick - 1).Truncate(t.tick)}
+}
+
 // covers reports whether the ranges have all the rows of a gap.
 func (t *target) covers(gap operator.Gap) bool {
-	needed := t.rangeOf(span{gap.From, gap.To})
+	needed := t.roundUp(t.rangeOf(span{gap.From, gap.To}))
 	return slices.ContainsFunc(t.Ranges, func(r connectors.TimeRange) bool { return !r.From.After(needed.From) && !r.To.Before(needed.To) })
 }
 
@@ -131,12 +138,9 @@ func (r *repair) open(ctx context.Context, t *target, ranges []connectors.TimeRa
 	if err != nil {
 		return err
 	}
-	// A value is in a range if it is there once it has been cut to the precision of both columns.
-	tick := max(t.survey.Tick, time.Duration(field.Type.NanosPerTick()))
-	roundUp := func(at time.Time) time.Time { return at.Add(tick - 1).Truncate(tick) }
-	t.rowTimes = nil
+	t.tick, t.rowTimes = max(t.survey.Tick, time.Duration(field.Type.NanosPerTick())), nil
 	for i, values := range t.Ranges {
-		t.Ranges[i] = connectors.TimeRange{From: roundUp(values.From), To: roundUp(values.To)}
+		t.Ranges[i] = t.roundUp(values)
 		t.rowTimes = append(t.rowTimes, t.clock.rowTimes(span{t.Ranges[i].From.UnixNano(), t.Ranges[i].To.UnixNano() - 1}))
 	}
 	if t.survey.Untimed > 0 && !r.Force && !r.KeepRows {
