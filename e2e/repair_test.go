@@ -29,7 +29,7 @@ type tripwire struct {
 	tripped chan chan struct{}
 }
 
-func newTripwire(w *workspace, server *localch.Server) *tripwire {
+func newTripwire(w *workspace, server *localch.Server, database string) *tripwire {
 	wire := &tripwire{tripped: make(chan chan struct{}, 1)}
 	to, err := url.Parse(server.URL)
 	w.must(err)
@@ -54,7 +54,7 @@ func newTripwire(w *workspace, server *localch.Server) *tripwire {
 	w.t.Cleanup(proxy.Close)
 	through := *to
 	through.Host = proxy.Listener.Addr().String()
-	w.env = append(w.env, "BRAID_CLICKHOUSE="+through.String()+"/own")
+	w.env = append(w.env, "BRAID_CLICKHOUSE="+through.String()+"/"+database)
 	return wire
 }
 
@@ -62,7 +62,7 @@ func TestSlow_RepairThroughKills(t *testing.T) {
 	w, broker := newWorkspace(t), kafkatest.Apache(t)
 	w.useKafka(broker)
 	server, query := w.useOwnClickHouse()
-	wire, topic := newTripwire(w, server), kafkatest.Topic(t, broker, 2)
+	wire, topic := newTripwire(w, server, "own"), kafkatest.Topic(t, broker, 2)
 
 	// Row n is of minute n, or late and of the minute n - 10000. The range is from minute 60 to 180.
 	start, sent, late := time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC), 0, 0

@@ -15,7 +15,7 @@ const pitch = box.width + label.width + 2 * label.bend;
  * @param {Api.Node} node
  */
 const linesOf = (node) =>
-  (node.details ?? []).filter((detail) => !/^(reads|columns|shards|state):/.test(detail)).flatMap((detail) => wrap(detail, 31, 2));
+  (node.details ?? []).filter((detail) => !/^(reads|columns|shards|state):/.test(detail)).flatMap((detail) => wrap(detail, 29, 2));
 
 /** @param {Api.Edge} edge */
 const captionOf = ({ label }) => (label ? wrap(label, 15, 2) : []);

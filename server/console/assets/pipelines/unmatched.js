@@ -20,7 +20,7 @@ function evidence(side) {
   const { name, oldest, newest, keys, causes = [] } = side;
   return h("div", {},
     h("div.total", {}, h("strong", {}, name), h("span", {}, h("b", {}, count(side.in)), " in")),
-    oldest && newest && h("p.samples", {}, `Times from ${instant(oldest)} to ${instant(newest)} UTC`),
+    oldest && newest && h("p.samples", {}, h("span", {}, `Times from ${instant(oldest)}`), " ", h("span", {}, `to ${instant(newest)} UTC`)),
     keys && h("p.samples", {}, "Keys such as ", keys.map(key)),
     causes.map((cause) => h("p.samples", { key: cause.name },
       h("span", {}, h("b", {}, count(cause.rows)), ` ${cause.name} (${percent(cause.rows, side.in)}) `), cause.keys?.map(key))));
