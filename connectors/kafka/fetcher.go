@@ -242,7 +242,8 @@ func (f *fetcher) fetch(ctx context.Context, r *round) {
 	answerTo := func(a ask) *kmsg.FetchResponseTopicPartition {
 		return answers[keyIn(resp, a.topic.Topic, a.topic.id, a.id)]
 	}
-	var behind bool
+	// behind is set if a partition has moved and has more, and leftOut if one has more but got none.
+	var behind, leftOut bool
 	var outOfRange, suspects []ask
 	// A reply that is throttled or full says nothing by leaving a partition empty.
 	hadRoom := resp.ThrottleMillis == 0 && shared.size-entryBytes*len(answers) < r.maxBytes/2
@@ -260,6 +261,7 @@ func (f *fetcher) fetch(ctx context.Context, r *round) {
 			default:
 				s.enqueue(a.partition, answer, shared, now)
 				short := a.fetched.Offset < answer.LastStableOffset
+				leftOut = leftOut || short && a.fetched == a.from
 				if a.fetched != a.from || !short {
 					behind, a.tail = behind || short, tail{}
 				} else if hadRoom && len(a.queue) == 0 && a.tail.suspect(now) {
@@ -280,7 +282,7 @@ func (f *fetcher) fetch(ctx context.Context, r *round) {
 	}
 	next := began.Add(pace)
 	// After an empty reply, a long poll costs nothing and hears of the next record at once.
-	if s.cfg.NextFetch != nil && r.wait > shortPoll && shared.size > entryBytes*len(answers) {
+	if s.cfg.NextFetch != nil && r.wait > shortPoll && !leftOut && shared.size > entryBytes*len(answers) {
 		next = s.cfg.NextFetch(time.Now())
 	}
 	if rest := time.Until(next); rest > 0 && !behind {

@@ -215,6 +215,41 @@ func TestRecordsGatherUntilTheNextFetchOrAResume(t *testing.T) {
 	})
 }
 
+func TestRecordsThatAReplyHadNoRoomForDoNotGather(t *testing.T) {
+	const partitions = 4
+	onBoth(t, partitions, func(f *fixture) {
+		produced := make(chan struct{})
+		var resting atomic.Bool
+		f.cfg.BufferBytes = 1
+		f.cfg.NextFetch = func(now time.Time) time.Time {
+			if resting.Swap(true) {
+				return now.Add(time.Hour)
+			}
+			select {
+			case <-produced:
+			case <-f.Context().Done():
+			}
+			return now
+		}
+		r := f.open()
+		for p := range int32(partitions) {
+			r.reach(p, 0, connectors.Drained)
+		}
+		for next := int64(1); !resting.Load(); next++ {
+			f.produce(0, "early")
+			r.until("a record", func() bool { return r.last[0].Next.Offset == next || resting.Load() })
+		}
+		// Each partition has one batch, which fills a reply.
+		value := make([]byte, minReplyBytes)
+		rand.Read(value)
+		for p := int32(1); p < partitions; p++ {
+			f.produce(p, string(value))
+		}
+		close(produced)
+		r.until("every batch", func() bool { return len(r.values[1]) > 0 && len(r.values[2]) > 0 && len(r.values[3]) > 0 })
+	})
+}
+
 func TestOffsetsExpiredWhileStopped(t *testing.T) {
 	onBoth(t, 1, func(f *fixture) {
 		f.produce(0, numbers(0, 100)...)
