@@ -155,6 +155,8 @@ func (l *loop) run(stop, abort context.Context) (finished bool, err error) {
 		finished = l.dataflow.Finished() && l.replay == nil || l.outbox.reachedLimit()
 		last := finished || stop.Err() != nil
 		full := bytes >= l.epochBytes() || l.dataflow.NeedsCommit() || l.hasBatchOfChanges() || l.dataflow.Filling()
+		// In a backlog the next round is at hand, so the epoch may as well end with one whole block.
+		full = l.outbox.endRound() && bytes >= littleBytes && !l.inputs.isLive() || full
 		due := last || full || l.outbox.pauses.wanted() || time.Since(epochStart) >= l.epochLength()
 		if due || l.outbox.hasFullBlock() || records >= advanceRecords || time.Since(lastAdvance) >= advanceInterval {
 			if err := l.advance(); err != nil {

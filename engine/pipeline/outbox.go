@@ -95,6 +95,14 @@ func (o *outbox) hasFullBlock() bool {
 	return slices.ContainsFunc(o.outputs(), func(d *deliverer) bool { return d.result.filled })
 }
 
+// endRound reports whether some output's block has no room for another round.
+func (o *outbox) endRound() (nearlyFull bool) {
+	for _, d := range o.outputs() {
+		nearlyFull = d.result.endRound() || nearlyFull
+	}
+	return nearlyFull
+}
+
 // reachedLimit reports whether a query has all the rows that its LIMIT wants.
 func (o *outbox) reachedLimit() bool {
 	return !slices.ContainsFunc(o.outputs(), func(d *deliverer) bool { return d.result.wanted > 0 })

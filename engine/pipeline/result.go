@@ -45,6 +45,8 @@ type result struct {
 	mended column.MendCounts
 	// filled is set once a block has filled up in this epoch.
 	filled bool
+	// fullness is the open block's share of a full one, as of the last round.
+	fullness float64
 	// largest is the size of the largest block that the spares have held, and neededAt
 	// when a block last came near that.
 	largest  int
@@ -130,6 +132,18 @@ func (r *result) fill(rows *column.Batch, from int, reject func(int, error)) (ne
 	return next, full
 }
 
+// endRound reports whether another round like this one would overfill the open block. The rows
+// past its end would be an insert of their own. No task may be running.
+func (r *result) endRound() (nearlyFull bool) {
+	if r.filling == nil || r.wholeEpochs {
+		return false
+	}
+	before := r.fullness
+	r.fullness = max(float64(r.filling.Rows())/float64(r.batchRows), float64(r.filling.Size())/float64(r.blockBytes()))
+	// An epoch for each round would save no insert.
+	return before > 0 && 2*r.fullness-before > 1
+}
+
 // A block that stays open for its whole epoch is sealed anyway at so many rows, or times its usual size.
 const mostRowsOfEpoch, blocksOfEpoch = 1_000_000, 4
 
@@ -164,7 +178,7 @@ func (r *result) DrainMends(into *column.MendCounts) {
 
 // endEpoch seals the open block. No task may be running.
 func (r *result) endEpoch() error {
-	r.filled = false
+	r.filled, r.fullness = false, 0
 	// A backlog leaves buffers that a quiet pipeline has no use for.
 	if r.largest > 0 && time.Since(r.neededAt) > spareLife {
 		defer func() { r.spare, r.largest = nil, 0 }()
