@@ -174,7 +174,7 @@ func (d *Flattened) inspect(value []byte) bool {
 		d.blanked, copied = append(append(d.blanked, value[copied:start]...), "null"...), start+len(member)
 		name, _ = column.Unquote(nil, name)
 		for i, f := range d.fields {
-			if (readsMember(f, string(name)) || wrapped && readsInPayload(f, string(name))) && !slices.Contains(c.Unchanged, i) {
+			if readsInRow(f, row, string(name), wrapped) && !slices.Contains(c.Unchanged, i) {
 				c.Unchanged = append(c.Unchanged, i)
 			}
 		}
@@ -205,8 +205,24 @@ func (d *Flattened) decodeBlanked(out *column.Batch) error {
 	return nil
 }
 
-// readsInPayload is readsMember for a path that spells out Kafka Connect's wrapper.
-func readsInPayload(f column.Field, member string) bool {
+// readsInRow reports whether a field reads one of a row's members. Where the row is wrapped, the
+// path may spell out the wrapper. A name in another case counts only if the row lacks the exact one.
+func readsInRow(f column.Field, row []byte, member string, wrapped bool) bool {
 	path, _ := f.Steps()
-	return len(path) > 1 && readsMember(f, "payload") && strings.EqualFold(path[1].Key, member)
+	leadsTo := func(step int) bool {
+		if step >= len(path) || !strings.EqualFold(path[step].Key, member) {
+			return false
+		}
+		return path[step].Key == member || !hasMember(row, path[step].Key)
+	}
+	return leadsTo(0) || wrapped && readsMember(f, "payload") && leadsTo(1)
+}
+
+func hasMember(object []byte, key string) bool {
+	for quoted := range column.Members(object) {
+		if name, _ := column.Unquote(nil, quoted); string(name) == key {
+			return true
+		}
+	}
+	return false
 }

@@ -260,6 +260,8 @@ func TestPlaceholdersInPlainRows(t *testing.T) {
 		{c, ``, `{"id":1,"body":"a","blob":"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="}`, `1 "a" null null unchanged [3]`},
 		{c, ``, `{"id":1,"body":"about __debezium_unavailable_value"}`, `1 "about __debezium_unavailable_value" null null`},
 		{c, ``, `{"id":1,"doc":` + placeholder + `}`, `error: NOT NULL`},
+		{c, ``, `{"id":1,"Body":` + placeholder + `}`, `1 null null null unchanged [1]`},
+		{c, ``, `{"id":1,"body":"new","Body":` + placeholder + `}`, `1 "new" null null`},
 	})
 	// A member named payload is a wrapper's only where the record has no other.
 	c.Fields = []column.Field{field("id", integer), {Name: "inner", Type: text, Path: "$.payload.body"}}
