@@ -24,8 +24,10 @@ func formAddsConnections(r *formRig) {
 	r.query("CREATE USER $db IDENTIFIED BY '" + password + "'")
 	r.t.Cleanup(func() { r.query("DROP USER $db") })
 	r.query("GRANT SELECT, INSERT, CREATE TABLE ON $db.* TO $db")
-	r.query("CREATE TABLE $db.rooms (floor UInt8, room_id Int64) ENGINE = MergeTree ORDER BY floor")
-	r.query("INSERT INTO $db.rooms VALUES (3, 7)")
+	const rooms = "2nd-wing.`rooms'"
+	r.query(`CREATE TABLE $db."` + rooms + `" (floor UInt8, room_id Int64) ENGINE = MergeTree ORDER BY floor`)
+	r.query(`INSERT INTO $db."` + rooms + `" VALUES (3, 7)`)
+	r.query("CREATE TABLE $db.sketches (id Int64, seen AggregateFunction(uniq, Int64)) ENGINE = MergeTree ORDER BY id")
 	r.topic("hotel.stays", `{"guest_id":1,"room_id":7}`)
 	r.topic("hotel.tips", `{"guest_id":1}`)
 
@@ -42,6 +44,18 @@ func formAddsConnections(r *formRig) {
 	// A password in a pasted URL goes nowhere, and a secret that is not allowed gets the flag to add.
 	b.activate(`document.getElementById("add-connection-right")`)
 	b.set(secondStep, "System", "postgres")
+	for pasted, left := range map[string]string{
+		"postgres://me@corp:pw@db:5432/shop":              "postgres://db:5432/shop me@corp",
+		"postgres://me%40corp@db/shop?password=p@w":       "postgres://db/shop me@corp",
+		"host=db password = 'p w' dbname=shop":            "host=db  dbname=shop ",
+		"postgres://me:p/w@x@db/shop?sslmode=verify-full": "postgres://db/shop?sslmode=verify-full me",
+	} {
+		url := control(secondStep, "URL")
+		b.set(secondStep, "User", "")
+		b.fill(url, pasted)
+		b.value(url + `.dispatchEvent(new Event("change", {bubbles: true}))`)
+		equal(r.t, b.value(url+`.value + " " + `+control(secondStep, "User")+".value"), left)
+	}
 	b.set(secondStep, "Connection's name", "other")
 	b.set(secondStep, "URL", "postgres://clerk:"+password+"@"+pgAddress+"/"+db.Name)
 	b.push("Test and add")
@@ -80,11 +94,19 @@ func formAddsConnections(r *formRig) {
 	b.sees(titled(secondStep), "The table guests already reads this table")
 	b.set(readStep, "Topic", "hotel.stays")
 	b.set(secondStep, "Connection", "dw")
-	b.set(secondStep, "Table", database+".rooms")
+	b.set(secondStep, "Table", database+".sketches")
+	b.writes("Pick another table, or first define")
+	b.set(secondStep, "Table", database+"."+rooms)
+	b.set(secondStep, "Name in SQL", "rooms")
 	b.set(targetStep, "Table", "floors")
 	b.writes("floor TINYINT UNSIGNED", "PRIMARY KEY (room_id)", "ON hotel_stays.room_id = rooms.room_id")
 	b.create("enriched_hotel_stays_2")
 	r.awaitRows("SELECT room_id, floor FROM $db.floors WHERE floor > 0", "7\t3")
+	b.press("New pipeline")
+	b.set(readStep, "Topic", "hotel.tips")
+	b.set(secondStep, "Connection", "dw")
+	b.set(secondStep, "Table", database+"."+rooms)
+	b.sees(titled(secondStep), "The table rooms already reads this table")
 
 	seen.WriteString(r.server.post("SHOW CONNECTIONS; SHOW CREATE dw; SHOW CREATE desk", http.StatusOK, "password = SECRET 'desk'"))
 	_, detail := r.server.get("/v1/pipelines/enriched_hotel_stays")

@@ -78,9 +78,13 @@ func editorKeepsText(r *formRig) {
 	// Each @@ stands for a password, which is typed as hunter2 and comes back as <removed>.
 	const text = `-- Count password resets: see https://wiki.example:8443/passwords
 SELECT password_age FROM logins WHERE event = 'password' AND password_kind = 'otp';
+SELECT connection, settings FROM logins WHERE password_age = 5 AND event = 'reset';
+CREATE TABLE pasted (id Int8) ENGINE = Kafka SETTINGS kafka_sasl_password = '@@', kafka_format = 'CSV';
 CREATE CONNECTION a TO KAFKA WITH (brokers = 'k:9092', user = 'me', password = SECRET 'a', oauth_token_url = 'https://login.example/t');
 CREATE CONNECTION b TO KAFKA WITH ('sasl.password' = '@@', tls_key='@@', user = 'me');
 CREATE CONNECTION c TO CLICKHOUSE WITH (url = 'http://me:@@@host:8123/db?password=@@');
+CREATE CONNECTION e TO POSTGRES WITH (url = 'postgres://me@corp:@@@host/db');
+CREATE CONNECTION f TO POSTGRES WITH (url = 'postgres://me@host:5432/db');
 -- password = @@
 CREATE CONNECTION d TO POSTGRES WITH (url = 'postgres://me:@@`
 	b.fill(editor, strings.ReplaceAll(text, "@@", "hunter2"))

@@ -139,7 +139,11 @@ func formInfers(r *formRig) {
 	id := registry.Register("till.avro-value", localregistry.Schema{Text: `{"type":"record","name":"Sale","fields":[{"name":"id","type":"int"},
 		{"name":"shop","type":{"type":"record","name":"Shop","fields":[{"name":"city","type":"string"}]}}]}`})
 	r.topic("till.avro", string([]byte{0, 0, 0, 0, byte(id), 14, 8})+"Oslo")
+	id = registry.Register("till.proto-value", localregistry.Schema{Type: "PROTOBUF",
+		Text: `syntax = "proto3"; message Sale { Shop shop = 1; } message Shop { string city = 1; }`})
+	r.topic("till.proto", string([]byte{0, 0, 0, 0, byte(id), 0, 10, 6, 10, 4})+"Lima")
 	r.topic("till.empty")
+	r.topic("till.changes", `{"before":null,"after":{"id":1},"op":"c","source":{"table":"tills"}}`)
 	b := r.open("New pipeline", "--schema-registry", registry.URL)
 
 	b.set(readStep, "Topic", "till.sales")
@@ -152,6 +156,16 @@ func formInfers(r *formRig) {
 	b.set(readStep, "Another field", "id")
 	b.push("Add")
 	b.writes("CREATE STREAM till_empty ( id STRING )")
+
+	b.set(readStep, "Topic", "till.changes")
+	b.sees(titled(readStep), "These look like Debezium's change events")
+
+	b.set(readStep, "Topic", "till.proto")
+	b.tick(readStep, "Read shop.city")
+	b.tick(readStep, "Read shop")
+	b.writes("format = 'protobuf'")
+	b.previews("1 row")
+	b.sees(titled("Preview"), "Lima")
 
 	b.set(readStep, "Topic", "till.avro")
 	b.tick(readStep, "Read shop.city")

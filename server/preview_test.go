@@ -21,7 +21,8 @@ func TestShowFieldsOpensObjects(t *testing.T) {
 {"column":"user_a b_at","type":"TIMESTAMP","path":"$.user[\"a b\"].at","depth":2,"present":0.5,"examples":["2026-01-05T10:00:00Z"],"format":"json"}
 {"column":"user_id","type":"STRING","path":"","depth":0,"present":0.5,"examples":["x"],"format":"json"}
 `
-	for _, name := range []string{topic, "kafka." + topic, "s"} {
+	r.sql(fmt.Sprintf(`CREATE CONNECTION "eu.west" TO KAFKA WITH (brokers = '%s')`, r.broker.Addr)).is(http.StatusOK)
+	for _, name := range []string{topic, "kafka." + topic, `"eu.west".` + topic, "s"} {
 		equal(t, r.sql("SHOW FIELDS FROM "+name).is(http.StatusOK).rest(), want)
 	}
 	r.sql("SHOW FIELDS FROM "+r.stream("empty")).is(http.StatusBadRequest, "no JSON object")

@@ -92,8 +92,11 @@ func (c *Connections) TopicNamed(name string) (*plan.Source, error) {
 	} else if source.Origin.Connection != "" {
 		return nil, api.Errorf(api.Invalid, "PRINT shows a topic's records, and %q reads a %s; SELECT from it instead", source.Name, source.Origin.Noun)
 	}
-	if first, rest, dotted := strings.Cut(name, "."); dotted && hasTopics(c.Env(first).Connection.Type()) {
-		return c.Topic(first, rest)
+	// A connection's name may have dots too.
+	for at, r := range name {
+		if r == '.' && hasTopics(c.Env(name[:at]).Connection.Type()) {
+			return c.Topic(name[:at], name[at+1:])
+		}
 	}
 	return c.Topic(connectors.Default().Name, name)
 }

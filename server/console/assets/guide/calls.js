@@ -44,11 +44,11 @@ export async function topicFields({ connection, reads }, signal) {
  * @param {AbortSignal} signal
  * @returns {Promise<{columns: Column[], ownKey: string[]}>}
  */
-export async function tableColumns({ connection, reads, follows }, listed, signal) {
+export async function tableColumns({ connection, reads, table, follows }, listed, signal) {
   // A table that is read whole needs some key, though which does not matter to its columns.
   const plain = listed.find(({ type }) => !/array|map|tuple|json|\[\]/i.test(type));
   const key = follows || !plain ? "" : `(PRIMARY KEY (${quoteName(plain.name)})) `;
-  const options = optionList({ connection, table: reads, refresh: !follows && "1 hour" });
+  const options = optionList({ connection, table, refresh: !follows && "1 hour" });
   const name = quoteName(`${connection}: ${reads}`);
   const rows = await rowsOf(`CREATE TABLE ${name} ${key}WITH (${options}); DESCRIBE TABLE ${name}`, { signal });
   return {

@@ -103,19 +103,27 @@ function close(form, place) {
   opener(place)?.focus();
 }
 
+/** Finds a password in a URL's query, or in a list of settings such as host=db password='a b'. */
+const asSetting = /(?<=[?&])[\w.]*(?:pass|pwd)\w*=[^&]*&?|(?<=^|[\s;])[\w.]*(?:pass|pwd)\w*\s*=\s*(?:'(?:\\.|[^'\\])*'|"[^"]*"|[^\s;]*)/gi;
+
 /**
  * Takes the user and any password out of the addresses, as a pasted URL may have them.
  * @param {NewConnection} adding
  */
 function stripPasswords(adding) {
   for (const key of /** @type {const} */ (["address", "registry"])) {
-    const [, scheme = "", user = "", password, rest] = /^\s*([\w+]+:\/\/)?(?:([^:@]*)(:.*)?@)?(.*)/.exec(adding[key]) ?? [];
-    const bare = rest.replace(/(?<=[?&])\w*pass\w*=[^&]*&?/gi, "");
-    if (password || bare !== rest) adding.strippedPassword = true;
-    if (key === "address") Object.assign(adding, { user: user || adding.user, hasPassword: adding.hasPassword || Boolean(password) || bare !== rest });
-    adding[key] = (scheme + bare).replace(/[?&\s]+$/, "");
+    // Settings go first, since the password in one may have an @.
+    const bare = adding[key].replace(asSetting, "");
+    const [, scheme = "", user = "", password, rest] = /^\s*([\w+:]+:\/\/)?(?:([^:]*)(:.*)?@)?(.*)/.exec(bare) ?? [];
+    const hadPassword = Boolean(password) || bare !== adding[key];
+    adding.strippedPassword ||= hadPassword;
+    if (key === "address") Object.assign(adding, { user: decoded(user) || adding.user, hasPassword: adding.hasPassword || hadPassword });
+    adding[key] = (scheme + rest).replace(/[?&\s]+$/, "");
   }
 }
+
+/** @param {string} part of a URL, where me@corp is written me%40corp */
+const decoded = (part) => new URLSearchParams(`=${part.replace(/[+&]/g, encodeURIComponent)}`).get("");
 
 /** @param {NewConnection} adding */
 function definitionOf({ system, name, address, user, hasPassword, tls, mechanism, registry }) {

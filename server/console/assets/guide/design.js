@@ -38,6 +38,8 @@ export function newSource({ name, system }) {
     system,
     /** A topic, or a database's table. */
     reads: "",
+    /** That table, as the option table takes it. */
+    table: "",
     /** The name of a new definition. */
     name: "",
     /** @type {string | undefined} the definition that the user has chosen, or "" for a new one */

@@ -23,9 +23,13 @@ import { fittingDefinitions, suggestKey, suggestNames, suggestTime } from "./sug
 /** @type {<T>(fetching: Promise<T[]>) => Promise<Listing<T>>} */
 const listingOf = (fetching) => fetching.then((items) => ({ items }), (error) => ({ problem: asProblem(error) }));
 
-/** @type {(table: Api.Table, system: string) => string} as the option table takes it */
+/** @type {(table: Api.Table, system: string) => string} as the catalog spells what a definition reads */
 export const tableName = ({ database, name }, system) =>
   [database, name].map((part) => (system === "postgres" && /[."]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join(".");
+
+/** @type {(table: Api.Table) => string} as the option table takes it for ClickHouse */
+const inBackticks = ({ database, name }) =>
+  [database, name].map((part) => (/^[A-Za-z_]\w*$/.test(part) ? part : `\`${part.replace(/[`\\]/g, "\\$&")}\``)).join(".");
 
 export class Form {
   /** @type {Api.Catalog | undefined} */
@@ -138,7 +142,7 @@ export class Form {
     const { connection, system } = this.design[side];
     const taken = [this.design[side === "left" ? "right" : "left"], ...(this.catalog?.relations ?? [])].map(({ name }) => name);
     const base = (system === "kafka" ? reads : reads.replace(/^[^.]*\./, "")).replace(/\W/g, "_");
-    this.#replace(side, { ...newSource({ name: connection, system }), reads, follows, name: base && freeName(base, taken) });
+    this.#replace(side, { ...newSource({ name: connection, system }), reads, table: reads, follows, name: base && freeName(base, taken) });
     this.#read(side);
   }
 
@@ -175,6 +179,7 @@ export class Form {
     // Arrow keys pick each topic that they pass, and only the last is worth reading.
     await new Promise((resolve) => setTimeout(resolve, 150));
     const listed = this.tables.get(source.connection)?.items?.find((table) => tableName(table, source.system) === source.reads);
+    if (listed && source.system === "clickhouse") source.table = inBackticks(listed);
     try {
       const found = await (isTopic(source) ? topicFields(source, stopper.signal) : tableColumns(source, listed?.columns ?? [], stopper.signal));
       if (stopper.signal.aborted) return;

@@ -41,11 +41,17 @@ export function sourceStep(form, side) {
     live(
       options?.length === 0 && h("p.muted", {}, `This connection has no ${noun}s. `, h("button.small", { onclick: () => form.load() }, "Look again")),
       loading && !definition && h("p.muted", {}, `Reading ${reads}…`),
+      !definition && hasChangeEvents(source) && h("p.callout.warn", {},
+        "These look like Debezium's change events. Read as plain records, their deletes are not applied. Define the topic in the editor with ",
+        h("code", {}, "envelope = 'debezium'"), ", and the form uses that definition."),
       definition && h("p.muted", {}, `The ${definition.kind} ${definition.name} already reads this ${noun}, and is used as it is.`)),
     reads && (definition || !loading) && columnTree(source),
     reads && !definition && !loading && settings(form, source),
   ];
 }
+
+/** @param {Source} source */
+const hasChangeEvents = (source) => isTopic(source) && ["op", "after", "source"].every((field) => source.columns.some(({ name }) => name === field));
 
 /**
  * @param {Form} form

@@ -1,6 +1,6 @@
 // What the user has yet to do before there is SQL to write. The server judges the rest.
 import { canName } from "../sql/quote.js";
-import { columnOf, hasTime, isTopic, kindOf, nameOf, repeatKeyOf, sourcesOf, timeOf, usedColumns } from "./design.js";
+import { allColumns, columnOf, hasTime, isTopic, kindOf, nameOf, repeatKeyOf, sourcesOf, timeOf, usedColumns } from "./design.js";
 import { resultOf, tableOf } from "./result.js";
 
 /** @import { Design, Source, Span } from "./design.js" */
@@ -29,6 +29,7 @@ function forSource(design, source) {
   const isNew = !source.definition;
   if (isNew && source.loading) return `Reading ${source.reads}…`;
   if (!canName(nameOf(source))) return `Give ${source.reads} a name in SQL.`;
+  if (!isTopic(source) && allColumns(source).length === 0) return `Pick another table, or first define ${source.reads} in the editor, with a list of its columns.`;
   if (usedColumns(source).length === 0) return `Add a column to ${source.name}.`;
   return (isNew && hasTime(design, source) && timeOf(source) && forSpan("Out of order by up to", source.disorder, 0))
     || (isNew && !isTopic(source) && !source.follows && forSpan("Read it again every", source.refresh, 1))

@@ -36,7 +36,7 @@ function declaration(design, source) {
   const { connection, reads, format, follows, refresh } = source;
   const options = isTopic(source)
     ? optionList({ connection: connection !== "kafka" && connection, topic: reads, format: format !== "json" && format })
-    : optionList({ connection, table: reads, refresh: !follows && spell(refresh).toLowerCase() });
+    : optionList({ connection, table: source.table, refresh: !follows && spell(refresh).toLowerCase() });
   return `CREATE ${table ? "TABLE" : "STREAM"} ${quoteName(source.name)} (\n${indented(lines)}\n) WITH (${options})`;
 }
 

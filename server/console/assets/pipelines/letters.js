@@ -56,7 +56,7 @@ function groups({ dead_letters: kept }, { shown, pick }) {
   return h("ul.reasons", { "aria-label": "Reasons" },
     choice("", "of any reason", kept),
     sorted.map((group) => choice(group.reason, group.reason, group.count)),
-    shown.groups.ungrouped > 0 && h("li.remark", { key: "\0" }, `${count(shown.groups.ungrouped)} are not grouped.`));
+    shown.groups.ungrouped > 0 && h("li.remark", { key: "\0" }, `${count(shown.groups.ungrouped)} not grouped`));
 }
 
 /** @param {LetterPager} pager */

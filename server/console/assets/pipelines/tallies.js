@@ -7,12 +7,12 @@ import { card } from "../lib/widgets.js";
 
 /** @param {Api.Pipeline} pipeline */
 export function tallies({ sources, stages, targets, mended, discarded }) {
-  const read = sources.flatMap(({ name, tallies, late }) => ways(name, "read", tallies ?? [], late > 0 && `${count(late)} were late`));
+  const read = sources.flatMap(({ name, tallies, late }) => ways(name, "read", tallies ?? [], late > 0 && `${count(late)} came late`));
   const joined = stages.flatMap(({ id, sides, anti, groups, tallies, state_rows: held }) => [
     ...(sides ?? []).filter((side) => !side.table && !side.subquery).map((side) =>
       account(`${id}, ${side.name}`, "in",
         [["matched", side.matched, anti ? "plain" : "good"], ["unmatched", side.unmatched, anti ? "good" : "warn"], ["waiting", side.waiting, "pending"]],
-        side.set_aside > 0 && `${count(side.set_aside)} were late and set aside`)),
+        side.set_aside > 0 && `${count(side.set_aside)} set aside as late`)),
     ...(groups ? [account(id, "in", [[groups.verb, groups.folded, "good"], ["late", groups.late, "warn"]],
       groups.waiting ? `${count(groups.waiting)} waiting in open windows` : `${count(held)} held in its state`)] : []),
     ...ways(id, sides || groups ? "out" : "in", tallies ?? [], false),
@@ -31,7 +31,7 @@ export function tallies({ sources, stages, targets, mended, discarded }) {
     h("div.total", {}, h("strong", {}, source || "query"), h("span", {}, h("b", {}, count(times)), " mended")),
     h("div.legend", {}, h("span", {}, meaning))));
   return card("Where every row went", null, h("ul.accounts", {}, read, joined, delivered, mends,
-    !!discarded && h("li.muted", {}, `${count(discarded)} were discarded while they waited in a step that a change removed.`)));
+    !!discarded && h("li.muted", {}, `${count(discarded)} discarded while waiting in a step that a change removed.`)));
 }
 
 /**

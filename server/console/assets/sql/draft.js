@@ -44,7 +44,7 @@ const inComment = new RegExp(String.raw`((?:${confidential.source})\S*\s*=\s*)(?
 
 /** Each finds a password wherever it stands: in a URL, also one that is not finished, in a URL's query, and as a private key. */
 const giveaways = [
-  /(?<=\/\/[^\s:/@']*:)(?:\S*(?=@)|(?!\d+(?:[/,?'\s]|$))[^\s']+)/g,
+  /(?<=\/\/[^\s:/']*:)\S*(?=@)|(?<=\/\/[^\s:/@']*:)(?!\d+(?:[/,?'\s]|$))[^\s']+/g,
   /(?<=[?&;]\w*(?:passw|pwd)\w*=)[^&\s']+/gi,
   /-----BEGIN [A-Z ]*PRIVATE KEY[^']*/g,
 ];
@@ -56,7 +56,7 @@ const giveaways = [
 function withoutPasswords(sql) {
   let inOptions = false;
   let blanking = false;
-  let previous = "";
+  let [previous, earlier] = ["", ""];
   let kept = "";
   for (const { 0: token } of tokensOf(sql)) {
     const word = token.toUpperCase();
@@ -67,9 +67,11 @@ function withoutPasswords(sql) {
     if (/^[,);]$/.test(token) || (word === "SECRET" && previous === "=")) blanking = false;
     if (!blanking) kept += token;
     else if (previous === "=") kept += `'${notKept}'`;
+    // CONNECTION and SETTINGS may also be the names of columns.
+    const opens = /^((CREATE|REPLACE|ALTER) CONNECTION|WITH \()$/.test(`${previous} ${word}`) || (earlier === "SETTINGS" && token === "=");
+    inOptions = token !== ";" && (inOptions || opens);
     if (token === "=" && inOptions) blanking = confidential.test(/[\w.'"`]*\s*=$/.exec(kept.slice(-100))?.[0] ?? "");
-    inOptions = token !== ";" && (inOptions || word === "CONNECTION" || word === "SETTINGS" || (token === "(" && previous === "WITH"));
-    previous = word;
+    [previous, earlier] = [word, previous];
   }
   return giveaways.reduce((text, pattern) => text.replace(pattern, notKept), kept);
 }
