@@ -115,6 +115,7 @@ func openShard(d *Dataflow, stage, place int) (_ *shard, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.env.Store.CloseReader() // it holds a block of each file that the logs were read from
 	s.openReaders(place)
 	s.openLacks()
 	s.observed = len(st.plan.Inputs) == 2 && !st.plan.Operator.ReadsTable(0)

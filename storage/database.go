@@ -23,6 +23,13 @@ type database struct {
 func openDatabase(dir string, options *pebble.Options) (_ *database, err error) {
 	d := &database{dir: dir, options: options}
 	d.pebble, err = pebble.Open(dir, options)
+	if err != nil {
+		return nil, err
+	}
+	// Pebble holds on to the logs that it has replayed. Those of a larger budget would not fit this one.
+	if flushed := d.pebble.Metrics().Levels[0]; flushed.TableBytesFlushed+flushed.BlobBytesFlushed > 2*options.MemTableSize {
+		err = d.reopen()
+	}
 	return d, err
 }
 
