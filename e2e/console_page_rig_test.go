@@ -37,6 +37,7 @@ func TestSlow_ConsolePage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := &pageRig{workspace: newWorkspace(t), browser: browser, broker: broker, own: strings.ToLower(rand.Text()[:6])}
+			r.lifetime = 6 * patience
 			r.useKafka(broker)
 			query, proxy := r.useClickHouse()
 			r.query, r.outage = query, proxy.Down
