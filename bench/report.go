@@ -18,7 +18,7 @@ func writeReport(w io.Writer, all results) {
 	}
 	fmt.Fprintf(w, "Measured on %s. Figures are medians, and a spread is lowest to highest.\n", strings.Join(machines, "; "))
 	for _, section := range []func(results) table{targetTable, rateTable, costTable, largeTable, restartTable,
-		latencyTable, idleTable, coresTable, growthTable, dashboardTable, clusterTable, sharesTable, failoverTable, failureTable} {
+		latencyTable, memoryTable, coresTable, growthTable, dashboardTable, clusterTable, sharesTable, failoverTable, failureTable} {
 		t := section(all)
 		t.write(w)
 	}
@@ -101,11 +101,12 @@ func latencyTable(all results) table {
 	return t
 }
 
-func idleTable(all results) table {
-	t := table{title: "An idle server", labels: 1, header: []string{"Pipelines", "Peak memory"}}
-	for _, row := range [][2]string{{"memory/empty", "None"}, {"memory/join", "The join, on empty topics"}} {
-		if s := all.of(row[0], braidName); s != nil {
-			t.add(row[1], asBytes(s.median(peakMemory)))
+func memoryTable(all results) table {
+	t := table{title: "Memory", labels: 1, header: []string{"Case", "`--memory`", "Peak"}}
+	for _, row := range [][2]string{{"empty", "Idle, with no pipeline"}, {"join", "Idle, with the join on empty topics"}, {"rest", "At rest after a backlog"},
+		{"chain", "A chain of table joins"}, {"restart", "A restart with less"}, {"jump", "A jump of the watermark"}} {
+		if s := all.of("memory/"+row[0], braidName); s != nil {
+			t.add(row[1], asBytes(s.median(memoryBudget)), asBytes(s.median(peakMemory)))
 		}
 	}
 	return t

@@ -44,6 +44,11 @@ func targets(all results) (list []target) {
 			atLeast(workload, "Times "+engineTitles[peer], all.compare(workload, peer).times(), bound, asTimes)
 		}
 	}
+	withinBudget := func(bound float64, workloads ...string) {
+		for _, workload := range workloads {
+			atMost(workload, "Peak memory × `--memory`", ratio(own(workload).sample(peakMemory).highest(), own(workload).median(memoryBudget)), bound, asFineTimes)
+		}
+	}
 	ratioOf := func(a, b series, f figure) float64 { return ratio(a.median(f), b.median(f)) }
 
 	against(flinkName, 10, "live/join", "live/lookup", "live/dedup")
@@ -59,18 +64,15 @@ func targets(all results) (list []target) {
 
 	against(flinkName, 10, "tumble", "hop", "sessions", "sum")
 	atMost("hop", "CPU for each row × that of `tumble`", ratioOf(own("hop"), own("tumble"), perRow(cpuSeconds)), 2, asFineTimes)
-	groups := own("groups")
-	atMost("groups", "Peak memory × `--memory`", ratio(groups.sample(peakMemory).highest(), groups.median(memoryBudget)), 1.25, asFineTimes)
+	withinBudget(1.25, "groups", "large", "tables/spilled", "memory/chain", "memory/restart", "memory/jump")
 
 	large, ample := own("large"), own("large/ample")
 	against(rocksDBName, 10, "large")
 	atLeast("large", "Rate × its own with ample memory", ratioOf(large, ample, wholeRate), 0.25, asFineTimes)
 	atLeast("large", "State on disk × `--memory`", ratio(large.median(stateBytes), large.median(memoryBudget)), 10, asTimes)
-	atMost("large", "Peak memory × `--memory`", ratio(large.sample(peakMemory).highest(), large.median(memoryBudget)), 1.25, asFineTimes)
 
 	against(debeziumName, 5, "postgres/snapshot", "postgres/log")
-	snapshot := own("postgres/large")
-	atMost("postgres/large", "Peak memory × `--memory`", ratio(snapshot.sample(peakMemory).highest(), snapshot.median(memoryBudget)), 1, asFineTimes)
+	withinBudget(1, "postgres/large")
 
 	restart := own("restart")
 	seconds, peaks := restart.restarts()
@@ -84,6 +86,7 @@ func targets(all results) (list []target) {
 
 	atMost("memory", "Peak on the join × Flink's with heap state", ratioOf(own("join"), all.of("join", flinkName), peakMemory), 0.2, asFineTimes)
 	atMost("memory", "Idle, with one join", own("memory/join").median(peakMemory), 60<<20, asBytes)
+	atMost("memory", "At rest after a backlog", own("memory/rest").median(peakMemory), 80<<20, asBytes)
 	atMost("latency", "p99", own("latency").median(func(r result) float64 { return r.Latency.Whole.P99.Seconds() }), 0.1, asMilliseconds)
 	atMost("latency", "p99 before the INSERT", own("latency").median(func(r result) float64 { return r.Latency.Before.P99.Seconds() }), 0.04, asMilliseconds)
 	atLeast("cores", "Rows a second on two × on one", ratioOf(own("cores/one"), own("cores/two"), wallSeconds), 1.7, asFineTimes)

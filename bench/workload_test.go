@@ -59,9 +59,7 @@ func decode(t *testing.T, f feed) (records []record) {
 		key, value := f.record(i)
 		r := record{key: string(key), deleted: value == nil}
 		var err error
-		if f.name == protobufTopic {
-			r = record{key: string(value)} // only compared
-		} else if _, body, framed := format.Unframe(value); framed {
+		if _, body, framed := format.Unframe(value); framed {
 			err = avro.Unmarshal(schema, body, &r)
 		} else if !r.deleted {
 			err = json.Unmarshal(value, &r)
@@ -215,13 +213,20 @@ func TestVersionsOfAUserLieInEveryPartition(t *testing.T) {
 
 // A topic is filled once, and then serves every feed of its name.
 func TestFeedsOfOneNameAreEqual(t *testing.T) {
+	content := func(f feed) (records []string) {
+		for i := range f.rows {
+			key, value := f.record(i)
+			records = append(records, string(key), string(value))
+		}
+		return records
+	}
 	first := map[string]feed{}
 	for _, w := range smallWorkloads() {
 		for _, f := range w.feeds {
 			other, ok := first[f.name]
 			if !ok {
 				first[f.name] = f
-			} else if f.partitions != other.partitions || !slices.Equal(decode(t, f), decode(t, other)) {
+			} else if f.partitions != other.partitions || !slices.Equal(content(f), content(other)) {
 				t.Errorf("%s has another %s", w.name, f.name)
 			}
 		}
