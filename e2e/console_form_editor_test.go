@@ -85,6 +85,8 @@ CREATE CONNECTION b TO KAFKA WITH ('sasl.password' = '@@', tls_key='@@', user = 
 CREATE CONNECTION c TO CLICKHOUSE WITH (url = 'http://me:@@@host:8123/db?password=@@');
 CREATE CONNECTION e TO POSTGRES WITH (url = 'postgres://me@corp:@@@host/db');
 CREATE CONNECTION f TO POSTGRES WITH (url = 'postgres://me@host:5432/db');
+CREATE CONNECTION g TO POSTGRES WITH (url = 'host=db password=@@ dbname=shop');
+CREATE CONNECTION h TO POSTGRES WITH (url = 'password=@@ host=db');
 -- password = @@
 CREATE CONNECTION d TO POSTGRES WITH (url = 'postgres://me:@@`
 	b.fill(editor, strings.ReplaceAll(text, "@@", "hunter2"))

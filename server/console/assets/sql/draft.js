@@ -42,10 +42,11 @@ const confidential = /passw|pwd|tls_key|key[._]pem|keystore[._]key|oauth_token(?
 /** Finds such an option that has been commented out, and takes the rest of the line for its value. */
 const inComment = new RegExp(String.raw`((?:${confidential.source})\S*\s*=\s*)(?!\s|SECRET\b).*?(?=\*/|$)`, "gim");
 
-/** Each finds a password wherever it stands: in a URL, also one that is not finished, in a URL's query, and as a private key. */
+/** Each finds a password wherever it stands: in a URL, also one that is not finished, in a URL's query, among libpq's keywords, and as a private key. */
 const giveaways = [
   /(?<=\/\/[^\s:/']*:)\S*(?=@)|(?<=\/\/[^\s:/@']*:)(?!\d+(?:[/,?'\s]|$))[^\s']+/g,
   /(?<=[?&;]\w*(?:passw|pwd)\w*=)[^&\s']+/gi,
+  /(?<=\w=[^\s']+\s+password=)[^\s']+|(?<='password=)[^\s']+(?=\s+\w+=)/gi,
   /-----BEGIN [A-Z ]*PRIVATE KEY[^']*/g,
 ];
 
