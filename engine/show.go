@@ -291,11 +291,12 @@ func (e *Engine) describePipeline(name string) (*listing, error) {
 		l.add("worker "+worker.Name, worker.String())
 	}
 	for _, source := range report.Sources {
-		if source.Snapshot != nil {
+		switch {
+		case source.Snapshot != nil:
 			l.add(source.Name, source.Snapshot.String())
-		} else if source.HeldBackBy != nil {
+		case source.HeldBackBy != nil:
 			l.add(source.Name, status.DescribeWatermark(&source))
-		} else if source.Refresh != nil {
+		case source.Refresh != nil:
 			l.add(source.Name, source.Refresh.Describe(e.config.Now()))
 		}
 	}
