@@ -25,7 +25,7 @@ PARALLEL := 4
 # costly checks of the invariants tag. Pebble's tag spares a build of zstd in C. The tests that
 # are left out take long, and run nothing at once that the others do not.
 RACE := -race -vet=off -timeout 20m -tags 'invariants pebblegozstd' \
-	-skip 'AtAndPast|GiveDiskSpaceBack|CanFail|NeedsEveryRule|FuzzStoredState|Apache|/apache|//apache'
+	-skip 'AtAndPast|GiveDiskSpaceBack|CanFail|NeedsEveryRule|FuzzStoredState|WithinMemory|LoadsNoMore|Apache|/apache|//apache'
 # Optimizing takes longer than it saves, except where the tests spend their time.
 RACE += -gcflags='all=-dwarf=false -N -l' \
 	$(patsubst %,-gcflags=%=-dwarf=false,std braid/... github.com/cockroachdb/... github.com/klauspost/...)
@@ -47,7 +47,7 @@ OTHER_CLICKHOUSES := 24.8 26.7
 GO_TEST := go test -vet=off -timeout 20m -parallel $(PARALLEL)
 
 # On a bare machine, compiling is half of the work. It is quicker with no debugger's tables.
-compile test test-slow test-versions race lint demo: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false
+compile test test-slow test-versions race race-compile race-engine race-others lint demo: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false
 
 # The profile that guides the compiler, or off. It is not named default.pgo, or every build
 # and test would take five minutes longer.
@@ -64,7 +64,7 @@ FUZZ_PACKAGES := ./...
 FUZZ_SHRINK := 20x
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist fuzz setup compile test test-slow test-versions race soak lint demo bench
+.PHONY: help build dist fuzz setup compile test test-slow test-versions race race-compile race-engine race-others soak lint demo bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -87,20 +87,28 @@ test: ## Run all but the slow tests, starting Kafka and ClickHouse on loopback
 	@$(MAKE) --no-print-directory compile
 	$(GO_TEST) -skip '$(SLOW)' ./...
 
-# The tests of versions mostly wait for their server, so the race detector has the cores meanwhile.
+# The engine's tests under the race detector take longest and use one core, so the rest run beside them.
 test-slow: setup ## Run the slow tests, then test-versions and race
 	$(GO_TEST) -run '$(SLOW)' $(SLOW_PACKAGES)
-	@$(MAKE) --no-print-directory -j 2 test-versions race
+	@$(MAKE) --no-print-directory race-compile
+	@$(MAKE) --no-print-directory -j 2 race-engine race-others test-versions
 
 test-versions: setup ## Run the ClickHouse connector's tests on the other versions
 	for version in $(OTHER_CLICKHOUSES); do \
 		BRAID_TEST_CLICKHOUSE_VERSION=$$version $(GO_TEST) $(VERSION_PACKAGES) || exit; \
 	done
 
-race: ## Run the concurrent packages' tests under the race detector
+race: race-compile race-others race-engine ## Run the concurrent packages' tests under the race detector
+
+race-compile:
 	@scripts/setup $(TEST_NEEDS) cc
-	CGO_ENABLED=1 go test $(RACE) $(RACE_PACKAGES)
+	CGO_ENABLED=1 GOGC=400 go test $(RACE) -exec true ./engine
+
+race-engine:
 	CGO_ENABLED=1 go test $(RACE) ./engine -seeds $(RACE_SEEDS) -cluster-seeds 4
+
+race-others:
+	CGO_ENABLED=1 go test $(RACE) $(RACE_PACKAGES)
 
 soak: ## Run the long forms of the simulation and the faults, for about three hours
 	@scripts/setup $(TEST_NEEDS) zookeeper postgres
