@@ -145,6 +145,6 @@ demo: ## Join two topics into a local ClickHouse and show the rows
 	GOGC=400 go build -o bin/braid ./cmd/braid
 	go run ./internal/demo/stack bin/braid
 
-bench: ## Compare braid with Flink SQL, Kafka Streams and Debezium; BENCH_FLAGS=-help lists the options
+bench: ## Compare braid with Flink SQL, ClickHouse's Kafka engine and Debezium; BENCH_FLAGS=-help lists the options
 	@scripts/setup $(DEMO_NEEDS) jdk maven postgres
 	go run ./bench $(BENCH_FLAGS)
